@@ -1,0 +1,51 @@
+"""Turns a function that builds a problem into a public operator."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from pickle import PicklingError, dumps
+from typing import Any, ParamSpec
+
+from numpy import ndarray
+
+from stridewise._dispatch.call import Call
+from stridewise._dispatch.kinds import kind_of
+from stridewise._dispatch.plan import Plan
+from stridewise._dispatch.request import Operator, Request
+from stridewise._geometry.spec import Spec, spec
+
+P = ParamSpec("P")
+
+
+def operator(
+    *leading: str, optional: tuple[str, ...] = ()
+) -> Callable[[Callable[P, Call]], Callable[P, Any]]:
+    """Decorate an operator whose first parameters, and `optional` keywords, are arrays.
+
+    The body runs once for each set of shapes, dtypes and options. It gets a Spec for each array and never
+    sees `out`. It checks the arguments and returns a Call, whose problem takes the given arrays in order.
+    """
+
+    def decorate(body: Callable[P, Call]) -> Callable[P, Any]:
+        definition = Operator(body, leading, optional)
+        takes_one_array = len(leading) == 1 and not optional
+        find_plan = definition.plans.get
+
+        @functools.wraps(body)
+        def public(*args: Any, out: Any = None, **options: Any) -> Any:
+            if takes_one_array and args and type(x := args[0]) is ndarray:
+                try:
+                    plan = find_plan((dumps((args[1:], options)), (x.shape, x.dtype, None)))
+                except (PicklingError, TypeError, AttributeError):
+                    plan = None
+                if plan is not None:
+                    return plan(x, out=out)
+            request, arrays = definition.split(args, options)
+            return kind_of(arrays).apply(request, arrays, out)
+
+        public._definition = definition  # type: ignore[attr-defined]
+        return public
+
+    return decorate

@@ -1,0 +1,1 @@
+"""Shapes, layouts, windows and taps: what an operator does along each axis."""

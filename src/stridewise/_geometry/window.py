@@ -1,0 +1,103 @@
+"""A window that slides along one axis."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from stridewise._geometry import arguments
+from stridewise._geometry.spec import Shape
+
+
+class Window(NamedTuple):
+    """Tap j of output o reads position `o * stride + j * dilation - before` of an axis of `length`."""
+
+    length: int
+    outputs: int
+    size: int
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0  # negative if the first window starts inside the axis
+    after: int = 0
+
+    @property
+    def span(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    def start(self, output: int) -> int:
+        return output * self.stride - self.before
+
+    def interior(self) -> range:
+        """The outputs whose taps all lie inside the axis."""
+        first = min(max(-(-self.before // self.stride), 0), self.outputs)
+        stop = min((self.length + self.before - self.span) // self.stride + 1, self.outputs)
+        return range(first, max(first, stop))
+
+    def reaching(self, inputs: slice) -> slice:
+        """The outputs whose span meets these positions."""
+        first = min(max((inputs.start + self.before - self.span) // self.stride + 1, 0), self.outputs)
+        stop = min((inputs.stop - 1 + self.before) // self.stride + 1, self.outputs)
+        return slice(first, max(first, stop))
+
+    def restrict(self, outputs: slice) -> tuple[Window, slice]:
+        """The window that gives just these outputs, and the positions that it reads."""
+        first, stop = self.start(outputs.start), self.start(outputs.stop - 1) + self.span
+        low = min(max(first, 0), self.length)
+        high = min(max(stop, low), self.length)
+        after = min(self.length + self.after, stop) - high
+        count = outputs.stop - outputs.start
+        return self._replace(length=high - low, outputs=count, before=low - first, after=after), slice(
+            low, high
+        )
+
+
+def make_windows(
+    lengths: Shape,
+    axes: tuple[int, ...],
+    size: Any,
+    stride: Any,
+    dilation: Any,
+    padding: Any,
+    *,
+    ceil_mode: bool = False,
+) -> tuple[Window, ...]:
+    """A window for each of `axes`, whose lengths are `lengths`, from a caller's options."""
+    count = len(axes)
+    sizes = arguments.wholes_per_axis("size", size, count)
+    strides = arguments.wholes_per_axis("stride", stride, count)
+    dilations = arguments.wholes_per_axis("dilation", dilation, count)
+    windows = []
+    for axis, length, taps, step, gap, pad in zip(
+        axes, lengths, sizes, strides, dilations, _pads(padding, count)
+    ):
+        span = (taps - 1) * gap + 1
+        before, after = _named_pad(pad, length, span, step) if isinstance(pad, str) else pad
+        room = length + before + after - span
+        outputs = (-(-room // step) if ceil_mode else room // step) + 1
+        if ceil_mode and (outputs - 1) * step >= length + before:
+            outputs -= 1  # no window starts in the trailing padding
+        if outputs < 1:
+            raise ValueError(
+                f"size {taps} with dilation {gap} spans {span} elements, but axis {axis} has {length}, "
+                f"padded by {before} and {after}; add padding or shrink the window"
+            )
+        windows.append(Window(length, outputs, taps, step, gap, before, after))
+    return tuple(windows)
+
+
+def _named_pad(name: str, length: int, span: int, stride: int) -> tuple[int, int]:
+    total = 0 if name == "valid" else max((length - 1) // stride * stride + span - length, 0)
+    before = total - total // 2 if name == "same_lower" else total // 2
+    return before, total - before
+
+
+def _pads(padding: Any, count: int) -> list[Any]:
+    if padding is None or isinstance(padding, str):
+        name = "valid" if padding is None else padding
+        return [arguments.choice("padding", name, ("valid", "same", "same_lower"))] * count
+    pads = []
+    for pad in arguments.per_axis("padding", padding, count):
+        pair = pad if arguments.is_sequence(pad) else (pad, pad)
+        if len(pair) != 2:
+            raise ValueError(f"padding is {padding!r}; give a number or a (before, after) pair for each axis")
+        pads.append(arguments.wholes("padding", pair, least=0))
+    return pads

@@ -1,0 +1,1 @@
+"""The public operators: signature, docstring and checks. Each builds a problem."""

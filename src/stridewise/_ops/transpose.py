@@ -1,0 +1,177 @@
+"""Transposes, layout changes, and moves between space and depth."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from stridewise._conventions import find_peer
+from stridewise._dispatch.call import Array, Call
+from stridewise._dispatch.operator import operator
+from stridewise._geometry import arguments, dtypes
+from stridewise._geometry.layout import Layout, find_blocks, find_spatial_axes, parse_layout, split_layout
+from stridewise._geometry.spec import Spec, spec
+from stridewise._problems.transpose import Reblock, Side, Transpose
+
+
+@operator("x")
+def transpose(x: Array, axes: Sequence[int] | None = None, *, out: Array = None) -> Call:
+    """`np.transpose(x, axes)`, made contiguous.
+
+    Args:
+        x: An array of any rank and strides, and of any dtype that holds no references.
+        axes: For each axis of the result, the axis of `x` that it comes from. Default: reversed.
+        out: An array to write the result into.
+
+    >>> sw.transpose(np.arange(6).reshape(2, 3))
+    array([[0, 3],
+           [1, 4],
+           [2, 5]])
+    """
+    dtypes.require_movable("x", x.dtype)
+    rank = len(x.shape)
+    order = tuple(reversed(range(rank))) if axes is None else arguments.axis_numbers("axes", axes, rank)
+    if len(order) != rank:
+        raise ValueError(f"axes is {axes!r}; it must name all {rank} axes of shape {x.shape}")
+    return Call(Transpose(x, order, x.dtype))
+
+
+@operator("x")
+def contiguous(x: Array, *, out: Array = None) -> Call:
+    """A C-order copy of any view.
+
+    >>> sw.contiguous(np.arange(6)[::-2])
+    array([5, 3, 1])
+    """
+    dtypes.require_movable("x", x.dtype)
+    return Call(Transpose(x, tuple(range(len(x.shape))), x.dtype))
+
+
+@operator("x")
+def reorder(
+    x: Array, layout: str, to: str, *, channels: int | None = None, dtype: Any = None, out: Array = None
+) -> Call:
+    """Change between two layouts of the same letters, plain or blocked, and cast on the way.
+
+    Args:
+        x: An array in `layout`.
+        layout: Its axes, such as `"NHWC"`, `"...HWC"` or `"nChw8c"`.
+        to: The result's axes. Unused lanes of a blocked result are zero.
+        channels: The true number of channels of a blocked `x`. Default: every lane.
+        dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
+        out: An array to write the result into.
+
+    >>> sw.reorder(np.float32([[0.5, 1.5, 300]]), "NC", "nC2c", dtype="uint8")
+    array([[[  0,   2],
+            [255,   0]]], dtype=uint8)
+    """
+    dtypes.require_movable("x", x.dtype)
+    cast = x.dtype if dtype is None else dtypes.as_dtype("dtype", dtype)
+    if cast != x.dtype:
+        dtypes.require_number("x, to be cast,", x.dtype)
+        dtypes.require_number("the result", cast)
+    source = parse_layout(layout, x.shape)
+    dots, letters, block = split_layout("to", to)
+    if dots != layout.startswith("...") or sorted(letters) != sorted(source.letters.lstrip(".")):
+        raise ValueError(f"to is {to!r}; it must have the same letters as layout {layout!r}")
+    axes = (*range(source.letters.count(".")), *map(source.letters.index, letters))
+    blocks = find_blocks(source, x.shape, channels)
+    if source.channel is None or not (blocks or block):
+        return Call(Transpose(x, axes, cast))
+    shape = list(x.shape[: len(axes)])
+    if blocks:
+        shape[blocks.axis] = blocks.channels
+    return Call(Reblock(tuple(shape), source.channel, axes, Side(x.dtype, source.block), Side(cast, block)))
+
+
+@operator("x")
+def space_to_depth(
+    x: Array,
+    block: int | Sequence[int],
+    *,
+    layout: str | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """Move each block of neighbours into the channels.
+
+    Args:
+        x: An array whose spatial lengths are multiples of `block`.
+        block: The block's side, or one for each spatial axis.
+        layout: The axes of `x` and of the result; one must be `C`.
+        like: By default, and for `"tensorflow"` and `"onnx"`, the place in the block is the slower part of the
+            new channel. `"torch"` is `pixel_unshuffle`, where the old channel is.
+        out: An array to write the result into.
+
+    >>> sw.space_to_depth(np.arange(8).reshape(2, 2, 2), 2, layout="HWC")
+    array([[[0, 1, 2, 3, 4, 5, 6, 7]]])
+    """
+    found, sides, block_first = _depth_options(x, block, layout, like)
+    shape = list(x.shape)
+    for axis, side in sides.items():
+        if shape[axis] % side:
+            raise ValueError(f"block is {block!r}, which does not divide axis {axis} of shape {x.shape}")
+        shape[axis] //= side
+    problem = _into_depth(spec(tuple(shape), x.dtype), found, sides, block_first)
+    shape[_channel(found)] *= math.prod(sides.values())
+    return Call(problem, tuple(shape))
+
+
+@operator("x")
+def depth_to_space(
+    x: Array,
+    block: int | Sequence[int],
+    *,
+    layout: str | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """Spread channels over blocks of neighbours: the inverse of `space_to_depth`, with the same options.
+
+    `like="torch"` is `pixel_shuffle`.
+
+    >>> sw.depth_to_space(np.arange(4).reshape(4, 1, 1), 2, layout="CHW")
+    array([[[0, 1],
+            [2, 3]]])
+    """
+    found, sides, block_first = _depth_options(x, block, layout, like)
+    shape, channel, volume = list(x.shape), _channel(found), math.prod(sides.values())
+    if shape[channel] % volume:
+        raise ValueError(
+            f"block is {block!r}, so the {shape[channel]} channels must be a multiple of {volume}"
+        )
+    shape[channel] //= volume
+    inverse = _into_depth(spec(tuple(shape), x.dtype), found, sides, block_first).gradient().problem
+    return Call(inverse, tuple(length * sides.get(axis, 1) for axis, length in enumerate(shape)))
+
+
+def _channel(layout: Layout) -> int:
+    if layout.channel is None:
+        raise ValueError("layout must name a channel axis C, as in 'NHWC' or 'NCHW'")
+    return layout.channel
+
+
+def _depth_options(x: Spec, block: Any, layout: Any, like: Any) -> tuple[Layout, dict[int, int], bool]:
+    dtypes.require_movable("x", x.dtype)
+    peer = find_peer(like, "depth")
+    peer_layout = peer.layouts.get(len(x.shape)) if peer else None
+    if layout is None and peer_layout is None:
+        raise ValueError(f"say what the axes of shape {x.shape} are: give layout= (such as 'HWC' or 'NCHW')")
+    found = find_spatial_axes(x.shape, layout, None, peer_layout=peer_layout)
+    sides = dict(zip(found.spatial, arguments.wholes_per_axis("block", block, len(found.spatial))))
+    return found, sides, peer.depth.block_first if peer and peer.depth else True
+
+
+def _into_depth(coarse: Spec, layout: Layout, sides: dict[int, int], block_first: bool) -> Transpose:
+    """The transpose that moves blocks into the channels; `coarse` has one element for each block."""
+    shape: list[int] = []
+    kept, within = [], []
+    for axis, length in enumerate(coarse.shape):
+        kept.append(len(shape))
+        shape.append(length)
+        if axis in sides:
+            within.append(len(shape))
+            shape.append(sides[axis])
+    at = _channel(layout) + (not block_first)
+    return Transpose(spec(tuple(shape), coarse.dtype), (*kept[:at], *within, *kept[at:]), coarse.dtype)

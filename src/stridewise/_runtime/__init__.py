@@ -1,0 +1,1 @@
+"""Runs compiled kernels: the launcher, the thread pool and memory."""

@@ -1,0 +1,1 @@
+"""Each operator as plain loops, sharing no code with the library."""
