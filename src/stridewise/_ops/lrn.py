@@ -1,0 +1,161 @@
+"""Local response normalization."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from stridewise._conventions import find_peer
+from stridewise._conventions.peer import LrnRules
+from stridewise._dispatch.call import Array, Call
+from stridewise._dispatch.operator import operator
+from stridewise._geometry import arguments, dtypes
+from stridewise._geometry.layout import (
+    Blocks,
+    Layout,
+    find_blocks,
+    find_spatial_axes,
+    names_every_axis,
+    parse_layout,
+)
+from stridewise._geometry.spec import Shape, Spec
+from stridewise._problems.blocked import zero_unused_lanes
+from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
+
+
+class LrnResult(NamedTuple):
+    y: Array
+    scale: Array
+
+
+@operator("x")
+def lrn(
+    x: Array,
+    size: int | Sequence[int],
+    *,
+    alpha: float | None = None,
+    beta: float | None = None,
+    k: float | None = None,
+    mode: str = "across",
+    return_scale: bool = False,
+    layout: str | None = None,
+    channels: int | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """`y = x * scale ** -beta`, where `scale = k + alpha / n * (sum of x ** 2 over a window of n)`.
+
+    Args:
+        x: An array of float16, bfloat16, float32 or float64.
+        size: The window's length; with `mode="within"`, one for all spatial axes or one each. The window
+            reaches `(size - 1) // 2` back and `size // 2` forward. It is cut at the borders, but `n` is not.
+        alpha: Default 1e-4.
+        beta: Default 0.75.
+        k: Default 1.
+        mode: `"across"` channels, or `"within"` each channel, over every spatial axis.
+        return_scale: Return `(y, scale)`. The scale is float32, or float64 for a float64 `x`.
+        layout: The axes of `x`, such as `"NCHW"`, `"HWC"` or `"nChw16c"`.
+        channels: The true number of channels in a blocked layout. Default: every lane.
+        like: `"miopen"`, `"onnx"`, `"torch"`, `"onednn"` or `"tensorflow"`: that peer's window, defaults and
+            layout. For TensorFlow, `size` is `2 * depth_radius + 1`, and `n` is 1.
+        out: An array to write the result into; a pair with `return_scale`.
+
+    >>> sw.lrn(np.float32([[1, 2, 3]]), 2, alpha=2, beta=1, layout="NC", return_scale=True).scale
+    array([[ 6., 14., 10.]], dtype=float32)
+    >>> sw.lrn(np.float32([0, 3, 4]), 3, alpha=3, beta=0.5, k=0, layout="C")
+    array([0. , 0.6, 0.8], dtype=float32)
+    """
+    dtypes.require_float("x", x.dtype)
+    norm, blocks = _norm(x.shape, size, alpha, beta, k, mode, layout, channels, like)
+    problem = Lrn(x, norm, (0,) * len(x.shape), x.shape, arguments.flag("return_scale", return_scale))
+    return Call(zero_unused_lanes(problem, blocks), pair=LrnResult, keeps_channels_last=True)
+
+
+@operator("dy", "x", optional=("y", "scale"))
+def lrn_backward(
+    dy: Array,
+    x: Array,
+    size: int | Sequence[int],
+    *,
+    y: Array = None,
+    scale: Array = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+    k: float | None = None,
+    mode: str = "across",
+    layout: str | None = None,
+    channels: int | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """The gradient of `lrn` with respect to `x`. The other options are those of the forward call.
+
+    Args:
+        dy: The gradient of the forward result, of the shape and dtype of `x`.
+        x: The forward call's input.
+        y: The forward result, used as it is. Default: recomputed, which moves less memory.
+        scale: The forward call's scale, in any float dtype, used as it is. Default: recomputed.
+
+    >>> sw.lrn_backward(np.float32([1, 0]), np.float32([1, 1]), 3, alpha=3, beta=1, k=0, layout="C")
+    array([ 0. , -0.5], dtype=float32)
+    """
+    dtypes.require_float("x", x.dtype)
+    for name, array in (("dy", dy), ("y", y), ("scale", scale)):
+        if array is not None:
+            _require_like_x(name, array, x, any_float=name == "scale")
+    norm, blocks = _norm(x.shape, size, alpha, beta, k, mode, layout, channels, like)
+    given = (None if array is None else array.dtype for array in (y, scale))
+    problem = LrnBackward(x, norm, (0,) * len(x.shape), x.shape, dy.dtype, *given)
+    return Call(zero_unused_lanes(problem, blocks), keeps_channels_last=True)
+
+
+def _require_like_x(name: str, array: Spec, x: Spec, any_float: bool) -> None:
+    dtypes.require_float(name, array.dtype)
+    if array.shape != x.shape:
+        raise ValueError(f"{name} has shape {array.shape}; it must have the shape of x, {x.shape}")
+    if not any_float and dtypes.native(array.dtype) != dtypes.native(x.dtype):
+        raise TypeError(f"{name} has dtype {array.dtype}; it must have the dtype of x, {x.dtype}")
+
+
+def _norm(
+    shape: Shape, size: Any, alpha: Any, beta: Any, k: Any, mode: Any, layout: Any, channels: Any, like: Any
+) -> tuple[Norm, Blocks | None]:
+    peer = find_peer(like, "lrn")
+    rules = peer.lrn if peer and peer.lrn else LrnRules()
+    across = arguments.choice(f"mode, like {like!r}," if peer else "mode", mode, rules.modes) == "across"
+    if layout is None and peer:
+        layout = peer.layouts.get(len(shape))
+    found, sizes = _across(shape, size, layout) if across else _within(shape, size, layout)
+    if rules.odd_only and not all(length % 2 for length in sizes.values()):
+        raise ValueError(f"size is {size!r}; like {like!r}, it must be odd: 2 * depth_radius + 1")
+    blocks = find_blocks(found, shape, channels)
+    weight = rules.alpha if alpha is None else arguments.real("alpha", alpha)
+    if rules.averages:
+        weight /= math.prod(map(float, sizes.values()))
+    # With no weight, a neighbour's NaN must not arrive.
+    window = tuple(Reach(axis, *rules.reach(length if weight else 1)) for axis, length in sizes.items())
+    beta = rules.beta if beta is None else arguments.real("beta", beta)
+    k = rules.k if k is None else arguments.real("k", k)
+    return Norm(window, weight, beta, k, blocks if across else None), blocks
+
+
+def _across(shape: Shape, size: Any, layout: Any) -> tuple[Layout, dict[int, int]]:
+    if layout is None:
+        raise ValueError(
+            f"say which axis of shape {shape} holds the channels: give layout= (such as 'NCHW' or 'HWC')"
+        )
+    found = parse_layout(layout, shape)
+    if found.channel is None:
+        raise ValueError(f"layout is {layout!r}; mode 'across' needs a channel axis C, as in 'NCHW' or 'HWC'")
+    return found, {found.channel: arguments.whole("size", size)}
+
+
+def _within(shape: Shape, size: Any, layout: Any) -> tuple[Layout, dict[int, int]]:
+    every_axis = names_every_axis(size, shape)
+    if layout is None and not every_axis and len(shape) != 1:
+        raise ValueError(
+            f"say which axes of shape {shape} are spatial: give layout= (such as 'NCHW' or 'HW')"
+        )
+    found = find_spatial_axes(shape, layout, None, names_every_axis=every_axis, takes_blocks=True)
+    return found, dict(zip(found.spatial, arguments.wholes_per_axis("size", size, len(found.spatial))))

@@ -1,0 +1,126 @@
+"""Local response normalization and its gradient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from stridewise._geometry import dtypes
+from stridewise._geometry.layout import Blocks
+from stridewise._geometry.spec import Region, Shape, Spec, region_shape, spec
+from stridewise._problems.base import Gradient, Problem
+
+
+class Reach(NamedTuple):
+    """The window of position i on `axis` is `i - back` to `i + forward`, cut at the array's ends."""
+
+    axis: int
+    back: int
+    forward: int
+
+    def mirrored(self) -> Reach:
+        """The positions whose windows hold i."""
+        return Reach(self.axis, self.forward, self.back)
+
+
+class Norm(NamedTuple):
+    """`scale = k + weight * (sum of x ** 2 over the window)`, and `y = x * scale ** -beta`."""
+
+    window: tuple[Reach, ...]  # a box, by rising axis: the channel axis alone, or the spatial axes
+    weight: float
+    beta: float
+    k: float
+    # Set when the window runs over blocked channels. Its one Reach then counts channels, through blocks and
+    # lanes; lanes past `blocks.channels` are in no window, and their outputs may hold anything.
+    blocks: Blocks | None = None
+
+    def around(self, box: Region, shape: Shape, halo: tuple[Reach, ...]) -> tuple[Norm, Region]:
+        """`box` grown by `halo` within `shape`, and this norm for an array of just that part."""
+        need, block = list(box), self.blocks.block if self.blocks else 1
+        for axis, back, forward in halo:
+            start, stop = box[axis].start + -back // block, box[axis].stop - -forward // block
+            need[axis] = slice(max(start, 0), min(stop, shape[axis]))
+        if self.blocks is None:
+            return self, tuple(need)
+        held = need[self.blocks.axis]
+        channels = min(self.blocks.channels, held.stop * block) - held.start * block
+        return self._replace(blocks=self.blocks._replace(channels=channels)), tuple(need)
+
+
+@dataclass(frozen=True)
+class _Local(Problem):
+    """The outputs are the box at `start`, of `shape`, in the result for all of `x`.
+
+    The box is the whole, except in a restriction, where `x` has a halo on the window's axes.
+    """
+
+    family = "lrn"
+    x: Spec
+    norm: Norm
+    start: Shape
+    shape: Shape
+
+    @property
+    def halo(self) -> tuple[Reach, ...]:
+        """How far from an output the inputs that it depends on lie."""
+        return self.norm.window
+
+    @property
+    def sources(self) -> tuple[int | None, ...]:
+        axes = range(len(self.shape))
+        return (*axes[:-1], None) if self.norm.blocks else tuple(axes)
+
+    def restrict(self, region: Region) -> tuple[Problem, tuple[Region, ...]]:
+        box = tuple(slice(part.start + at, part.stop + at) for part, at in zip(region, self.start))
+        norm, need = self.norm.around(box, self.x.shape, self.halo)
+        x = spec(region_shape(need), self.x.dtype)
+        start = tuple(inner.start - outer.start for inner, outer in zip(box, need))
+        return replace(self, x=x, norm=norm, start=start, shape=region_shape(box)), (need,) * len(self.inputs)
+
+
+@dataclass(frozen=True)
+class Lrn(_Local):
+    """From `x` to `y`, and to `scale` if `returns_scale`."""
+
+    returns_scale: bool = False
+
+    @property
+    def inputs(self) -> tuple[Spec, ...]:
+        return (self.x,)
+
+    @property
+    def outputs(self) -> tuple[Spec, ...]:
+        y = spec(self.shape, self.x.dtype)
+        return (y, spec(self.shape, dtypes.accumulator(self.x.dtype))) if self.returns_scale else (y,)
+
+    def gradient(self) -> Gradient:
+        if self.shape != self.x.shape:
+            return super().gradient()
+        return Gradient(LrnBackward(self.x, self.norm, self.start, self.shape, self.x.dtype), saved=(0,))
+
+
+@dataclass(frozen=True)
+class LrnBackward(_Local):
+    """`dx = dy * scale ** -beta - 2 * weight * beta * x * (sum of dy * y / scale over the mirrored window)`.
+
+    The inputs are `dy`, `x`, then `y` and `scale` where given, all of one shape. The rest is recomputed.
+    """
+
+    dy_dtype: dtypes.DType
+    y_dtype: dtypes.DType | None = None  # None: not given
+    scale_dtype: dtypes.DType | None = None
+
+    @property
+    def inputs(self) -> tuple[Spec, ...]:
+        given = (self.dy_dtype, self.x.dtype, self.y_dtype, self.scale_dtype)
+        return tuple([spec(self.x.shape, dtype) for dtype in given if dtype is not None])
+
+    @property
+    def outputs(self) -> tuple[Spec, ...]:
+        return (spec(self.shape, self.dy_dtype),)
+
+    @property
+    def halo(self) -> tuple[Reach, ...]:
+        if self.scale_dtype is not None:
+            return tuple(reach.mirrored() for reach in self.norm.window)
+        return tuple(Reach(axis, back + forward, back + forward) for axis, back, forward in self.norm.window)
