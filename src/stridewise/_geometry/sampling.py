@@ -1,0 +1,4 @@
+from typing import NamedTuple
+class Sampling(NamedTuple):
+    length: int
+    size: int

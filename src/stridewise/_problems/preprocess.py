@@ -1,0 +1,68 @@
+"""From images of any sizes to one normalized batch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from stridewise._geometry.dtypes import DType
+from stridewise._geometry.spec import Region, Spec, spec, whole_region
+from stridewise._problems.base import Problem
+from stridewise._problems.resize import Resize
+
+
+class ImageAxes(NamedTuple):
+    """Where an array has its rows, columns and channels."""
+
+    rows: int
+    columns: int
+    channels: int
+
+
+@dataclass(frozen=True)
+class Preprocess(Problem):
+    """Resize each input, normalize, and store the images one after another.
+
+    Each input is a stack of four axes: the batch, then those of `source`. A stack is one input; a list is
+    one input for each image, with a batch of 1. `stacks` holds each input's resize, which keeps the dtype
+    and has two passes, on rows and on columns, in either order. Their taps are cropped to the output's
+    height and width but index the whole image. Stacks may differ in size, pass order and arithmetic.
+
+    The output has six axes: the batch, the rows and columns of a grid of patches, then those of `target`
+    for one patch. Without patches the grid is 1 x 1. Output channel k is `v * gains[k] + biases[k]`, in
+    float32 (float64 if either dtype sums in it), fused where the machine can, then cast to `dtype`, a float.
+    `v` is channel `picks[k]` of the resized image, or channel 0 if the image has only one.
+    """
+
+    family = "preprocess"
+    stacks: tuple[Resize, ...]
+    source: ImageAxes  # among the axes 1 to 3 of each input
+    target: ImageAxes  # among the axes 3 to 5 of the output
+    grid: tuple[int, int]
+    patch: tuple[int, int]
+    picks: tuple[int, ...]
+    gains: tuple[float, ...]
+    biases: tuple[float, ...]
+    dtype: DType
+
+    @property
+    def inputs(self) -> tuple[Spec, ...]:
+        return tuple([stack.x for stack in self.stacks])
+
+    @property
+    def outputs(self) -> tuple[Spec, ...]:
+        shape = [sum([stack.x.shape[0] for stack in self.stacks]), *self.grid, 0, 0, 0]
+        for axis, length in zip(self.target, (*self.patch, len(self.picks))):
+            shape[axis] = length
+        return (spec(tuple(shape), self.dtype),)
+
+    @property
+    def sources(self) -> tuple[int | None, ...]:
+        return (0 if len(self.stacks) == 1 else None, None, None, None, None, None)
+
+    def restrict(self, region: Region) -> tuple[Problem, tuple[Region, ...]]:
+        if len(self.stacks) != 1:
+            return self, tuple(whole_region(stack.x.shape) for stack in self.stacks)
+        (stack,) = self.stacks
+        part, needs = stack.restrict((region[0], *whole_region(stack.outputs[0].shape)[1:]))
+        return replace(self, stacks=(part,)), needs

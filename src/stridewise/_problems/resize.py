@@ -1,0 +1,108 @@
+"""Resampling: one table of taps for each axis that changes, applied in a fixed order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from stridewise._geometry.dtypes import DType
+from stridewise._geometry.spec import Region, Spec, region_shape, spec
+from stridewise._geometry.taps import Taps
+from stridewise._problems.base import Gradient, Problem
+
+
+class Arithmetic(NamedTuple):
+    """How passes sum and round. `w` is a row of a pass's table, `x` what it reads, `bits` the table's.
+
+    "copy": every table is one tap wide, and `y = x[starts[o]]`. Weights are not read. Input and output
+    have one dtype, of any kind, and the order of the passes does not matter.
+
+    "float": every table is float32, or every one is float64, and `sums` says which. The input is converted
+    to that type, and it is kept between passes. A pass starts at +0.0 and adds `w[j] * x[j]` for j = 0, 1,
+    ..., by a fused multiply-add where the machine has one. A tap of weight zero adds nothing, even if it
+    reads NaN or infinity. The last pass's sum is cast to the output's dtype: half to even, saturating, NaN
+    to 0. Four fields vary this; each is at its default unless the output is an integer.
+
+        fused=False          each product is rounded before it is added
+        factor               the last sum is multiplied by this, rounded to `sums`, before the cast
+        ties_away=True       casts round halves away from zero
+        rounds_passes=True   the sums of every pass are cast to the output's dtype, and converted back
+
+    The other kinds take uint8 to uint8, with int32 tables and sums. `clip8` clips to 0..255.
+
+    "bytes": each pass gives `clip8((sum(w * x) + (1 << bits - 1)) >> bits)`. Weights may need 24 bits.
+
+    "wide": two passes, `h = sum(w * x)` and then `s = sum(w * h)`, neither rounded. With b the sum of the
+    two tables' bits, `y = clip8((s + (1 << b - 1)) >> b)`. Weights fit int16.
+
+    "truncated": two passes of at most two taps each, with 11 bits and no negative weight:
+    `h = sum(w * x)`, then `y = (sum((w * (h >> 4)) >> 16) + 2) >> 2`. Because each product is cut, the
+    second table, alone among all tables, keeps its edge taps apart: it is two wide, its starts run from -1
+    to `inputs - 1`, and the reader clips each tap's index to the axis.
+    """
+
+    kind: Literal["copy", "float", "bytes", "wide", "truncated"]
+    sums: Literal["float32", "float64", "int32"]
+    fused: bool = True
+    factor: float = 1.0
+    ties_away: bool = False
+    rounds_passes: bool = False
+
+
+class Pass(NamedTuple):
+    axis: int
+    taps: Taps
+
+
+def resized_shape(x: Spec, passes: tuple[Pass, ...]) -> tuple[int, ...]:
+    shape = list(x.shape)
+    for axis, taps in passes:
+        shape[axis] = taps.outputs
+    return tuple(shape)
+
+
+def restrict_passes(passes: tuple[Pass, ...], region: Region) -> tuple[tuple[Pass, ...], Region]:
+    """The passes that give this box of the output, and the box of the input that they read."""
+    need, parts = list(region), []
+    for axis, taps in passes:
+        part, need[axis] = taps.restrict(region[axis])
+        parts.append(Pass(axis, part))
+    return tuple(parts), tuple(need)
+
+
+@dataclass(frozen=True)
+class Resize(Problem):
+    """`passes` in order, each along its own axis; other axes pass through. There is at least one pass.
+
+    The gradient of a resize is a resize.
+    """
+
+    family = "resize"
+    x: Spec
+    passes: tuple[Pass, ...]
+    arithmetic: Arithmetic
+    dtype: DType
+
+    @property
+    def inputs(self) -> tuple[Spec, ...]:
+        return (self.x,)
+
+    @property
+    def outputs(self) -> tuple[Spec, ...]:
+        return (spec(resized_shape(self.x, self.passes), self.dtype),)
+
+    @property
+    def sources(self) -> tuple[int | None, ...]:
+        return tuple(range(len(self.x.shape)))
+
+    def restrict(self, region: Region) -> tuple[Resize, tuple[Region, ...]]:
+        passes, need = restrict_passes(self.passes, region)
+        return Resize(spec(region_shape(need), self.x.dtype), passes, self.arithmetic, self.dtype), (need,)
+
+    def gradient(self) -> Gradient:
+        if self.arithmetic.sums == "int32":
+            raise TypeError("a resize in fixed point has no gradient")
+        passes = tuple([Pass(axis, taps.transpose()) for axis, taps in reversed(self.passes)])
+        return Gradient(
+            Resize(self.outputs[0], passes, Arithmetic("float", self.arithmetic.sums), self.x.dtype)
+        )
