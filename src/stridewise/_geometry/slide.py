@@ -1,0 +1,89 @@
+"""A window over an axis that may be inflated, and continued past its ends by an edge rule."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise._geometry.window import Window
+
+EDGES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+class Slide(NamedTuple):
+    """Element i of the image lies at position `i * inflate` of the window's axis.
+
+    `window` always describes the whole call. A restriction narrows only `held` and `grid`.
+    """
+
+    axis: int  # of the image
+    window: Window
+    inflate: int
+    edge: str
+    held: range  # the elements that the image holds; any other counts as padding
+    grid: range  # the window's outputs that the array of patches holds
+
+    @property
+    def period(self) -> int:
+        """After how many positions the continued axis repeats; 0 if it does not."""
+        length = self.window.length
+        return {"wrap": length, "symmetric": 2 * length, "reflect": max(2 * length - 2, 1)}.get(self.edge, 0)
+
+    @property
+    def mirror(self) -> int:
+        """Under "reflect" and "symmetric", positions p and `mirror - p` read the same element."""
+        return self.period - (self.edge == "symmetric")
+
+    def bring_inside(self, positions: Any) -> Any:
+        """The position on the axis that the edge rule gives to each of these."""
+        if self.edge == "constant":
+            return positions
+        if self.edge == "edge":
+            return np.clip(positions, 0, self.window.length - 1)
+        phase = positions % self.period
+        return phase if self.edge == "wrap" else np.minimum(phase, self.mirror - phase)
+
+    def elements(self, positions: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+        """The index in the held image that each position reads, or -1 for padding and holes."""
+        element, hole = np.divmod(self.bring_inside(positions), self.inflate)
+        real = (hole == 0) & (element >= self.held.start) & (element < self.held.stop)
+        return np.where(real, element - self.held.start, -1)
+
+    def positions(self) -> range:
+        """From the first tap of the grid to its last."""
+        return range(
+            self.window.start(self.grid.start), self.window.start(self.grid.stop - 1) + self.window.span
+        )
+
+    def with_grid(self, part: slice) -> Slide:
+        """Just these patches, and the run of elements that they read."""
+        narrowed = self._replace(grid=self.grid[part])
+        positions, end = narrowed.positions(), self.window.length - 1
+        first, last = positions[0], positions[-1]
+        turns = [first, last]  # the least and the greatest position are at an end or at a turn
+        if self.period:
+            turns += [at for place in (0, end) if (at := first + (place - first) % self.period) <= last]
+        inside = [int(self.bring_inside(position)) for position in turns]
+        read = range(-(-min(inside) // self.inflate), max(inside) // self.inflate + 1)
+        return narrowed._replace(held=_common(self.held, read))
+
+    def with_held(self, part: slice) -> Slide:
+        """Just these elements, and the run of patches that read them."""
+        held, positions = self.held[part], self.positions()
+        first, last = held[0] * self.inflate, held[-1] * self.inflate
+        if self.edge == "edge":
+            first = positions.start if first == 0 else first
+            last = positions.stop if last == self.window.length - 1 else last
+        elif period := self.period:
+            runs = [(first, last)] + [(self.mirror - last, self.mirror - first)] * (self.edge != "wrap")
+            first = min(low - (high - positions.start) // period * period for low, high in runs)
+            last = max(high + (positions.stop - 1 - low) // period * period for low, high in runs)
+        reaching = self.window.reaching(slice(first, last + 1))
+        return self._replace(held=held, grid=_common(self.grid, range(reaching.start, reaching.stop)))
+
+
+def _common(whole: range, part: range) -> range:
+    """The overlap, which lies within `whole` even if it is empty."""
+    start = min(max(part.start, whole.start), whole.stop)
+    return range(start, max(min(part.stop, whole.stop), start))
