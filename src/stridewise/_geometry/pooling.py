@@ -1,0 +1,133 @@
+"""Which elements of an image each pooled element draws on, and how an index names one of them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stridewise._geometry.bins import Bins
+from stridewise._geometry.dtypes import DType
+from stridewise._geometry.layout import Blocks
+from stridewise._geometry.spec import Region, Shape, dense_strides, region_shape
+from stridewise._geometry.window import Window
+
+MAX_PLACES = 2**31  # in a window whose places are numbered
+
+
+class Pooling(NamedTuple):
+    """Every window holds at least one element of the image."""
+
+    shape: Shape  # of the image: the input of the forward pass
+    axes: tuple[int, ...]  # the spatial axes in scan order, slowest first
+    windows: tuple[Window | Bins, ...]  # one for each of `axes`, all of one type
+    blocks: Blocks | None = None  # set if there are unused lanes, whose indices mean nothing
+
+    @property
+    def pooled(self) -> Shape:
+        shape = list(self.shape)
+        for axis, window in zip(self.axes, self.windows):
+            shape[axis] = window.outputs
+        return tuple(shape)
+
+    @property
+    def adaptive(self) -> bool:
+        return isinstance(self.windows[0], Bins)
+
+    @property
+    def places(self) -> int:
+        return math.prod(window.size for window in self.windows)
+
+    def restrict(self, outputs: Region) -> tuple[Pooling, Region]:
+        """The pooling that gives this box of the pooled array, and the box of the image that it reads."""
+        reads, windows = list(outputs), []
+        for axis, window in zip(self.axes, self.windows):
+            part, reads[axis] = window.restrict(outputs[axis])
+            windows.append(part)
+        return self.within(tuple(reads), tuple(windows)), tuple(reads)
+
+    def around(self, box: Region) -> tuple[Pooling, Region, Region]:
+        """The pooling of the windows that reach a box of the image, with their box of the pooled array.
+
+        Last comes its own box of the image, which holds both `box` and all that those windows read.
+        """
+        outputs, hull, windows = list(box), list(box), []
+        for axis, window in zip(self.axes, self.windows):
+            reaching = window.reaching(box[axis])
+            first = min(reaching.start, window.outputs - 1)  # a box in a gap still takes one window
+            outputs[axis] = slice(first, max(reaching.stop, first + 1))
+            part, reads = window.restrict(outputs[axis])
+            low, high = min(reads.start, box[axis].start), max(reads.stop, box[axis].stop)
+            hull[axis] = slice(low, high)
+            if isinstance(part, Bins):
+                windows.append(part._replace(length=high - low, origin=part.origin + low - reads.start))
+            else:
+                before, after = part.before + low - reads.start, part.after + reads.stop - high
+                windows.append(part._replace(length=high - low, before=before, after=after))
+        return self.within(tuple(hull), tuple(windows)), tuple(outputs), tuple(hull)
+
+    def within(self, box: Region, windows: tuple[Window | Bins, ...]) -> Pooling:
+        """The pooling of a box of the image by these windows."""
+        blocks = self.blocks
+        if blocks:
+            held = blocks.channels - box[blocks.axis].start * blocks.block
+            reaches_end = box[blocks.axis].stop == self.shape[blocks.axis]
+            blocks = blocks._replace(channels=held) if reaches_end else None
+        return Pooling(region_shape(box), self.axes, windows, blocks)
+
+
+class Encoding(NamedTuple):
+    """How an index names an element: by its place in the window, in scan order, or else by its position.
+
+    The index of a position is `offset + sum(position[axis] * steps[axis])`, over all axes of the image.
+    """
+
+    dtype: DType
+    limit: int  # every index is below it
+    steps: Shape | None = None  # None: a place in the window
+    offset: int = 0  # not 0 only in a restriction
+    repeats_edge: bool = False  # a place in the padding names the nearest element, and the first place wins
+
+    def shifted(self, box: Region) -> Encoding:
+        """The same indices for positions counted from a box's corner."""
+        if self.steps is None:
+            return self
+        return self._replace(offset=self.offset + sum(p.start * step for p, step in zip(box, self.steps)))
+
+
+def window_encoding(pooling: Pooling) -> Encoding:
+    return Encoding(np.dtype(np.uint8 if pooling.places <= 256 else np.int32), pooling.places)
+
+
+def position_encoding(shape: Shape, axes: tuple[int, ...]) -> Encoding:
+    """Flat positions among `axes`, slowest first."""
+    lengths = tuple(shape[axis] for axis in axes)
+    steps = dict(zip(axes, dense_strides(lengths, 1)))
+    return Encoding(np.dtype(np.int64), math.prod(lengths), tuple(steps.get(a, 0) for a in range(len(shape))))
+
+
+def holds_only_padding(window: Window) -> bool:
+    """Whether some output has no tap inside the axis."""
+    length, count, gap = window.length, window.outputs, window.dilation
+    if not length or window.start(0) + window.span <= 0 or window.start(count - 1) >= length:
+        return True
+    if gap <= length:
+        return False
+    # Taps this far apart can step over the axis. A window meets it if `start % gap < length`.
+    start = window.start(0) % gap + gap
+    meeting = _floor_sum(count, window.stride, start, gap) - _floor_sum(
+        count, window.stride, start - length, gap
+    )
+    return meeting < count
+
+
+def _floor_sum(count: int, step: int, start: int, divisor: int) -> int:
+    """`sum((start + i * step) // divisor for i in range(count))`, by Euclid's algorithm."""
+    total = 0
+    while count:
+        total += step // divisor * count * (count - 1) // 2 + start // divisor * count
+        step, start = step % divisor, start % divisor
+        count, start = divmod(step * count + start, divisor)
+        step, divisor = divisor, step
+    return total

@@ -1,0 +1,145 @@
+"""Pooling to a given size, and its gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from stridewise._dispatch.call import Array, Call
+from stridewise._dispatch.operator import operator
+from stridewise._geometry import arguments, dtypes
+from stridewise._geometry.pooling import Pooling
+from stridewise._ops.pool import PerAxis
+from stridewise._ops.pool_options import (
+    Image,
+    bins_of,
+    call,
+    find_image,
+    given_indices,
+    require_averageable,
+    require_pooled,
+)
+from stridewise._problems.pool import AvgPool, AvgPoolBackward, MaxPool, Scatter
+
+
+@operator("x")
+def adaptive_max_pool(
+    x: Array,
+    size: PerAxis,
+    *,
+    layout: str | None = None,
+    axes: PerAxis | None = None,
+    like: str | None = None,
+    channels: int | None = None,
+    out: Array = None,
+) -> Call:
+    """The maximum of each of `size` bins. NaN wins over all.
+
+    Along an axis of length n, bin o is `[floor(o * n / size), ceil((o + 1) * n / size))`.
+
+    Args:
+        x: An array of bool, integers or floats.
+        size: The result's length, or one for each spatial axis. 1 is global pooling.
+        layout: The axes of `x`, such as `"NHWC"`, `"...HW"` or `"nChw8c"`.
+        axes: The spatial axes, in place of `layout`.
+        like: A peer of `max_pool`. It gives the layout.
+        channels: The true number of channels in a blocked layout. Default: every lane.
+        out: An array to write the result into.
+
+    >>> sw.adaptive_max_pool(np.array([1, 2, 9, 4, 5]), 2)
+    array([9, 9])
+    """
+    dtypes.require_number("x", x.dtype)
+    return call(MaxPool(_bins(find_image(x.shape, size, layout, axes, like, channels), size), x.dtype))
+
+
+@operator("x")
+def adaptive_argmax_pool(
+    x: Array,
+    size: PerAxis,
+    *,
+    layout: str | None = None,
+    axes: PerAxis | None = None,
+    like: str | None = None,
+    channels: int | None = None,
+    out: Array = None,
+) -> Call:
+    """`(values, indices)`: the result of `adaptive_max_pool`, and flat places among the spatial axes.
+
+    >>> sw.adaptive_argmax_pool(np.array([[1, 2], [9, 4]]), (1, 2)).indices
+    array([[2, 3]])
+    """
+    dtypes.require_number("x", x.dtype)
+    image = find_image(x.shape, size, layout, axes, like, channels)
+    pooling = _bins(image, size)
+    return call(MaxPool(pooling, x.dtype, image.encoding(pooling, "plane")))
+
+
+@operator("x")
+def adaptive_avg_pool(
+    x: Array,
+    size: PerAxis,
+    *,
+    layout: str | None = None,
+    axes: PerAxis | None = None,
+    like: str | None = None,
+    channels: int | None = None,
+    out: Array = None,
+) -> Call:
+    """The average of each bin of `adaptive_max_pool`. Integers round half to even.
+
+    >>> sw.adaptive_avg_pool(np.array([0.0, 10, 20, 30, 40]), 2)
+    array([10., 30.])
+    """
+    require_averageable(x)
+    return call(AvgPool(_bins(find_image(x.shape, size, layout, axes, like, channels), size), x.dtype))
+
+
+@operator("dy", "indices")
+def adaptive_max_pool_backward(
+    dy: Array,
+    indices: Array,
+    shape: Sequence[int],
+    *,
+    layout: str | None = None,
+    axes: PerAxis | None = None,
+    like: str | None = None,
+    channels: int | None = None,
+    out: Array = None,
+) -> Call:
+    """The gradient of `adaptive_max_pool` for an input of `shape`, from `adaptive_argmax_pool`'s indices.
+
+    >>> sw.adaptive_max_pool_backward(np.array([1.0, 2]), np.array([2, 2]), (5,))
+    array([0., 0., 3., 0., 0.])
+    """
+    dtypes.require_float("dy", dy.dtype)
+    image = find_image(shape, None, layout, axes, like, channels)
+    pooling = bins_of("dy", dy, image)
+    require_pooled("dy", dy, pooling)
+    return call(Scatter(pooling, dy.dtype, given_indices(indices, pooling, image.encoding(pooling, "plane"))))
+
+
+@operator("dy")
+def adaptive_avg_pool_backward(
+    dy: Array,
+    shape: Sequence[int],
+    *,
+    layout: str | None = None,
+    axes: PerAxis | None = None,
+    like: str | None = None,
+    channels: int | None = None,
+    out: Array = None,
+) -> Call:
+    """The gradient of `adaptive_avg_pool` for an input of `shape`.
+
+    >>> sw.adaptive_avg_pool_backward(np.array([3.0, 6]), (5,))
+    array([1., 1., 3., 2., 2.])
+    """
+    dtypes.require_float("dy", dy.dtype)
+    pooling = bins_of("dy", dy, find_image(shape, None, layout, axes, like, channels))
+    require_pooled("dy", dy, pooling)
+    return call(AvgPoolBackward(pooling, dy.dtype))
+
+
+def _bins(image: Image, size: Any) -> Pooling:
+    return image.bins("size", arguments.wholes_per_axis("size", size, len(image.layout.spatial)))
