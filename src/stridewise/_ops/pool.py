@@ -193,7 +193,7 @@ def max_pool_backward(
 ) -> Call:
     """The gradient of `max_pool` for an input of `shape`: each `dy` is added where its index says.
 
-    It takes the options of the `argmax_pool` that made `indices`. Each must name an element of its own window.
+    It takes the options of the `argmax_pool` that made `indices`. Each must lie in its own window.
 
     >>> _, indices = sw.argmax_pool(np.array([1.0, 5, 4]), 2, stride=1)
     >>> sw.max_pool_backward(np.array([10.0, 1]), indices, (3,), 2, stride=1)

@@ -150,7 +150,7 @@ def require_averageable(x: Spec) -> None:
 def require_pooled(name: str, array: Spec, pooling: Pooling) -> None:
     if array.shape != pooling.pooled:
         raise ValueError(
-            f"{name} has shape {array.shape}, but these options pool shape {pooling.shape} to {pooling.pooled}"
+            f"{name} has shape {array.shape}, but these options pool {pooling.shape} to {pooling.pooled}"
         )
 
 
