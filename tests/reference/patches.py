@@ -5,21 +5,31 @@ import itertools
 import numpy as np
 
 
-def taps(length, size, stride=1, dilation=1, padding=(0, 0), edge="constant", inflate=1):
+class Table(np.ndarray):
     """For each patch along one axis and each place in it, the element read, or -1."""
+
+    padding = False  # an array of the same shape: the tap lies in the padding
+
+
+def taps(length, size, stride=1, dilation=1, padding=(0, 0), edge="constant", inflate=1):
     line = np.full(max((length - 1) * inflate + 1, 0), -1)
     line[::inflate] = range(length)
-    line = np.pad(line, padding, edge, **({"constant_values": -1} if edge == "constant" else {}))
-    span = (size - 1) * dilation + 1
-    return np.array(
-        [line[start : start + span : dilation] for start in range(0, len(line) - span + 1, stride)]
-    )
+    padded = np.pad(line, padding, edge, **({"constant_values": -1} if edge == "constant" else {}))
+    starts = np.arange(0, len(padded) - (size - 1) * dilation, stride)
+    positions = starts[:, None] + np.arange(size) * dilation
+    table = padded[positions].view(Table)
+    table.padding = (positions < padding[0]) | (positions >= padding[0] + len(line))
+    return table
 
 
 def _pairs(tables, rank):
     """The index of each tap that reads an element, of that element, and its place; in the order of sums."""
     along = [
-        [(patch, place, table[patch, place]) for place, patch in np.argwhere(table.T >= 0)]
+        [
+            (patch, place, table[patch, place])
+            for padding in (False, True)
+            for place, patch in np.argwhere(((table >= 0) & (table.padding == padding)).T)
+        ]
         for table in tables.values()
     ]
     for tap in itertools.product(*along):
@@ -84,11 +94,10 @@ def fold(columns, shape, tables, weights=None, mean=False, fill=0):
 
 
 @np.errstate(all="ignore")
-def fold_gradient(dy, tables, weights=None, mean=False, totals=None):
+def fold_gradient(dy, tables, weights=None, mean=False):
     weights = _weights(weights, tables, dy.dtype)
     shares = dy.astype(weights.dtype)
-    if totals is None:
-        totals = _totals(dy.shape, tables, weights)
+    totals = _totals(dy.shape, tables, weights)
     result = np.zeros(patches_shape(dy.shape, tables), weights.dtype)
     for tap, element, place in _pairs(tables, dy.ndim):
         if weights[place] and mean:
