@@ -8,13 +8,19 @@ from stridewise._conventions.eigen import EIGEN
 from stridewise._conventions.miopen import MIOPEN
 from stridewise._conventions.onednn import ONEDNN
 from stridewise._conventions.onnx import ONNX
+from stridewise._conventions.opencv import OPENCV
 from stridewise._conventions.peer import Peer
+from stridewise._conventions.pillow import PILLOW, PILLOW_12
+from stridewise._conventions.scipy import SCIPY
 from stridewise._conventions.tensorflow import TENSORFLOW
 from stridewise._conventions.torch import TORCH
 from stridewise._conventions.xnnpack import XNNPACK
 from stridewise._geometry import arguments
 
-PEERS = {peer.name: peer for peer in (TORCH, TENSORFLOW, ONNX, ONEDNN, XNNPACK, EIGEN, MIOPEN)}
+PEERS = {
+    peer.name: peer
+    for peer in (TORCH, PILLOW, PILLOW_12, OPENCV, TENSORFLOW, ONNX, ONEDNN, XNNPACK, SCIPY, EIGEN, MIOPEN)
+}
 
 
 def find_peer(like: Any, family: str) -> Peer | None:

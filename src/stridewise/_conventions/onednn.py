@@ -1,6 +1,20 @@
 """oneDNN."""
 
+from __future__ import annotations
+
 from stridewise._conventions.peer import CHANNELS_FIRST, LrnRules, Peer, PoolRules
+from stridewise._conventions.resampling import Extent, Method, ResizeRules, single, spelled
+from stridewise._geometry.sampling import SINGLE, Filter, Place
+
+
+def _centres(extent: Extent) -> Place | None:
+    length, size, factor, box = extent
+    return None if box or factor else Place(0.5, length, size, -0.5, 0.0, length / size, SINGLE)
+
+
+_METHODS = {
+    shape: Method(Filter(shape, edge="edge"), places={"half_pixel": _centres}) for shape in ("nearest", "linear")
+}
 
 ONEDNN = Peer(
     "onednn",
@@ -8,4 +22,8 @@ ONEDNN = Peer(
     CHANNELS_FIRST,
     pool=PoolRules(),
     lrn=LrnRules(reach=lambda size: ((size - 1) // 2, (size - 1) // 2)),
+    resize=ResizeRules(
+        spelled(_METHODS, bilinear="linear", trilinear="linear"),
+        size=lambda length, scale: int(length * single(scale)),
+    ),
 )

@@ -1,6 +1,44 @@
 """ONNX, as ONNX Runtime runs it."""
 
+from __future__ import annotations
+
+from functools import partial
+
 from stridewise._conventions.peer import CHANNELS_FIRST, DepthRules, LrnRules, PatchRules, Peer, PoolRules
+from stridewise._conventions.resampling import (
+    COORDS,
+    Extent,
+    Method,
+    ResizeRules,
+    exact_place,
+    single,
+    spelled,
+)
+from stridewise._geometry.sampling import RESULT_SINGLE, SINGLE, Filter, Place
+
+
+def _place(coords: str, extent: Extent) -> Place | None:
+    length, size, factor, box = extent
+    scale = single(factor or size / length)
+    if box and coords != "tf_crop_and_resize":
+        return None
+    if coords == "half_pixel" or (coords == "pytorch_half_pixel" and size > 1):
+        return Place(0.5, 1.0, scale, -0.5, 0.0, 1 / scale, SINGLE)
+    if coords == "half_pixel_symmetric":
+        spare = single(length / 2 * single(1 - single(size / single(scale * length))))
+        return Place(0.5, 1.0, scale, spare - 0.5, 0.0, 1 / scale, RESULT_SINGLE)
+    before, times, over, after, origin = exact_place(Extent(length, size, scale, box), coords)[:5]
+    return Place(before, single(times), over, single(after), origin, 1 / scale, SINGLE)
+
+
+_METHODS = {
+    shape: Method(
+        Filter(shape, edge="edge", cubic_a=-0.75, rounding="round_prefer_floor", slack=1e-6),
+        places={coords: partial(_place, coords) for coords in COORDS},
+        copies="all",
+    )
+    for shape in ("nearest", "linear", "cubic")
+}
 
 ONNX = Peer(
     "onnx",
@@ -10,4 +48,9 @@ ONNX = Peer(
     pool=PoolRules(index="flat", stride=1),
     lrn=LrnRules(modes=("across",)),
     depth=DepthRules(),
+    resize=ResizeRules(
+        spelled(_METHODS, bilinear="linear", trilinear="linear", bicubic="cubic"),
+        size=lambda length, scale: int(single(single(length) * single(scale))),
+        keeps_scale=True,
+    ),
 )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from stridewise._conventions.resampling import ResizeRules
+
 CHANNELS_FIRST = {4: "NCHW", 5: "NCDHW"}
 CHANNELS_LAST = {4: "NHWC", 5: "NDHWC"}
 IMAGES = {2: "HW", 3: "HWC"}
@@ -50,3 +52,4 @@ class Peer(NamedTuple):
     pool: PoolRules | None = None
     lrn: LrnRules | None = None
     depth: DepthRules | None = None
+    resize: ResizeRules | None = None

@@ -1,6 +1,99 @@
 """PyTorch."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
 from stridewise._conventions.peer import CHANNELS_FIRST, DepthRules, LrnRules, PatchRules, Peer, PoolRules
+from stridewise._conventions.resampling import (
+    BYTES,
+    Extent,
+    Method,
+    Recipe,
+    ResizeRules,
+    Style,
+    last_axis_first,
+    plain_recipe,
+    single,
+    spelled,
+    sums_bytes,
+    with_weights,
+)
+from stridewise._geometry.sampling import DOUBLE, RESULT_SINGLE, Filter, Place
+
+
+def _place(
+    before: float, after: float, origin: float, precision: int, aligned: bool = False
+) -> Callable[[Extent], Place | None]:
+    def place(extent: Extent) -> Place | None:
+        length, size, factor, box = extent
+        if aligned:
+            step = (length - 1) / (size - 1) if size > 1 else 0.0
+        else:
+            step = 1 / factor if factor else length / size
+        step = single(step) if precision else step
+        return None if box else Place(before, step, 1.0, after, origin, step, precision)
+
+    return place
+
+
+def _places(antialias: bool, precision: int) -> dict[str, Callable[[Extent], Place | None]]:
+    if antialias:  # `align_corners` then changes only the step
+        return {
+            "half_pixel": _place(0.5, 0.0, 0.5, precision),
+            "align_corners": _place(0.5, 0.0, 0.5, precision, aligned=True),
+        }
+    return {
+        "half_pixel": _place(0.5, -0.5, 0.0, precision),
+        "align_corners": _place(0.0, 0.0, 0.0, precision, aligned=True),
+    }
+
+
+def _smooth(shape: str) -> Method:
+    return Method(Filter(shape, antialias=True), places=_places(True, RESULT_SINGLE), copies="axis")
+
+
+def _interpolating(shape: str, copies: str) -> Method:
+    plain = Filter(shape, edge="edge", cubic_a=-0.75)
+    return Method(plain, "half_pixel", _places(False, RESULT_SINGLE), {"antialias": _smooth(shape)}, copies)
+
+
+def _bins(extent: Extent) -> Place | None:
+    length, size, _, box = extent
+    return None if box else Place(0.5, length, size, 0.0, 0.5, length / size)
+
+
+_METHODS = {
+    "nearest": Method(
+        Filter("nearest", rounding="floor"), "asymmetric", {"asymmetric": _place(0.0, 0.0, 0.0, RESULT_SINGLE)}
+    ),
+    "nearest-exact": Method(Filter("nearest"), places={"half_pixel": _place(0.5, 0.0, 0.5, RESULT_SINGLE)}),
+    "linear": _interpolating("linear", "axis"),
+    "cubic": _interpolating("cubic", ""),
+    "lanczos": _smooth("lanczos3"),
+    "area": Method(Filter("bins"), places={"half_pixel": _bins}, copies="axis"),
+}
+
+
+def _adapt(style: Style) -> Style:
+    """Coordinates are float64 for float64 and uint8."""
+    fixed = sums_bytes(style) and all(method.filter.shape != "bins" for method in style.methods)
+    if not fixed and style.source != "float64":
+        return style
+    methods = [
+        m._replace(places=_places(m.filter.antialias, DOUBLE), copies="axis" if fixed else m.copies)
+        if m.filter.shape not in ("nearest", "bins")
+        else m
+        for m in style.methods
+    ]
+    style = style._replace(methods=tuple(methods))
+    return with_weights(style, BYTES, "fitted", 22) if fixed else style
+
+
+def _recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
+    return (last_axis_first if style.arithmetic is BYTES else plain_recipe)(style, extents, channels)
+
 
 TORCH = Peer(
     "torch",
@@ -10,4 +103,11 @@ TORCH = Peer(
     pool=PoolRules(index="plane", count_padding=True),
     lrn=LrnRules(reach=lambda size: (size // 2, (size - 1) // 2), modes=("across",)),
     depth=DepthRules(block_first=False),
+    resize=ResizeRules(
+        spelled(_METHODS, bilinear="linear", trilinear="linear", bicubic="cubic"),
+        size=lambda length, scale: math.floor(length * scale),
+        keeps_scale=True,
+        adapt=_adapt,
+        recipe=_recipe,
+    ),
 )

@@ -1,4 +1,100 @@
+"""The recipe of one axis's table: where each output lies, and how it weighs its neighbours."""
+
+from __future__ import annotations
+
+import math
 from typing import NamedTuple
+
+MAX_WEIGHTS = 2**28  # in the table of one axis
+
+# How far each filter reaches, in units of its stretch. The "-single" ones are worked out in float32 from the
+# fraction of the coordinate, and are never stretched. "area" and "bins" cover one step from the coordinate.
+RADII = {
+    "nearest": 0.5,
+    "box": 0.5,
+    "area": 0.5,
+    "bins": 0.5,
+    "linear": 1.0,
+    "hamming": 1.0,
+    "gaussian": 1.5,
+    "cubic": 2.0,
+    "mitchell": 2.0,
+    "lanczos3": 3.0,
+    "lanczos4": 4.0,
+    "lanczos5": 5.0,
+    "linear-single": 1.0,
+    "cubic-single": 2.0,
+    "lanczos4-single": 4.0,
+}
+CELLS = ("area", "bins")
+BLURS = ("gaussian", "mitchell")  # they change an axis even if its length stays
+
+# Which steps of a coordinate are rounded to float32.
+DOUBLE, RESULT_SINGLE, SINGLE = 0, 1, 2
+
+
+class Place(NamedTuple):
+    """Output o lies at `x = (o + before) * times / over + after`, in just that order.
+
+    `form` may name another way to x:
+        "running"   x for output 0 as above, then `times` added for each further output
+        "whole"     `(2 * o + 1) * length // (2 * size)`, in integers
+        "grained"   x as above, rounded to a multiple of 1 / 1024
+        "steps"     `i = floor(x)` plus the fraction of `o + 1 - (i + 1) / step` if that is positive
+    """
+
+    before: float
+    times: float
+    over: float
+    after: float
+    origin: float  # where input 0 has its centre: 0.0 or 0.5
+    step: float  # inputs for each output, as antialiasing and cells count them
+    precision: int = DOUBLE
+    form: str = "affine"
+
+
+class Filter(NamedTuple):
+    """All of a recipe that does not depend on lengths.
+
+    `weights` is "float32" or "float64", or a way to int32 with `bits` bits:
+        "fixed"    edge taps are merged, then halves are rounded away from zero
+        "fitted"   the same, with the most bits, up to `bits`, that keep the greatest weight within int16
+        "even"     halves are rounded to even, then edge taps are merged
+    """
+
+    shape: str  # a key of RADII
+    antialias: bool = False
+    edge: str = "drop"  # or "edge": indices are clipped; or "apart": the reader clips them
+    fills: bool = False  # outputs that lie outside the first and last centres get no weight
+    cubic_a: float = -0.5
+    rounding: str = "round_prefer_ceil"  # of "nearest"
+    slack: float = 0.0  # "nearest": so close to a half is a half. "area": no greater an overlap is dropped
+    weights: str = "float32"
+    bits: int = 0
+    sums_to_step: bool = False  # weights sum to the step, not to 1
+
+
 class Sampling(NamedTuple):
-    length: int
-    size: int
+    length: int  # of the input
+    size: int  # of the output
+    place: Place
+    filter: Filter
+
+    @property
+    def stretch(self) -> float:
+        """By how much the filter is widened."""
+        step = self.place.step
+        if self.filter.shape in CELLS:
+            return step
+        return step if step > 1.0 and self.filter.antialias else 1.0
+
+    @property
+    def reach(self) -> int:
+        """The most taps that an output has, before any are merged or found to be zero."""
+        shape = self.filter.shape
+        if shape == "nearest":
+            return 1
+        span = 2 * RADII[shape] * self.stretch
+        # Rounding may add a tap at the end of a window; it has weight only where the filter ends in a step.
+        taps = math.ceil(span) + (shape in CELLS or shape == "box")
+        return min(taps, self.length) if self.filter.edge == "drop" else taps

@@ -1,0 +1,178 @@
+"""The terms in which a peer says how it resizes, and our own way, which fills what a peer leaves open."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from stridewise._geometry.sampling import BLURS, Filter, Place, Sampling
+from stridewise._problems.resize import Arithmetic
+
+COORDS = (
+    "half_pixel",
+    "align_corners",
+    "asymmetric",
+    "pytorch_half_pixel",
+    "half_pixel_symmetric",
+    "tf_crop_and_resize",
+    "tf_half_pixel_for_nn",
+)
+ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+LONGEST_SINGLE = 2**23  # past this, float32 cannot hold a pixel's centre, so no peer's rounding is copied
+COPY = {sums: Arithmetic("copy", sums) for sums in ("float32", "float64")}
+FLOAT = {sums: Arithmetic("float", sums) for sums in ("float32", "float64")}
+BYTES = Arithmetic("bytes", "int32")
+
+_FLOAT32 = struct.Struct("f")
+
+
+def single(value: float) -> float:
+    """The nearest float32."""
+    return _FLOAT32.unpack(_FLOAT32.pack(value))[0]
+
+
+class Extent(NamedTuple):
+    """What a caller asks of one axis."""
+
+    length: int
+    size: int
+    factor: float | None = None  # output over input, where coordinates use that and not the lengths
+    box: tuple[float, float] | None = None
+
+
+class Method(NamedTuple):
+    """A method of a peer, with the peer's defaults for the options."""
+
+    filter: Filter
+    coords: str = "half_pixel"
+    # The peer's own formula and precision for each `coords` that it has. None falls back on `exact_place`.
+    places: Mapping[str, Callable[[Extent], Place | None]] = {}
+    variants: Mapping[str, Method] = {}  # the method with "antialias", or with a `coords` of that name
+    copies: str = ""  # the factor is ignored on each "axis" that keeps its length, or if "all" do
+
+
+class Style(NamedTuple):
+    """A call's options, checked and filled in: all of it that does not depend on lengths."""
+
+    methods: tuple[Method, ...]  # for each spatial axis
+    source: str  # the names of the dtypes
+    result: str
+    arithmetic: Arithmetic  # "copy" or "float"; the filters' weights match it
+
+
+class Recipe(NamedTuple):
+    samplings: Sequence[Sampling | None]  # for each spatial axis; None if it is left as it is
+    arithmetic: Arithmetic
+    order: Sequence[int] | None = None  # of the passes, among the spatial axes; None: the cheapest
+
+
+def exact_place(extent: Extent, coords: str) -> Place:
+    """Each `coords` in float64, dividing last so that whole coordinates come out whole."""
+    length, size, factor, box = extent
+    start, stop = box or (0.0, length)
+    times, over = (stop - start, size) if factor is None or box else (1.0, factor)
+    step = times / over
+    if coords == "half_pixel" or (coords == "pytorch_half_pixel" and size > 1):
+        return Place(0.5, times, over, start, 0.5, step)
+    if coords == "half_pixel_symmetric":
+        spare = 0.0 if factor is None or box else (length - size / factor) / 2
+        return Place(0.5, times, over, start + spare, 0.5, step)
+    if coords in ("asymmetric", "tf_half_pixel_for_nn"):
+        return Place(0.0 if coords == "asymmetric" else 0.5, times, over, start, 0.0, step)
+    crops = coords == "tf_crop_and_resize"
+    last = stop if crops and box else max(stop - 1, start)
+    if size == 1:
+        return Place(0.0, 0.0, 1.0, (start + last) / 2 if crops else start, 0.0, step or 1.0)
+    return Place(0.0, last - start, size - 1, start, 0.0, (last - start) / (size - 1) or 1.0)
+
+
+def sample(method: Method, extent: Extent) -> Sampling:
+    own = method.places.get(method.coords)
+    place = own(extent) if own else None
+    if place is None or (place.precision and max(extent[:2]) > LONGEST_SINGLE):
+        place = exact_place(extent, method.coords)
+    return Sampling(extent.length, extent.size, place, method.filter)
+
+
+def is_unchanged(method: Method, extent: Extent) -> bool:
+    length, size, factor, box = extent
+    return (
+        length == size
+        and (factor in (None, 1.0) or method.copies == "axis" or method.coords == "align_corners")
+        and (box is None or (box == (0, length) and method.coords != "tf_crop_and_resize"))
+        and method.filter.shape not in BLURS
+        and method.coords != "tf_half_pixel_for_nn"
+    )
+
+
+def plain_recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
+    samplings = [
+        None if extent.length == extent.size and is_unchanged(method, extent) else sample(method, extent)
+        for method, extent in zip(style.methods, extents)
+    ]
+    return Recipe(samplings, style.arithmetic)
+
+
+def last_axis_first(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
+    samplings = plain_recipe(style, extents, channels).samplings
+    return Recipe(samplings, style.arithmetic, range(len(extents) - 1, -1, -1))
+
+
+def with_weights(style: Style, arithmetic: Arithmetic, weights: str, bits: int = 0) -> Style:
+    methods = [m._replace(filter=m.filter._replace(weights=weights, bits=bits)) for m in style.methods]
+    return style._replace(methods=tuple(methods), arithmetic=arithmetic)
+
+
+def rounds_to_integers(style: Style) -> bool:
+    return style.arithmetic.kind == "float" and "int" in style.result
+
+
+def sums_bytes(style: Style) -> bool:
+    """Whether a peer's fixed point applies."""
+    return style.arithmetic.kind == "float" and style.source == style.result == "uint8"
+
+
+def spelled(methods: Mapping[str, Method], **spellings: str) -> dict[str, Method]:
+    """`methods`, also under a peer's other names for them."""
+    return {**methods, **{other: methods[name] for other, name in spellings.items()}}
+
+
+class ResizeRules(NamedTuple):
+    methods: Mapping[str, Method]
+    size: Callable[[int, float], int] = lambda length, scale: math.floor(length * scale + 1e-9)
+    keeps_scale: bool = False  # coordinates use `scale`, not the lengths
+    result: str | None = None  # the dtype of every result but nearest's; None: the input's
+    adapt: Callable[[Style], Style] = lambda style: style  # to the dtypes
+    recipe: Callable[[Style, Sequence[Extent], int], Recipe] = plain_recipe
+
+
+def _whole_centres(extent: Extent) -> Place | None:
+    length, size, factor, box = extent
+    if factor is None and box is None and length * size >= 2**51:  # float64 is exact below that
+        return Place(0.5, length, size, 0.0, 0.5, length / size, form="whole")
+    return None
+
+
+def _smooth(shape: str) -> Method:
+    return Method(Filter(shape, antialias=True))
+
+
+OURS = ResizeRules(
+    spelled(
+        {
+            "nearest": Method(Filter("nearest"), places={"half_pixel": _whole_centres}),
+            "linear": _smooth("linear"),
+            "cubic": _smooth("cubic"),
+            "lanczos": _smooth("lanczos3"),
+            "area": _smooth("area"),
+            "box": _smooth("box"),
+            "hamming": _smooth("hamming"),
+            "label": _smooth("linear"),
+        },
+        bilinear="linear",
+        trilinear="linear",
+        bicubic="cubic",
+    )
+)

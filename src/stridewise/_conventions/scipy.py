@@ -1,0 +1,52 @@
+"""`scipy.ndimage.zoom` of order 0 or 1, with `mode="nearest"`."""
+
+from __future__ import annotations
+
+from stridewise._conventions.peer import Peer
+from stridewise._conventions.resampling import (
+    Extent,
+    Method,
+    ResizeRules,
+    Style,
+    rounds_to_integers,
+    spelled,
+    with_weights,
+)
+from stridewise._geometry.sampling import Filter, Place
+from stridewise._problems.resize import Arithmetic
+
+
+def _corners(extent: Extent) -> Place | None:
+    length, size, _, box = extent
+    if box or size == 1 or length == 1:
+        return None
+    step = (length - 1) / (size - 1)
+    return Place(0.0, step, 1.0, 0.0, 0.0, step)
+
+
+def _grid(extent: Extent) -> Place | None:
+    step = extent.length / extent.size
+    return None if extent.box or extent.factor else Place(0.5, step, 1.0, -0.5, 0.0, step)
+
+
+def _adapt(style: Style) -> Style:
+    if rounds_to_integers(style):
+        return with_weights(style, Arithmetic("float", "float64", ties_away=True), "float64")
+    return style
+
+
+_METHODS = {
+    shape: Method(Filter(shape, edge="edge"), "align_corners", {"align_corners": _corners, "half_pixel": _grid})
+    for shape in ("nearest", "linear")
+}
+
+SCIPY = Peer(
+    "scipy",
+    "1.17",
+    {},
+    resize=ResizeRules(
+        spelled(_METHODS, bilinear="linear", trilinear="linear"),
+        size=lambda length, scale: round(length * scale),
+        adapt=_adapt,
+    ),
+)

@@ -1,0 +1,232 @@
+"""Resizing, its gradient, and the best class of resized scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from stridewise._conventions import find_peer
+from stridewise._conventions.resampling import Extent, is_unchanged
+from stridewise._dispatch.call import Array, Call
+from stridewise._dispatch.operator import operator
+from stridewise._geometry import arguments, dtypes
+from stridewise._geometry.layout import Layout, find_blocks, find_spatial_axes, names_every_axis
+from stridewise._geometry.spec import Shape, Spec, spec
+from stridewise._ops.resize_options import Options, Settled, find_extents, settle
+from stridewise._ops.resize_passes import fill_outside, make_resize
+from stridewise._problems.base import Problem
+from stridewise._problems.blocked import zero_unused_lanes
+from stridewise._problems.labels import ResizeArgmax, ResizeLabels
+from stridewise._problems.resize import Resize
+from stridewise._problems.transpose import Transpose
+
+Size: TypeAlias = int | Sequence[int] | None
+Scale: TypeAlias = float | Sequence[float] | None
+Box: TypeAlias = Sequence[Sequence[float]] | None
+
+
+@operator("x")
+def resize(
+    x: Array,
+    size: Size = None,
+    *,
+    scale: Scale = None,
+    method: str | Sequence[str] = "linear",
+    antialias: bool | None = None,
+    coords: str | None = None,
+    box: Box = None,
+    cubic_a: float | None = None,
+    edge: str | None = None,
+    fill: Any = 0,
+    nearest_rounding: str | None = None,
+    dtype: Any = None,
+    factors: Scale = None,
+    channels: int | None = None,
+    layout: str | None = None,
+    axes: int | Sequence[int] | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """Resample the spatial axes to new lengths.
+
+    Args:
+        x: An array of numbers; for `"nearest"`, of any dtype that holds no references.
+        size: The new length of each spatial axis, height before width. Give this or `scale`.
+        scale: What to multiply the lengths by; the products are rounded down.
+        method: One for all axes or one each, of `"nearest"`, `"linear"`, `"cubic"`, `"lanczos"`, `"area"`,
+            `"box"`, `"hamming"` and `"label"`: the value with the most linear weight, the lowest on a tie.
+        antialias: Whether to widen the filter when shrinking. Default: True.
+        coords: Where outputs lie: `"half_pixel"` (the default), `"align_corners"`, `"asymmetric"`, or
+            another of ONNX's names.
+        box: A `(start, stop)` pair for each spatial axis, in source pixels: the part to resample.
+        cubic_a: The cubic's parameter. Default: -0.5.
+        edge: Taps outside `x` are dropped and the rest rescaled (`"drop"`, the default), or read the edge
+            (`"edge"`). `"constant"` is `"edge"` with `fill` for outputs beyond the outermost centres.
+        fill: The value of such outputs, under `edge="constant"` or `coords="tf_crop_and_resize"`.
+        nearest_rounding: `"round_prefer_ceil"` (the default), `"round_prefer_floor"`, `"floor"` or `"ceil"`.
+        dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
+        factors: The output over input that coordinates use, if not that of the lengths.
+        channels: The true number of channels of a blocked `x`. Default: every lane.
+        layout: The axes of `x`, such as `"HWC"`, `"NCDHW"` or `"nChw8c"`.
+        axes: The spatial axes, in place of `layout`.
+        like: A peer whose result to give; it fills the options left at None. See `conventions`.
+        out: An array to write the result into.
+
+    >>> sw.resize(np.float32([0, 10, 20, 30, 40]), 2, method="area")
+    array([ 8., 32.], dtype=float32)
+    >>> sw.resize(np.uint8([[0, 255], [255, 0]]), (4, 4), method="cubic", like="pillow")[1]
+    array([ 53,  84, 171, 202], dtype=uint8)
+    """
+    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dtype, like)
+    found = _find_axes(x.shape, layout, axes, like, names_every_axis(scale if size is None else size, x.shape))
+    settled, extents, inner = _build(x, found, options, size, scale, box, factors)
+    problem: Problem = inner
+    if x.dtype == settled.dtype and all(map(is_unchanged, settled.style.methods, extents)):
+        problem = Transpose(x, tuple(range(len(x.shape))), x.dtype)
+    elif settled.votes:
+        problem = ResizeLabels(x, tuple(sorted(inner.passes)))
+    if settled.fills:
+        problem = fill_outside(problem, inner, fill)
+    if found.block or channels is not None:
+        problem = zero_unused_lanes(problem, find_blocks(found, x.shape, channels))
+    return Call(problem, None, None, True, _factors(extents))
+
+
+@operator("dy")
+def resize_backward(
+    dy: Array,
+    shape: Sequence[int],
+    *,
+    size: Size = None,
+    scale: Scale = None,
+    method: str | Sequence[str] = "linear",
+    antialias: bool | None = None,
+    coords: str | None = None,
+    box: Box = None,
+    cubic_a: float | None = None,
+    edge: str | None = None,
+    fill: Any = 0,
+    nearest_rounding: str | None = None,
+    dtype: Any = None,
+    factors: Scale = None,
+    channels: int | None = None,
+    layout: str | None = None,
+    axes: int | Sequence[int] | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """The gradient of `resize` with respect to its input: exactly the transpose of the forward weights.
+
+    Args:
+        dy: The gradient of the resized array, a float.
+        shape: The whole shape of the forward call's input.
+        dtype: The result's dtype, a float. Default: that of `dy`.
+
+    The other options are the forward call's. If none names the axes, all are spatial.
+
+    >>> sw.resize_backward(np.ones(5, "float32"), (2,), method="nearest")
+    array([2., 3.], dtype=float32)
+    """
+    dtypes.require_float("dy", dy.dtype)
+    result = dy.dtype if dtype is None else dtypes.as_dtype("dtype", dtype)
+    dtypes.require_float("the result", result)
+    x = spec(arguments.shape("shape", shape), result)
+    if len(x.shape) != len(dy.shape):
+        raise ValueError(f"shape is {x.shape}; it must have as many axes as dy, of shape {dy.shape}")
+    found = _find_axes(x.shape, layout, axes, like, names_every_axis(scale if size is None else size, x.shape), or_every=True)
+    if size is None and scale is None:
+        size = [dy.shape[axis] for axis in found.spatial]
+    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dy.dtype, like)
+    settled, extents, forward = _build(x, found, options, size, scale, box, factors)
+    if settled.votes:
+        raise ValueError("method is 'label', which has no gradient; give a method such as 'linear'")
+    if forward.outputs[0].shape != dy.shape:
+        raise ValueError(
+            f"dy has shape {dy.shape}, but these options resize shape {x.shape} to {forward.outputs[0].shape}"
+        )
+    problem = zero_unused_lanes(forward.gradient().problem, find_blocks(found, x.shape, channels))
+    return Call(problem, None, None, True, _factors(extents))
+
+
+@operator("scores")
+def resize_argmax(
+    scores: Array,
+    size: Size = None,
+    *,
+    scale: Scale = None,
+    method: str | Sequence[str] = "linear",
+    antialias: bool | None = None,
+    coords: str | None = None,
+    box: Box = None,
+    cubic_a: float | None = None,
+    edge: str | None = None,
+    fill: Any = 0,
+    nearest_rounding: str | None = None,
+    dtype: Any = None,
+    factors: Scale = None,
+    layout: str | None = None,
+    axes: int | Sequence[int] | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """`resize(scores, ...).argmax(C)`, without ever holding the resized scores.
+
+    Args:
+        scores: An array with an axis `C`, named by `layout` or `like`, or the one axis not in `axes`.
+        fill: The label of outputs that lie outside the input.
+        dtype: An integer dtype for the labels. Default: uint8 for up to 256 classes, else int32.
+
+    The other options are those of `resize`.
+
+    >>> sw.resize_argmax(np.float32([[3, 0], [0, 1]]), 6, layout="CW")
+    array([0, 0, 0, 0, 1, 1], dtype=uint8)
+    """
+    dtypes.require_number("scores", scores.dtype)
+    found = _find_axes(scores.shape, layout, axes, like, False, takes_blocks=False)
+    others = [axis for axis in range(len(scores.shape)) if axis not in found.spatial]
+    channel = others[0] if axes is not None and len(others) == 1 else found.channel
+    if channel is None or not scores.shape[channel]:
+        raise ValueError(
+            f"scores has shape {scores.shape}; it needs at least one class on an axis C, "
+            "named by a layout such as 'NCHW' or 'CDHW'"
+        )
+    classes = scores.shape[channel]
+    labels = dtypes.as_dtype("dtype", ("uint8" if classes <= 256 else "int32") if dtype is None else dtype)
+    if labels.kind not in "iu" or np.iinfo(labels).max < classes - 1:
+        raise ValueError(f"dtype is {labels}; it must be an integer that holds the label {classes - 1}")
+    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, None, like)
+    settled, extents, inner = _build(scores, found, options, size, scale, box, factors)
+    if settled.votes:
+        raise ValueError("method is 'label', which is for labels; scores take a method such as 'linear'")
+    problem: Problem = ResizeArgmax(inner, channel, labels)
+    return Call(fill_outside(problem, inner, fill) if settled.fills else problem, factors=_factors(extents))
+
+
+def _find_axes(
+    shape: Shape, layout: Any, axes: Any, like: Any, every: bool, or_every: bool = False, takes_blocks: bool = True
+) -> Layout:
+    """`every`: a size names every axis. `or_every`: all are spatial if nothing says otherwise."""
+    peer = find_peer(like, "resize") if layout is None and not every else None
+    return find_spatial_axes(
+        shape,
+        layout,
+        axes,
+        peer_layout=peer.layouts.get(len(shape)) if peer else None,
+        names_every_axis=every or or_every,
+        takes_blocks=takes_blocks,
+    )
+
+
+def _build(
+    x: Spec, found: Layout, options: Options, size: Any, scale: Any, box: Any, factors: Any
+) -> tuple[Settled, list[Extent], Resize]:
+    settled = settle(options, x.dtype, len(found.spatial))
+    extents = find_extents(settled, [x.shape[axis] for axis in found.spatial], size, scale, box, factors)
+    channels = 1 if found.channel is None else x.shape[found.channel]
+    return settled, extents, make_resize(x, found.spatial, extents, settled, channels)
+
+
+def _factors(extents: list[Extent]) -> tuple[float, ...]:
+    return tuple([extent.size / extent.length for extent in extents])

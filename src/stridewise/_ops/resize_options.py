@@ -1,0 +1,198 @@
+"""Checks the options that the resizing functions share, and fills in those left open."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise._conventions import find_peer
+from stridewise._conventions.resampling import (
+    COORDS,
+    COPY,
+    FLOAT,
+    OURS,
+    ROUNDINGS,
+    Extent,
+    Method,
+    ResizeRules,
+    Style,
+)
+from stridewise._geometry import arguments, dtypes
+from stridewise._geometry.arguments import MAX_OPTION
+from stridewise._geometry.dtypes import DType
+from stridewise._geometry.sampling import CELLS
+
+MAX_CUBIC_A = 1.0  # greater overshoots would overflow the fixed-point sums
+
+
+class Options(NamedTuple):
+    """As the caller gave them."""
+
+    method: Any = "linear"
+    antialias: Any = None
+    coords: Any = None
+    cubic_a: Any = None
+    edge: Any = None
+    nearest_rounding: Any = None
+    dtype: Any = None
+    like: Any = None
+
+
+class Settled(NamedTuple):
+    rules: ResizeRules
+    style: Style
+    dtype: DType  # of the result
+    votes: bool  # the method is "label"
+    fills: bool  # some outputs may lie outside the input
+
+
+def settle(options: Options, source: DType, count: int) -> Settled:
+    """What `options` mean for `count` spatial axes of dtype `source`. A new size finds this in a cache."""
+    try:
+        return _remembered(source, count, *options)
+    except TypeError:  # an option is wrong, or cannot be hashed
+        return _settle(source, count, *options)
+
+
+def _settle(source: DType, count: int, *given: Any) -> Settled:
+    options = Options(*given)
+    peer = find_peer(options.like, "resize")
+    rules = peer.resize if peer and peer.resize else OURS
+    label = f"method, with like={peer.name!r}," if peer else "method"
+    names = [
+        arguments.choice(label, name, rules.methods)
+        for name in arguments.per_axis("method", options.method, count)
+    ]
+    votes = "label" in names
+    if votes and set(names) - {"label", "nearest"}:
+        raise ValueError(f"method is {options.method!r}; 'label' goes only with 'label' or 'nearest'")
+    picks = all(rules.methods[name].filter.shape == "nearest" for name in names)
+    asked = rules.result if options.dtype is None and not picks else options.dtype
+    result = source if asked is None else dtypes.as_dtype("dtype", asked)
+    copies = picks and result == source
+    _check_dtypes(source, result, copies, picks, votes)
+    wide = votes or (dtypes.is_number(source) and dtypes.accumulator(source).itemsize == 8)
+    sums = "float64" if wide or result.char == "d" else "float32"
+    methods = tuple(_with_options(rules.methods[name], options, sums) for name in names)
+    style = rules.adapt(Style(methods, source.name, result.name, (COPY if copies else FLOAT)[sums]))
+    return Settled(rules, style, result, votes, any(method.filter.fills for method in methods))
+
+
+_remembered = functools.lru_cache(256, typed=True)(_settle)
+
+
+def _check_dtypes(source: DType, result: DType, copies: bool, picks: bool, votes: bool) -> None:
+    dtypes.require_movable("x", source)
+    if copies:
+        return
+    dtypes.require_number("x", source)
+    dtypes.require_number("the result", result)
+    if votes and result != source:
+        raise ValueError(f"dtype is {result}, but method 'label' keeps the dtype {source}; leave it out")
+    if result.kind == "b" and not (picks or votes):
+        raise TypeError(
+            "the result has dtype bool, which cannot hold a blend; "
+            "give method='nearest' or 'label', or dtype='float32'"
+        )
+
+
+def _with_options(method: Method, options: Options, sums: str) -> Method:
+    coords = None if options.coords is None else arguments.choice("coords", options.coords, COORDS)
+    antialias = None if options.antialias is None else arguments.flag("antialias", options.antialias)
+    method = (antialias and method.variants.get("antialias")) or method.variants.get(coords or "", method)
+    changes: dict[str, Any] = {"weights": sums, "fills": coords == "tf_crop_and_resize"}
+    if antialias is not None and method.filter.shape not in ("nearest", *CELLS):
+        changes["antialias"] = antialias
+    if options.cubic_a is not None:
+        changes["cubic_a"] = arguments.real("cubic_a", options.cubic_a)
+        if abs(changes["cubic_a"]) > MAX_CUBIC_A:
+            raise ValueError(f"cubic_a is {options.cubic_a}; it must be from -1 to 1, such as -0.5 or -0.75")
+    if options.edge is not None:
+        edge = arguments.choice("edge", options.edge, ("drop", "edge", "constant"))
+        changes.update({"edge": "edge", "fills": True} if edge == "constant" else {"edge": edge})
+    if options.nearest_rounding is not None:
+        changes["rounding"] = arguments.choice("nearest_rounding", options.nearest_rounding, ROUNDINGS)
+    return method._replace(filter=method.filter._replace(**changes), coords=coords or method.coords)
+
+
+def find_extents(
+    settled: Settled, lengths: list[int], size: Any, scale: Any, box: Any, factors: Any
+) -> list[Extent]:
+    """What is asked of each spatial axis."""
+    count = len(lengths)
+    if (size is None) == (scale is None):
+        raise ValueError(f"size is {size!r} and scale is {scale!r}; give exactly one of them")
+    if min(lengths) < 1 or max(lengths) > MAX_OPTION:
+        raise ValueError(f"the spatial axes have lengths {tuple(lengths)}; each must be 1 to {MAX_OPTION}")
+    if scale is None:
+        sizes = arguments.wholes_per_axis("size", size, count)
+        if box is None and factors is None:
+            return list(map(Extent, lengths, sizes))
+    else:
+        scales = _positive("scale", scale, count)
+        sizes = tuple([_scaled(settled.rules, length, each) for length, each in zip(lengths, scales)])
+        factors = scales if factors is None and settled.rules.keeps_scale else factors
+    methods = settled.style.methods
+    boxes = [None] * count if box is None else _boxes(box, lengths, methods)
+    used = [None] * count if factors is None else _positive("factors", factors, count)
+    extents = list(map(Extent, lengths, sizes, used, boxes))
+    if scale is None or factors is not scales:
+        for method, extent in zip(methods, extents):
+            _check_factor(method, extent)
+    if methods[0].copies == "all" and box is None and list(sizes) == lengths:
+        return list(map(Extent, lengths, sizes))
+    return extents
+
+
+def _positive(name: str, value: Any, count: int) -> tuple[float, ...]:
+    values = tuple([arguments.real(name, each) for each in arguments.per_axis(name, value, count)])
+    if min(values) < 1 / MAX_OPTION or max(values) > MAX_OPTION:
+        raise ValueError(f"{name} is {value!r}; each must be positive, from 1/{MAX_OPTION} to {MAX_OPTION}")
+    return values
+
+
+def _scaled(rules: ResizeRules, length: int, scale: float) -> int:
+    size = rules.size(length, scale)
+    if not 1 <= size <= MAX_OPTION:
+        raise ValueError(f"scale is {scale}, which makes length {length} {size}; it must be 1 to {MAX_OPTION}")
+    return size
+
+
+def _check_factor(method: Method, extent: Extent) -> None:
+    length, size, factor, _ = extent
+    centred = size == 1 and method.coords == "half_pixel_symmetric"
+    if factor and not (-1 <= size - length * factor <= (1 if centred else 0.5) + 1e-6 * size):
+        raise ValueError(
+            f"factors has {factor} for length {length}; size {size} must be their product, rounded or floored"
+        )
+
+
+def _boxes(box: Any, lengths: list[int], methods: tuple[Method, ...]) -> list[tuple[float, float]]:
+    count = len(lengths)
+    pairs = box if arguments.is_sequence(box) else ()
+    if count == 1 and len(pairs) == 2 and not arguments.is_sequence(pairs[0]):
+        pairs = (box,)
+    if len(pairs) != count or not all(arguments.is_sequence(pair) and len(pair) == 2 for pair in pairs):
+        raise ValueError(f"box is {box!r}; give a (start, stop) pair for each of the {count} spatial axes")
+    boxes = [(arguments.real("box", start), arguments.real("box", stop)) for start, stop in pairs]
+    for (start, stop), length, method in zip(boxes, lengths, methods):
+        if method.coords == "tf_crop_and_resize":
+            if not -MAX_OPTION <= start <= stop <= MAX_OPTION:
+                raise ValueError(f"box is {box!r}; each pair needs start <= stop, both within +-{MAX_OPTION}")
+        elif not 0 <= start < stop <= length:
+            raise ValueError(f"box is {box!r}; on an axis of {length} it needs 0 <= start < stop <= {length}")
+    return boxes
+
+
+def fill_bytes(fill: Any, dtype: DType) -> bytes:
+    """`fill` as one element of `dtype`, cast as results are."""
+    if dtype.kind in "iu" and isinstance(fill, int | float | np.integer | np.floating):
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        fill = 0 if fill != fill else round(min(max(fill.item() if hasattr(fill, "item") else fill, least), most))
+    try:
+        with np.errstate(over="ignore"):
+            return np.array(fill, dtype).reshape(()).tobytes()
+    except (TypeError, ValueError, OverflowError):
+        raise TypeError(f"fill is {fill!r}; it must be one value of dtype {dtype}") from None

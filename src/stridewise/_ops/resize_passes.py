@@ -1,0 +1,68 @@
+"""From checked options to the problem of a resize."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stridewise._conventions.resampling import Extent, Recipe
+from stridewise._geometry.sampling import MAX_WEIGHTS, Filter, Place, Sampling
+from stridewise._geometry.spec import Spec
+from stridewise._geometry.taps import Taps
+from stridewise._ops.resize_options import Settled, fill_bytes
+from stridewise._problems.base import Problem
+from stridewise._problems.outside import FillOutside
+from stridewise._problems.resize import Pass, Resize
+
+_LAST_AXIS_COST = 3  # of a tap along the last spatial axis, where loads are gathers, against any other
+_SAME_PLACE = Place(0.0, 1.0, 1.0, 0.0, 0.0, 1.0)
+
+
+def make_resize(
+    x: Spec, axes: Sequence[int], extents: Sequence[Extent], settled: Settled, channels: int, every: bool = False
+) -> Resize:
+    """The resize of `axes`. An axis that stays as it is has no pass, unless `every` or none would be left."""
+    recipe = settled.rules.recipe(settled.style, extents, channels)
+    samplings = recipe.samplings
+    if None in samplings and (every or not any(samplings)):
+        own = settled.style.methods[0].filter
+        same = Filter("nearest", weights=own.weights, bits=own.bits)
+        samplings = [
+            sampling or (Sampling(e.length, e.length, _SAME_PLACE, same) if every or not place else None)
+            for place, (sampling, e) in enumerate(zip(samplings, extents))
+        ]
+    passes = []
+    for place in recipe.order or _cheapest_order(recipe._replace(samplings=samplings), axes):
+        if sampling := samplings[place]:
+            if sampling.size * sampling.reach > MAX_WEIGHTS:
+                raise MemoryError(
+                    f"resizing an axis from {sampling.length} to {sampling.size} takes "
+                    f"{sampling.size * sampling.reach} weights; the limit is {MAX_WEIGHTS}"
+                )
+            passes.append(Pass(axes[place], Taps(sampling, False, 0, sampling.size, 0, sampling.length)))
+    return Resize(x, tuple(passes), recipe.arithmetic, settled.dtype)
+
+
+def _cheapest_order(recipe: Recipe, axes: Sequence[int]) -> list[int]:
+    """Passes by how much they shrink the work after them, for what they cost themselves."""
+    last = max(axes)
+    keys = []
+    for place, sampling in enumerate(recipe.samplings):
+        if sampling:
+            cost = (sampling.reach + 1) * (_LAST_AXIS_COST if axes[place] == last else 1)
+            keys.append(((1 - sampling.length / sampling.size) / cost, axes[place], place))
+    return [key[2] for key in sorted(keys)]
+
+
+def fill_outside(problem: Problem, resize: Resize, fill: Any) -> Problem:
+    """`problem`, with `fill` for the outputs to which the tables of `resize` give no weight."""
+    (output,) = problem.outputs
+    element = fill_bytes(fill, output.dtype)
+    whole = [(0, length) for length in output.shape]
+    inside = whole.copy()
+    for axis, taps in resize.passes:
+        (rows,) = np.nonzero(taps.table().weights.any(axis=1))
+        inside[problem.sources.index(axis)] = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+    return problem if inside == whole else FillOutside(problem, tuple(inside), element)
