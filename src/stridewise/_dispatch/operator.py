@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from pickle import PicklingError, dumps
 from typing import Any, ParamSpec
@@ -12,9 +11,7 @@ from numpy import ndarray
 
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.kinds import kind_of
-from stridewise._dispatch.plan import Plan
-from stridewise._dispatch.request import Operator, Request
-from stridewise._geometry.spec import Spec, spec
+from stridewise._dispatch.request import Operator
 
 P = ParamSpec("P")
 

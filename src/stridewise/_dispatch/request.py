@@ -30,6 +30,9 @@ class Operator:
     def __reduce__(self) -> tuple[Any, ...]:
         return find_operator, (self.body.__module__, self.name)
 
+    def request(self, names: tuple[str, ...], args: tuple[Any, ...], options: dict[str, Any]) -> Request:
+        return Request(self, names, args, options)
+
     def split(self, args: tuple[Any, ...], options: dict[str, Any]) -> tuple[Request, tuple[Any, ...]]:
         """A call's arrays, apart from all its other arguments."""
         count = len(self.leading)
@@ -58,6 +61,10 @@ class Request(NamedTuple):
     args: tuple[Any, ...]
     options: dict[str, Any]
 
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return self.names
+
     def call(self, specs: tuple[Spec, ...]) -> Call:
         """Check the arguments and build the problem."""
         count = len(self.operator.leading)
@@ -69,25 +76,31 @@ class Request(NamedTuple):
                 error.args = (f"{self.operator.name}: {error}",)
             raise
 
-    def plan(self, specs: tuple[Spec, ...]) -> Plan:
+    def _plan(self, specs: tuple[Spec, ...]) -> Plan:
         """The plan for arrays of these shapes and dtypes, from the cache if it is there."""
-        try:
-            frozen = dumps((self.args, self.options))
-        except (PicklingError, TypeError, AttributeError) as error:
-            self.call(specs)  # it knows which argument is wrong
-            raise TypeError(f"{self.operator.name}: options must be plain values: {error}") from None
-        plans = self.operator.plans
+        frozen, plans = self._freeze(specs), self.operator.plans
         key = (frozen, *specs, self.names) if self.operator.optional else (frozen, *specs)
         plan = plans.get(key)
         if plan is None:
-            plan = Plan(self.call(specs), specs, self, frozen)
-            for result in plan._results:
-                if nbytes(result) > MAX_BYTES:
-                    raise MemoryError(
-                        f"{self.operator.name}: a result of shape {result.shape} is past the limit of 2**62 bytes"
-                    )
+            plan = self.new_plan(specs, frozen)
             if len(plans) >= PLANS_KEPT:
                 with suppress(KeyError, RuntimeError, StopIteration):  # another thread got there first
                     del plans[next(iter(plans))]
             plans[key] = plan
         return plan
+
+    def new_plan(self, specs: tuple[Spec, ...], frozen: bytes | None = None) -> Plan:
+        plan = Plan(self, specs, frozen or self._freeze(specs))
+        for array in (*specs, *plan._results):
+            if nbytes(array) > MAX_BYTES:
+                raise MemoryError(
+                    f"{self.operator.name}: shape {array.shape} is past the limit of 2**62 bytes"
+                )
+        return plan
+
+    def _freeze(self, specs: tuple[Spec, ...]) -> bytes:
+        try:
+            return dumps((self.args, self.options))
+        except (PicklingError, TypeError, AttributeError) as error:
+            self.call(specs)  # it knows which argument is wrong
+            raise TypeError(f"{self.operator.name}: options must be plain values: {error}") from None

@@ -1,0 +1,100 @@
+"""The instruction sets that kernels are compiled for."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+# Guards tracing, LLVM and imports on first use. It is held across a fork, or the child could inherit
+# any of them half done, with no thread left to finish.
+compile_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compile_lock.acquire, after_in_parent=compile_lock.release, after_in_child=compile_lock.release
+    )
+
+_SSE = frozenset({"sse2", "ssse3", "sse4.1", "sse4.2", "popcnt"})
+_AVX2 = _SSE | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}
+_AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+_LEVELS = {"x86-64-v2": _SSE, "x86-64-v3": _AVX2, "x86-64-v4": _AVX512}
+
+
+class Target(NamedTuple):
+    name: str  # "SSE", "AVX2", "AVX-512" or "NEON"
+    vector_bytes: int
+    registers: int
+    features: frozenset[str]  # LLVM's names
+    triple: str
+    cpu: str
+    flags: str = ""  # LLVM's feature string, where `cpu` does not say it all
+    checked: bool = False
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether loads and stores of some lanes cost no more than whole ones."""
+        return self.name == "AVX-512"
+
+    def lanes(self, dtype: Any) -> int:
+        return max(self.vector_bytes // dtype.itemsize, 1)
+
+
+def x86(features: frozenset[str], triple: str, cpu: str, flags: str = "") -> Target:
+    if features >= _AVX512:
+        return Target("AVX-512", 64, 32, features, triple, cpu, flags)
+    if features >= _AVX2:
+        return Target("AVX2", 32, 16, features, triple, cpu, flags)
+    return Target("SSE", 16, 16, features, triple, cpu, flags)
+
+
+def x86_level(level: str, triple: str = "x86_64-unknown-linux-gnu") -> Target:
+    return x86(_LEVELS[level], triple, level)
+
+
+def neon(triple: str = "aarch64-unknown-linux-gnu", cpu: str = "generic") -> Target:
+    return Target("NEON", 16, 32, frozenset({"neon", "fma"}), triple, cpu, "+neon")
+
+
+def _detect() -> Target:
+    import llvmlite.binding as llvm
+
+    triple, cpu, level = llvm.get_process_triple(), llvm.get_host_cpu_name(), os.environ.get("STRIDEWISE_CPU")
+    if triple.startswith(("aarch64", "arm64")):
+        found, levels = neon(triple, cpu), []
+    elif triple.startswith("x86_64"):
+        host = llvm.get_host_cpu_features()
+        found = x86(frozenset(name for name, present in host.items() if present), triple, cpu, host.flatten())
+        levels = [name for name, needed in _LEVELS.items() if needed <= found.features]
+    else:
+        raise RuntimeError(f"stridewise runs on x86-64 and 64-bit Arm, not on {triple}")
+    if level and level not in levels:
+        raise ValueError(
+            f"STRIDEWISE_CPU is {level!r}; this processor runs {', '.join(levels) or 'only NEON'}"
+        )
+    chosen = x86_level(level, triple) if level else found
+    return chosen._replace(checked=os.environ.get("STRIDEWISE_CHECKED", "0") not in ("", "0"))
+
+
+_current: Target | None = None
+
+
+def target() -> Target:
+    """The target that kernels are being planned and compiled for."""
+    global _current
+    if _current is None:
+        with compile_lock:
+            _current = _detect()
+    return _current
+
+
+@contextmanager
+def using(other: Target) -> Iterator[None]:
+    """Plan and compile for another target, in the whole process."""
+    global _current
+    before, _current = target(), other
+    try:
+        yield
+    finally:
+        _current = before

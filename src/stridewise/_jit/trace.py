@@ -1,0 +1,84 @@
+"""Collects the LLVM IR of one function while its Python form runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from stridewise._jit.targets import compile_lock
+
+MAX_INSTRUCTIONS = 60_000  # a kernel that unrolls past this would compile for minutes
+
+_ATTRIBUTES = 'nounwind "no-builtins" "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.entry: list[str] = []  # stack slots, which LLVM only promotes to registers from the first block
+        self.body: list[str] = []
+        self.declarations: dict[str, str] = {}
+        self.symbols: set[str] = set()  # functions outside the kernel that it calls
+        self.streams = False
+        self._names = 0
+
+    def name(self, prefix: str = "%v") -> str:
+        self._names += 1
+        if self._names > MAX_INSTRUCTIONS:
+            raise RuntimeError(f"a kernel unrolls past {MAX_INSTRUCTIONS} instructions")
+        return f"{prefix}{self._names}"
+
+    def emit(self, instruction: str) -> str:
+        """Append an instruction, and return the name of its result."""
+        name = self.name()
+        self.body.append(f"{name} = {instruction}")
+        return name
+
+    def do(self, instruction: str) -> None:
+        self.body.append(instruction)
+
+    def begin(self, label: str) -> None:
+        self.body.append(f"{label}:")
+
+    def end(self, terminator: str) -> None:
+        """End the block early. What is traced next, up to the enclosing block's end, is unreachable."""
+        self.do(terminator)
+        self.begin(self.name("after"))
+
+    def slot(self, kind: str, alignment: int = 64) -> str:
+        name = self.name()
+        self.entry.append(f"{name} = alloca {kind}, align {alignment}")
+        return name
+
+    def call(self, returns: str, function: str, *operands: tuple[str, str]) -> str:
+        self.declarations[function] = f"declare {returns} @{function}({', '.join(t for t, _ in operands)})"
+        text = f"call {returns} @{function}({', '.join(f'{t} {ref}' for t, ref in operands)})"
+        if returns != "void":
+            return self.emit(text)
+        self.do(text)
+        return ""
+
+
+_active: list[Trace] = []
+
+
+def current() -> Trace:
+    return _active[-1]
+
+
+def trace_function(name: str, parameters: int, body: Callable[[], None]) -> tuple[str, frozenset[str]]:
+    """The IR of a function of 64-bit integers `%a0`, `%a1`... that returns one, and the symbols it calls."""
+    with compile_lock:
+        trace = Trace()
+        _active.append(trace)
+        try:
+            body()
+        finally:
+            _active.pop()
+    signature = ", ".join(f"i64 %a{i}" for i in range(parameters))
+    lines = [
+        *trace.declarations.values(),
+        f"define i64 @{name}({signature}) {_ATTRIBUTES} {{",
+        *trace.entry,
+        *trace.body,
+        "ret i64 0\n}\n!0 = !{i32 1}\n!1 = !{}",
+    ]
+    return "\n".join(lines), frozenset(trace.symbols)

@@ -1,0 +1,37 @@
+"""Results, and what the caches hold."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stridewise._jit import CACHE_LINE, DType
+from stridewise._jit.steps import address_of
+
+# A job that reads and writes more than this does not stay in the last cache, so streaming its result saves
+# reading the lines that it overwrites. Below it, streaming throws away a result that the next call wants.
+STREAMING_BYTES = 24 << 20
+
+_ALIGNING_BYTES = 16 << 10  # for a smaller result, aligning it takes longer than split stores do
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: DType, size: int) -> np.ndarray[Any, Any]:
+    try:
+        memory = np.empty(size + CACHE_LINE, np.uint8)
+    except MemoryError:
+        raise MemoryError(
+            f"no memory for a {dtype} result of shape {shape}: {size / 2**30:.3g} GiB"
+        ) from None
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % CACHE_LINE)
+
+
+def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], np.ndarray[Any, Any]]:
+    """A function that makes empty C-contiguous arrays, aligned to a cache line where that pays."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _ALIGNING_BYTES:
+        return functools.partial(np.empty, shape, dtype)
+    return functools.partial(_aligned_empty, shape, dtype, size)
