@@ -1,0 +1,235 @@
+"""Compiled code that fills tables of taps, so that a size never seen before costs microseconds."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise._geometry.filters import SINES, Numbers, coordinates, weight, window
+from stridewise._jit import (
+    DType,
+    Pointer,
+    Value,
+    Var,
+    ceil,
+    clamp,
+    constant,
+    f32,
+    f64,
+    floor,
+    i32,
+    i64,
+    iota,
+    loop,
+    maximum,
+    minimum,
+    repeat,
+    round_even,
+    select,
+    splat,
+    when,
+)
+from stridewise._jit.compiler import compile_function
+from stridewise._jit.control import finish
+from stridewise._jit.steps import DATA_FIELD
+from stridewise._jit.targets import compile_lock, host, using
+
+LANES = 8  # outputs at a time
+NOTES = 5  # float64 words that `weigh` keeps for each output, beside its taps
+IN_DOUBT = 0  # returned if a weight came so close to a half that only the C library's sine can say
+_NEGLIGIBLE = 2.0**-44  # a weight no greater is the rounding error of a zero
+_DOUBT = 2.0**-22  # of a fixed-point unit; our sines move a weight by less than a tenth of this
+_LENGTHS_FIELD = DATA_FIELD + 16  # an ndarray's pointer to its shape
+
+
+@functools.cache
+def builder(function: Callable[..., None], *constants: Any) -> Callable[..., int]:
+    """`function(numbers, a, b, c, *constants)`, to be called with packed doubles and three 1-D arrays.
+
+    It returns `-result`, as the checked mode's failures are positive.
+    """
+
+    def entry(numbers: Value, a: Value, b: Value, c: Value) -> None:
+        function(Pointer.at(numbers), a, b, c, *constants)
+
+    with compile_lock, using(host()):
+        address = compile_function(function.__name__, entry).address
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, *[ctypes.py_object] * 3)(address)
+
+
+def _data(array: Value, dtype: DType) -> Pointer:
+    start = (Pointer.at(array) + DATA_FIELD).load(i64)
+    length = Pointer.at((Pointer.at(array) + _LENGTHS_FIELD).load(i64)).load(i64)
+    return Pointer.at(start, (start, start + length * dtype.itemsize))
+
+
+def _read(numbers: Pointer) -> Numbers:
+    return Numbers._make(numbers.item(f64, place) for place in range(len(Numbers._fields)))
+
+
+def _blocks(n: Numbers, form: str, lanes: int) -> Iterator[tuple[Value, Value, Value]]:
+    """For each run of outputs: its first, their coordinates, and which of them take weights."""
+    running = Var(n.before * n.times + n.after)
+    for first in loop(0, n.size.wrap(i64), lanes):
+        x = coordinates(n, iota(lanes, f64) + first.to(f64), form, running)
+        inside = (x - n.origin >= -1e-9) & (x - n.origin <= n.length - (1 - 1e-9))
+        yield first, x, inside | (n.fills == 0)
+
+
+def pick(numbers: Pointer, starts: Value, weights: Value, _: Value, form: str, dtype: DType) -> None:
+    """The table of "nearest". Its arrays are padded to whole runs."""
+    n = _read(numbers)
+    unit = (1 << n.bits.wrap(i64)).to(f64)
+    for first, x, inside in _blocks(n, form, LANES):
+        index = select(n.rounds_down != 0, floor(x + (n.slack - n.origin)), ceil(x - (n.slack + n.origin)))
+        (_data(starts, i32) + first * 4).store(clamp(index, 0.0, n.length - 1).wrap(i32))
+        (_data(weights, dtype) + first * dtype.itemsize).store(select(inside, unit, 0.0), dtype)
+    finish(-1)
+
+
+class _Rows(NamedTuple):
+    """Scratch: NOTES arrays of one word an output, then each run's taps, with outputs side by side."""
+
+    firsts: Pointer  # the input that tap 0 reads
+    lows: Pointer  # the first and last input that have weight
+    highs: Pointer
+    heads: Pointer  # the merged weights of the axis's first and last input
+    tails: Pointer
+    taps: Pointer
+
+
+def weigh(
+    numbers: Pointer, starts: Value, weights: Value, scratch: Value, shape: str, form: str, kind: str, lanes: int
+) -> None:
+    """The table of any other filter. Returns `32 * width + bits`. `kind` is a filter's `weights`, or "apart"."""
+    n = _read(numbers)
+    size, length, reach = (value.wrap(i64) for value in (n.size, n.length, n.reach))
+    padded = (size + lanes - 1) // lanes * lanes
+    rows = _Rows._make(_data(scratch, f64) + padded * (8 * place) for place in range(NOTES + 1))
+    peak = _evaluate(n, rows, shape, form, kind, lanes)
+    table = _data(starts, i32)
+    if kind == "apart":
+        width = reach
+        for o in loop(size):
+            (table + o * 4).store(rows.firsts.item(f64, o).wrap(i32))
+    else:
+        width = _place_windows(table, size, length, lambda o: (p.item(f64, o).wrap(i64) for p in rows[1:3]))
+    bits = Var(n.bits.wrap(i64))
+    if kind == "fitted":
+        for leave_if in repeat():
+            leave_if((peak * (1 << bits.value).to(f64) + 0.5 < 2**15) | (bits.value == 1))
+            bits.value -= 1
+    dtype = np.dtype(kind if kind.startswith("float") else "int32")
+    unit, nearest_half = (1 << bits.value).to(f64), Var(0.0)
+
+    def put(place: Pointer, w: Value) -> None:
+        if kind in ("fixed", "fitted"):
+            if shape in SINES:
+                nearest_half.value = maximum(abs(w * unit - round_even(w * unit)), nearest_half.value)
+            w = w * unit + select(w < 0, -0.5, 0.5)
+        place.store(w.to(dtype) if dtype.kind == "f" else w.wrap(i32))
+
+    for o in loop(size):
+        start, row = table.item(i32, o).wrap(i64), _data(weights, dtype) + o * width * dtype.itemsize
+        skip = start - rows.firsts.item(f64, o).wrap(i64)
+        taps = rows.taps + ((o & -lanes) * reach + (o & lanes - 1)) * 8
+        for column in loop(width):
+            tap = clamp(column + skip, 0, reach - 1)
+            put(row + column * dtype.itemsize, select(tap == column + skip, taps.item(f64, tap * lanes), 0.0))
+        if kind != "apart":
+            with when(start + width == length):
+                put(row + (width - 1) * dtype.itemsize, rows.tails.item(f64, o))
+            with when(start == 0):
+                put(row, rows.heads.item(f64, o))
+    doubts = (nearest_half.value > 0.5 - _DOUBT) & (n.asks_library == 0)
+    finish(select(doubts, IN_DOUBT, -(32 * width + bits.value)))
+
+
+def _evaluate(n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: int) -> Value:
+    """Fills `rows` with rescaled weights, and returns the greatest."""
+    zero, last, reach = constant(0.0, f64, lanes), n.length - 1, n.reach.wrap(i64)
+    peak = Var(zero)
+    for o, x, inside in _blocks(n, form, lanes):
+        first, stop = window(n, x, shape)
+        taps, total = rows.taps + o * reach * 8, Var(zero)
+        for tap in loop(reach):
+            j = first + tap.to(f64)
+            w = select((j < stop) & ((j >= 0) & (j <= last) | (n.drops == 0)), weight(n, x, j, shape), 0.0)
+            (taps + tap * lanes * 8).store(w)
+            total.value = (total.value + w).to(f32).to(f64) if shape.endswith("-single") else total.value + w
+        low, high, head, tail = Var(splat(last, lanes)), Var(zero), Var(zero), Var(zero)
+        for tap in loop(reach):
+            j, w = first + tap.to(f64), (taps + tap * lanes * 8).load(f64, lanes)
+            w = _rescaled(n, select(w > n.slack, w, 0.0) if shape == "area" else w, total.value, shape)
+            w = select((abs(w) > _NEGLIGIBLE) & inside & (total.value != 0), w, 0.0)
+            if kind in ("even", "apart"):
+                w = round_even(w * (1 << n.bits.wrap(i64)).to(f64))
+            (taps + tap * lanes * 8).store(w)
+            read = clamp(j, 0.0, last)
+            low.value = select(w != 0, minimum(low.value, read), low.value)
+            high.value = select(w != 0, read, high.value)
+            head.value += select(read == 0, w, 0.0)
+            tail.value += select(read == last, w, 0.0)
+            if kind == "fitted":
+                merged = select(read == last, tail.value, select(j == 0, head.value, select(j < 0, 0.0, w)))
+                peak.value = maximum(select(iota(lanes, f64) + o.to(f64) < n.size, merged, 0.0), peak.value)
+        for notes, value in zip(rows, (first, low.value, high.value, head.value, tail.value)):
+            (notes + o * 8).store(value)
+    return functools.reduce(maximum, peak.value)
+
+
+def _rescaled(n: Numbers, w: Value, total: Value, shape: str) -> Value:
+    if shape == "lanczos4-single":
+        return (w.to(f32) * (1 / total.to(f32))).to(f64)
+    if shape.endswith("-single"):
+        return select(n.drops != 0, w / total, w)
+    return w / total * select(n.sums_to_step != 0, n.step, 1.0)
+
+
+def _place_windows(starts: Pointer, rows: Value, length: Value, span: Callable[[Value], Any]) -> Value:
+    """Stores starts that never decrease and stay in bounds, and returns the least width that holds each span."""
+    start, width = Var(length - 1), Var(1)
+    for back in loop(rows):
+        low, high = span(rows - 1 - back)
+        start.value = minimum(low, start.value)
+        width.value = maximum(high + 1 - start.value, width.value)
+        (starts + (rows - 1 - back) * 4).store(start.value.wrap(i32))
+    for row in loop(rows):
+        (starts + row * 4).store(minimum(starts.item(i32, row), (length - width.value).wrap(i32)))
+    return width.value
+
+
+def transpose(numbers: Pointer, starts: Value, weights: Value, result: Value, dtype: DType) -> None:
+    """The table of the gradient, in two calls.
+
+    With a width of 0, `result` is int32, three times the inputs long. It gets the new starts first, and the
+    new width is returned. With that width, `result` is the new weights, all zero, and the old starts are
+    followed by the new.
+    """
+    outputs, inputs, width, new_width = (numbers.item(f64, place).wrap(i64) for place in range(4))
+    old_starts = _data(starts, i32)
+
+    def taps() -> Iterator[tuple[Value, Value, Value]]:
+        for o in loop(outputs):
+            for tap in loop(width):
+                w = _data(weights, dtype).item(dtype, o * width + tap)
+                with when(w != 0):
+                    yield o, old_starts.item(i32, o).wrap(i64) + tap, w
+
+    with when(new_width == 0):
+        new_starts, lows, highs = (_data(result, i32) + inputs * (4 * part) for part in range(3))
+        for i in loop(inputs):
+            (lows + i * 4).store((outputs - 1).wrap(i32))
+            (highs + i * 4).store(constant(0, i32))
+        for o, i, _ in taps():
+            (lows + i * 4).store(minimum(lows.item(i32, i), o.wrap(i32)))
+            (highs + i * 4).store(o.wrap(i32))
+        finish(-_place_windows(new_starts, inputs, outputs, lambda i: (p.item(i32, i).wrap(i64) for p in (lows, highs))))
+    for o, i, w in taps():
+        column = o - old_starts.item(i32, outputs + i).wrap(i64)
+        (_data(result, dtype) + (i * new_width + column) * dtype.itemsize).store(w)
+    finish(-1)
