@@ -31,7 +31,7 @@ class Planner(Protocol):
 
 
 class Kind(Protocol):
-    """What each `<kind>_kind` module has."""
+    """What each `<kind>_kind` module has. One with kernels of its own adds `explain(problem) -> str`."""
 
     def spec_of(self, name: str, array: Any) -> Spec:
         """With strides in bytes, where the array has them."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from stridewise._dispatch.kinds import kind_of, spec_of
 from stridewise._dispatch.runner import Runner
 from stridewise._geometry.spec import Spec, spec
 from stridewise._jit import target
+from stridewise._problems.base import Problem
 
 if TYPE_CHECKING:
     from stridewise._dispatch.request import Operator, Request
@@ -21,13 +23,15 @@ class Plan(Runner):
     picklable and safe to call from many threads.
     """
 
-    __slots__ = ("_frozen", "_names", "_operator", "_strides")
+    __slots__ = ("_frozen", "_job", "_kernels", "_names", "_operator", "_strides")
 
     def __init__(self, request: Request, specs: tuple[Spec, ...], frozen: bytes) -> None:
         super().__init__(request.call(specs), specs)
         # The options are kept as their pickle, which later changes to the caller's lists cannot reach.
         self._operator, self._names, self._frozen = request.operator, request.names, frozen
         self._strides: tuple[Any, ...] = (None,) * len(specs)
+        self._job: Any = None  # what runs it on tensors, once it has met some
+        self._kernels: Callable[[Problem], str] | None = None  # describes them, if they are not the CPU's
 
     @property
     def output(self) -> Any:
@@ -48,6 +52,8 @@ class Plan(Runner):
         """The geometry, and each step's kernel, vector width, tiles and scratch memory."""
         lines = [f"{self._operator.name}: {_listed(self._specs)} -> {_listed(self._results)}"]
         lines.append(f"problem: {_shortened(self._call.problem)}")
+        if self._kernels is not None:
+            return "\n".join([*lines, self._kernels(self._call.problem)])
         here = target()
         lines.append(f"target: {here.name}, vectors of {here.vector_bytes} bytes{', checked' * here.checked}")
         for code, work, scratch, _, _, constants in self._prepare(self._strides).steps:
@@ -93,8 +99,11 @@ def make_plan(request: Request, arrays: tuple[Any, ...]) -> Plan:
     specs = tuple(map(spec_of, request.names, arrays))
     plan = request.new_plan(tuple([spec(shape, dtype) for shape, dtype, _ in specs]))
     plan._strides = tuple(given.strides for given in specs)
-    if kind_of(arrays).runs_kernels_here(arrays):
+    kind = kind_of(arrays)
+    if kind.runs_kernels_here(arrays):
         plan._prepare(plan._strides)
+    else:
+        plan._kernels = getattr(kind, "explain", None)
     return plan
 
 

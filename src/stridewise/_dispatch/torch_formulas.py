@@ -1,0 +1,74 @@
+"""Problems written in torch's operations, for the derivatives that have no kernel.
+
+Those are LRN's second and forward derivatives, the derivative of its scale, and that of `preprocess`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from stridewise._dispatch.torch_tensors import torch_dtype
+from stridewise._geometry.layout import Blocks
+from stridewise._problems.base import Problem
+from stridewise._problems.blocked import ZeroUnusedLanes
+from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
+
+
+def unwrapped(problem: Problem) -> Problem:
+    return problem.inner if isinstance(problem, ZeroUnusedLanes) else problem
+
+
+def lrn_formula(problem: Problem, *inputs: Tensor) -> tuple[Tensor, ...]:
+    """The outputs of an Lrn or LrnBackward, which may be wrapped in ZeroUnusedLanes."""
+    inner = unwrapped(problem)
+    assert isinstance(inner, Lrn | LrnBackward)
+    blocks = problem.blocks if isinstance(problem, ZeroUnusedLanes) else inner.norm.blocks
+    wide = [tensor.to(torch.promote_types(tensor.dtype, torch.float32)) for tensor in inputs]
+    if blocks:
+        wide = [_join_blocks(tensor, blocks) for tensor in wide]
+    results = _forward(inner.norm, *wide) if isinstance(inner, Lrn) else (_backward(inner, *wide),)
+    if blocks:
+        results = tuple(_split_blocks(tensor, blocks) for tensor in results)
+    return tuple(tensor.to(torch_dtype(wanted.dtype)) for tensor, wanted in zip(results, problem.outputs))
+
+
+def _forward(norm: Norm, x: Tensor) -> tuple[Tensor, ...]:
+    scale = _scale(norm, x)
+    return x * scale**-norm.beta, scale
+
+
+def _backward(problem: LrnBackward, dy: Tensor, x: Tensor, *given: Tensor) -> Tensor:
+    norm = problem.norm
+    scale = _scale(norm, x) if problem.scale_dtype is None else given[-1]
+    factor = scale**-norm.beta
+    y = x * factor if problem.y_dtype is None else given[0]
+    mirrored = [reach.mirrored() for reach in norm.window]
+    return dy * factor - 2 * norm.weight * norm.beta * x * _window_sums(dy * y / scale, mirrored)
+
+
+def _scale(norm: Norm, x: Tensor) -> Tensor:
+    return norm.k + norm.weight * _window_sums(x * x, norm.window)
+
+
+def _window_sums(x: Tensor, window: Sequence[Reach]) -> Tensor:
+    for axis, back, forward in window:
+        if length := x.shape[axis]:
+            back, forward = min(back, length - 1), min(forward, length - 1)
+            padded = pad(x.movedim(axis, -1), (back, forward))
+            x = padded.unfold(-1, back + forward + 1, 1).sum(-1).movedim(-1, axis)
+    return x
+
+
+def _join_blocks(x: Tensor, blocks: Blocks) -> Tensor:
+    axis = blocks.axis
+    return x.movedim(-1, axis + 1).flatten(axis, axis + 1).narrow(axis, 0, blocks.channels)
+
+
+def _split_blocks(x: Tensor, blocks: Blocks) -> Tensor:
+    axis, block, channels = blocks
+    lanes = pad(x.movedim(axis, -1), (0, -channels % block))
+    return lanes.unflatten(-1, (-(-channels // block), block)).movedim(-2, axis)
