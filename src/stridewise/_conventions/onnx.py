@@ -52,5 +52,6 @@ ONNX = Peer(
         spelled(_METHODS, bilinear="linear", trilinear="linear", bicubic="cubic"),
         size=lambda length, scale: int(single(single(length) * single(scale))),
         keeps_scale=True,
+        antialiases=True,
     ),
 )

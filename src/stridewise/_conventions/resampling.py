@@ -143,9 +143,15 @@ class ResizeRules(NamedTuple):
     methods: Mapping[str, Method]
     size: Callable[[int, float], int] = lambda length, scale: math.floor(length * scale + 1e-9)
     keeps_scale: bool = False  # coordinates use `scale`, not the lengths
+    antialiases: bool = False  # the peer has an option for it
     result: str | None = None  # the dtype of every result but nearest's; None: the input's
     adapt: Callable[[Style], Style] = lambda style: style  # to the dtypes
     recipe: Callable[[Style, Sequence[Extent], int], Recipe] = plain_recipe
+
+    def own_methods(self) -> dict[str, Method]:
+        """`methods`, each under just its first name."""
+        first = {id(method): name for name, method in reversed(list(self.methods.items()))}
+        return {name: method for name, method in self.methods.items() if first[id(method)] == name}
 
 
 def _whole_centres(extent: Extent) -> Place | None:

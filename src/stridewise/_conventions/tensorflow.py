@@ -67,6 +67,7 @@ TENSORFLOW = Peer(
     depth=DepthRules(),
     resize=ResizeRules(
         spelled(_METHODS, bilinear="linear", bicubic="cubic", lanczos3="lanczos", mitchellcubic="mitchell"),
+        antialiases=True,
         result="float32",
     ),
 )

@@ -107,6 +107,7 @@ TORCH = Peer(
         spelled(_METHODS, bilinear="linear", trilinear="linear", bicubic="cubic"),
         size=lambda length, scale: math.floor(length * scale),
         keeps_scale=True,
+        antialiases=True,
         adapt=_adapt,
         recipe=_recipe,
     ),

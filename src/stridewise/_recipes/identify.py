@@ -1,0 +1,112 @@
+"""Finding the convention that made a resized array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stridewise._conventions import PEERS
+from stridewise._conventions.resampling import OURS, Method
+from stridewise._dispatch.numpy_kind import as_ndarray
+from stridewise._geometry import dtypes
+from stridewise._geometry.layout import find_spatial_axes
+from stridewise._geometry.sampling import CELLS
+from stridewise._ops.resize import resize
+
+_CHUNK = 2**16  # elements compared at a time
+
+
+class Match(NamedTuple):
+    """A convention that `identify` tried."""
+
+    options: dict[str, Any]  # `resize(x, **options)` is the attempt
+    max_error: float  # its greatest difference from `y`
+
+
+def identify(
+    x: ArrayLike, y: ArrayLike, *, layout: str | None = None, axes: int | Sequence[int] | None = None
+) -> list[Match]:
+    """Which conventions of `resize` turn `x` into `y`, best first.
+
+    Args:
+        x: The source.
+        y: What some library made of it.
+        layout: The axes of both arrays. If nothing names them, those that differ in length are spatial.
+        axes: The spatial axes, in place of `layout`.
+
+    Each `Match` has `options`, keyword arguments for `resize` that include the size, and `max_error`.
+
+    >>> best = sw.identify(np.arange(8.0), np.array([0.0, 2, 3, 4, 5, 7]))[0]
+    >>> best.options["like"], best.options["method"], best.max_error
+    ('pillow', 'nearest', 0.0)
+    """
+    try:
+        source, result = as_ndarray("x", x), as_ndarray("y", y)
+        shared = _shared_options(source, result, layout, axes)
+    except (ValueError, TypeError) as error:
+        error.args = (f"identify: {error}",)
+        raise
+    matches = []
+    attempt = np.empty(result.shape, result.dtype)
+    for candidate, method in _candidates():
+        picks = method.filter.shape == "nearest" or candidate["method"] == "label"
+        if (result.dtype.kind == "b" and not picks) or (candidate["method"] == "label" and "dtype" in shared):
+            continue
+        options = {**shared, **candidate}
+        rules = PEERS[candidate["like"]].resize if "like" in candidate else OURS
+        if rules and rules.result and not picks and result.dtype != rules.result:
+            options["dtype"] = result.dtype.name
+        resize(source, **{**options, "dtype": result.dtype}, out=attempt)
+        matches.append((_errors(attempt, result), Match(options, 0.0)))
+    matches.sort(key=lambda pair: pair[0])
+    return [match._replace(max_error=errors[0]) for errors, match in matches]
+
+
+def _shared_options(x: NDArray[Any], y: NDArray[Any], layout: Any, axes: Any) -> dict[str, Any]:
+    dtypes.require_number("x", x.dtype)
+    dtypes.require_number("y", y.dtype)
+    if x.ndim != y.ndim or not (x.size and y.size and x.ndim):
+        raise ValueError(f"x has shape {x.shape} and y {y.shape}; they need as many axes, and none empty")
+    changed = tuple(axis for axis in range(x.ndim) if x.shape[axis] != y.shape[axis])
+    if layout is None and axes is None:
+        axes = changed if len(changed) > 1 else tuple(range(x.ndim)) if x.ndim <= 2 else changed or None
+    spatial = find_spatial_axes(x.shape, layout, axes).spatial
+    if set(changed) - set(spatial):
+        raise ValueError(f"x has shape {x.shape} and y {y.shape}; only the spatial axes {spatial} may differ")
+    options: dict[str, Any] = {"size": tuple(y.shape[axis] for axis in spatial)}
+    options.update({"axes": spatial} if layout is None else {"layout": layout})
+    if x.dtype != y.dtype:
+        options["dtype"] = y.dtype.name
+    return options
+
+
+def _candidates() -> Iterator[tuple[dict[str, Any], Method]]:
+    """Each method of each peer, under each of its options; ours come last."""
+    peers = [({"like": name}, peer.resize) for name, peer in PEERS.items() if peer.resize]
+    peers.sort(key=lambda pair: not pair[0]["like"].startswith("pillow"))
+    for like, rules in (*peers, ({}, OURS)):
+        for name, method in rules.own_methods().items():
+            smooths = (rules.antialiases or not like) and method.filter.shape not in ("nearest", *CELLS)
+            for antialias in [{}, {"antialias": not method.filter.antialias}][: 1 + smooths]:
+                for coords in ("half_pixel", "align_corners", "asymmetric"):
+                    if coords == method.coords:
+                        yield {**like, "method": name, **antialias}, method
+                    elif coords in method.places or coords in method.variants or not like:
+                        yield {**like, "method": name, **antialias, "coords": coords}, method
+
+
+def _errors(attempt: NDArray[Any], y: NDArray[Any]) -> tuple[float, float]:
+    """The greatest difference and the sum of all. NaN matches only NaN."""
+    most = total = 0.0
+    flags: Any = ["external_loop", "buffered"]
+    with np.errstate(invalid="ignore", over="ignore"):
+        for a, b in np.nditer((attempt, y), flags, op_dtypes=("f8", "f8"), casting="unsafe", buffersize=_CHUNK):
+            gaps = abs(a - b)
+            if np.isnan(gaps.sum()):
+                same = (a == b) | (np.isnan(a) & np.isnan(b))
+                gaps = np.where(same, 0.0, np.where(np.isnan(gaps), np.inf, gaps))
+            most, total = max(most, float(gaps.max())), total + float(gaps.sum())
+    return most, total

@@ -1,0 +1,107 @@
+"""Resampling a volume to a voxel spacing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stridewise._dispatch.call import Array
+from stridewise._dispatch.kinds import spec_of
+from stridewise._geometry import arguments
+from stridewise._geometry.arguments import MAX_OPTION
+from stridewise._geometry.layout import find_spatial_axes
+from stridewise._geometry.spec import Shape
+from stridewise._ops.resize import resize
+
+_SAME_SPACING = 1e-12  # relative: the rounding error of a rotated column's length
+
+
+def respace(
+    x: Array,
+    affine: ArrayLike,
+    spacing: float | Sequence[float],
+    *,
+    method: str | Sequence[str] = "linear",
+    antialias: bool | None = None,
+    dtype: Any = None,
+    layout: str | None = None,
+) -> tuple[Array, NDArray[np.float64]]:
+    """Resample a volume to a voxel spacing. Returns the new volume and its affine.
+
+    The spacing is exact, a length becomes `max(1, floor(n * old / new + 0.5))`, the centre of the volume
+    stays fixed, and the new affine keeps every point where it was.
+
+    Args:
+        x: A volume of three axes, or an array with a `layout` of three spatial axes.
+        affine: The 4x4 map from voxel centres to the world. Column i belongs to the i-th spatial axis.
+        spacing: The new spacing in the affine's units: one for all spatial axes, or one each.
+        method: As for `resize`. Use `"label"` for a segmentation.
+        antialias: As for `resize`.
+        dtype: The result's dtype.
+        layout: The axes of `x`, such as `"CZYX"`.
+
+    >>> volume, affine = sw.respace(np.zeros((10, 8, 8), "int16"), np.diag([2.5, 0.5, 0.5, 1]), 1.0)
+    >>> volume.shape, affine[:3, 3]
+    ((25, 4, 4), array([-0.75,  0.25,  0.25]))
+    """
+    try:
+        shape = spec_of("x", x).shape
+        lengths = _spatial_lengths(shape, layout)
+        matrix = _checked_affine(affine)
+        factors = _factors(matrix, spacing, lengths)
+    except (ValueError, TypeError) as error:
+        error.args = (f"respace: {error}",)
+        raise
+    sizes = [max(1, math.floor(length * factor + 0.5)) for length, factor in zip(lengths, factors)]
+    volume = resize(
+        x,
+        sizes,
+        factors=factors,
+        coords="half_pixel_symmetric",
+        method=method,
+        antialias=antialias,
+        dtype=dtype,
+        layout=layout,
+    )
+    to_old_voxels = np.diag([*(1 / factor for factor in factors), 1.0])
+    to_old_voxels[:3, 3] = [(n - 1) / 2 - (size - 1) / 2 / f for n, size, f in zip(lengths, sizes, factors)]
+    return volume, matrix @ to_old_voxels
+
+
+def _spatial_lengths(shape: Shape, layout: Any) -> list[int]:
+    spatial = find_spatial_axes(shape, layout, None, names_every_axis=True).spatial
+    if len(spatial) != 3:
+        raise ValueError(
+            f"x has shape {shape} and layout is {layout!r}; "
+            "give a volume of three axes, or a layout with three spatial axes, such as 'CZYX'"
+        )
+    return [shape[axis] for axis in spatial]
+
+
+def _checked_affine(affine: Any) -> NDArray[np.float64]:
+    try:
+        matrix = np.array(affine, np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"affine is {affine!r}; it must be a 4x4 array of numbers") from None
+    if matrix.shape != (4, 4):
+        raise ValueError(f"affine has shape {matrix.shape}; it must be (4, 4)")
+    if not np.isfinite(matrix).all() or not matrix[:3, :3].any(axis=0).all():
+        raise ValueError(f"affine is {matrix.tolist()}; it must be finite, with no column of zeros")
+    return matrix
+
+
+def _factors(matrix: NDArray[np.float64], spacing: Any, lengths: list[int]) -> list[float]:
+    factors = []
+    for column, length, each in zip(matrix[:3, :3].T, lengths, arguments.per_axis("spacing", spacing, 3)):
+        old, new = math.hypot(*column), arguments.real("spacing", each)
+        if not (new > 0 and old / new * MAX_OPTION >= 1 and length * old / new < MAX_OPTION):
+            raise ValueError(
+                f"spacing is {spacing!r}; each must be positive, "
+                f"and turn {length} voxels of {old} into at most {MAX_OPTION}, each at most that much larger"
+            )
+        factors.append(1.0 if math.isclose(old, new, rel_tol=_SAME_SPACING) else old / new)
+    return factors
