@@ -1,0 +1,31 @@
+"""Triton kernels for torch tensors, and the choice among them: a module for each family."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from stridewise._problems.base import Problem
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def run(
+    problem: Problem, inputs: Sequence[Tensor], outputs: Sequence[Tensor], *, checks_indices: bool = True
+) -> None:
+    """Queue the kernels of a problem on the current stream of the tensors' device.
+
+    The tensors have the problem's shapes and any strides. Outputs are not empty and overlap no input.
+    Checking a caller's indices waits for the device; indices that we made ourselves need no check.
+    """
+    from stridewise._gpu.program import program_for
+
+    program_for(problem, [*inputs, *outputs], checks_indices)(*inputs, *outputs)
+
+
+def explain(problem: Problem) -> str:
+    """The kernels that run a problem on C-contiguous tensors."""
+    from stridewise._gpu.program import describe
+
+    return describe(problem)
