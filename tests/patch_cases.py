@@ -59,3 +59,10 @@ def cases(draw):
     order = "".join(rng.permutation(letters)) if rng.random() < 0.5 else None
     options = dict(stride=stride, dilation=dilation, padding=padding, inflate=inflate)
     return make_case(layout, shape, size, order=order, edge=str(rng.choice(EDGES)), **options)
+
+
+def random_region(problem, rng):
+    return tuple(
+        slice(0, length) if source is None else slice(*sorted(rng.choice(length + 1, 2, False).tolist()))
+        for length, source in zip(problem.outputs[0].shape, problem.sources)
+    )

@@ -8,7 +8,7 @@ import numpy as np
 class Table(np.ndarray):
     """For each patch along one axis and each place in it, the element read, or -1."""
 
-    padding = False  # an array of the same shape: the tap lies in the padding
+    echoes = 0  # of the same shape: for a tap in the padding, 1 + its index in the padded axis; else 0
 
 
 def taps(length, size, stride=1, dilation=1, padding=(0, 0), edge="constant", inflate=1):
@@ -18,7 +18,9 @@ def taps(length, size, stride=1, dilation=1, padding=(0, 0), edge="constant", in
     starts = np.arange(0, len(padded) - (size - 1) * dilation, stride)
     positions = starts[:, None] + np.arange(size) * dilation
     table = padded[positions].view(Table)
-    table.padding = (positions < padding[0]) | (positions >= padding[0] + len(line))
+    table.echoes = np.where(
+        (positions < padding[0]) | (positions >= padding[0] + len(line)), 1 + positions, 0
+    )
     return table
 
 
@@ -27,8 +29,8 @@ def _pairs(tables, rank):
     along = [
         [
             (patch, place, table[patch, place])
-            for padding in (False, True)
-            for place, patch in np.argwhere(((table >= 0) & (table.padding == padding)).T)
+            for echo in np.unique(table.echoes)
+            for place, patch in np.argwhere(((table >= 0) & (table.echoes == echo)).T)
         ]
         for table in tables.values()
     ]

@@ -1,0 +1,16 @@
+"""Patches, fold, and the gradient of a weighted fold."""
+
+from __future__ import annotations
+
+from stridewise._cpu.patches.cutting import cut_patches
+from stridewise._cpu.patches.folding import fold_patches, spread_image
+from stridewise._jit import Operand, Step
+from stridewise._problems.patches import Fold, FoldGradient, Patches
+
+
+def lower(problem: Patches | Fold | FoldGradient, x: Operand, y: Operand) -> list[Step]:
+    if isinstance(problem, Patches):
+        return cut_patches(problem, x, y)
+    if isinstance(problem, Fold):
+        return fold_patches(problem, x, y)
+    return spread_image(problem.fold, x, y)

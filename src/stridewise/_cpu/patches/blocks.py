@@ -1,0 +1,154 @@
+"""Small blocks of patches, put together in registers from a padded tile of the image."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from stridewise._cpu.patches.lines import Axis, Item, copy_box
+from stridewise._cpu.patches.nest import Bounds, Loop, nest, tile_bounds
+from stridewise._jit import (
+    Int,
+    Pointer,
+    Tasks,
+    Value,
+    cover,
+    fitting_lanes,
+    kernel,
+    pick,
+    unsigned,
+)
+from stridewise._jit.targets import Target
+
+SLACK = 64  # bytes on either side of the tile, for vectors that start or end outside it
+MOST_VECTORS = 40  # in a block; more only take longer to compile
+
+Place = tuple[tuple[int, ...], int]  # in the tile: an index for each side that crosses rows, and an offset
+
+
+class Side(NamedTuple):
+    length: int
+    step: int | None  # in units; None if it crosses the tile's rows, whose pitch is known only at run time
+
+
+class Block(NamedTuple):
+    """A dense box of the patches. Its first side takes several turns of the innermost loop at once."""
+
+    unit: int  # bytes in a lane
+    sides: tuple[Side, ...]
+    lanes: int
+    blends: bool  # each run is loaded into the very lanes where it goes, so that nothing is shuffled
+
+    def vectors(self) -> Iterator[tuple[int, list[Place]]]:
+        """Where each stored vector starts, and where its lanes come from. The last may overlap."""
+        places = [
+            (
+                tuple([at for at, side in zip(index, self.sides) if side.step is None]),
+                sum([at * (side.step or 0) for at, side in zip(index, self.sides)]),
+            )
+            for index in itertools.product(*[range(side.length) for side in self.sides])
+        ]
+        for start in range(0, len(places), self.lanes):
+            start = min(start, len(places) - self.lanes)
+            yield start, places[start : start + self.lanes]
+
+    def loads(self, places: list[Place]) -> list[Place]:
+        """For each lane, where the loaded vector that holds it starts."""
+        return [
+            (row, at - (lane if self.blends else at % self.lanes)) for lane, (row, at) in enumerate(places)
+        ]
+
+    def cycles(self, machine: Target) -> float:
+        """A rough time for each turn of the innermost loop."""
+        size = self.lanes * self.unit
+        access = {64: 2.0, 32: 1.0}.get(size, 0.6)  # the wider, the more often it crosses a cache line
+        if self.blends or (machine.has_masks and (self.unit > 1 or "avx512vbmi" in machine.features)):
+            merge = 0.5
+        else:
+            merge = 1.0 if size <= 16 else 1.5 if self.unit >= 4 else 4.0
+        sources = [set(self.loads(places)) for _, places in self.vectors()]
+        loads = len(set().union(*sources))
+        merges = sum(len(each) - (self.blends or machine.has_masks) for each in sources)
+        return (1 + access * (loads / 2 + len(sources)) + merge * merges) / self.sides[0].length
+
+    def write(self, source: Pointer, pitches: Sequence[Int], into: Pointer) -> None:
+        dtype = unsigned(self.unit)
+
+        @functools.cache
+        def load(place: Place) -> Value:
+            row = sum((index * pitch for index, pitch in zip(place[0], pitches) if index), source)
+            return (row + place[1] * self.unit).load(dtype, self.lanes)
+
+        for start, places in self.vectors():
+            starts = self.loads(places)
+            used = list(dict.fromkeys(starts))
+            picks = [used.index(first) * self.lanes + at - first[1] for first, (_, at) in zip(starts, places)]
+            (into + start * self.unit).store(pick([load(first) for first in used], picks))
+
+
+@functools.lru_cache(256)
+def best_block(unit: int, sides: tuple[Side, ...], machine: Target) -> Block:
+    """The fastest block with these sides, the first of which may be shortened."""
+    inner = math.prod(side.length for side in sides[1:])
+    blocks = [
+        Block(unit, (sides[0]._replace(length=turns), *sides[1:]), lanes, blends)
+        for turns in (1 << power for power in range(sides[0].length.bit_length()))
+        for lanes in sorted(
+            {fitting_lanes(turns * inner, size // unit) for size in (16, machine.vector_bytes)}
+        )
+        for blends in (True, False)
+        if turns == 1 or turns * inner <= MOST_VECTORS * lanes
+    ]
+    cycles = [block.cycles(machine) for block in blocks]
+    return next(block for block, time in zip(blocks, cycles) if time <= 1.05 * min(cycles))
+
+
+@kernel
+def copy_blocks(
+    tasks: Tasks,
+    x: Pointer,
+    y: Pointer,
+    scratch: Pointer,
+    loops: list[Loop],
+    pitches: list[Value],
+    staging: list[Loop],
+    axes: list[Axis],
+    item: Item,
+    *,
+    staged: tuple[int | None, ...],
+    block: Block,
+) -> None:
+    """Each task copies its part of the padded image into scratch, then writes blocks from there.
+
+    `loops` run over the patches, the last ones over the block's sides, and `pitches` are their strides in the
+    tile. `staging` runs over the tile; `staged` names the one of `loops` that each shares, if it is not spatial.
+    """
+    tile, line = scratch + SLACK, len(loops) - len(block.sides)
+    rows = [pitch for pitch, side in zip(pitches[line:], block.sides) if side.step is None]
+    for task in tasks:
+        bounds = tile_bounds(task, loops)
+        source, into, starts, spans = x, y, [axis.start for axis in axes], [1] * len(axes)
+        for each, (first, count) in zip(loops, bounds):
+            into += first * each.patches
+            if each.axis is None:
+                source += first * each.image
+            else:
+                starts[each.axis] += first * each.image
+                spans[each.axis] += (count - 1) * each.image
+        box: Bounds = [
+            (0, spans[each.axis] if at is None else bounds[at][1]) for each, at in zip(staging, staged)
+        ]
+        copy_box(
+            source, tile, staging, box, [axis._replace(start=at) for axis, at in zip(axes, starts)], item
+        )
+
+        for indices in nest([(0, count) for _, count in bounds[:line]]):
+            for turn in cover(bounds[line][1], block.sides[0].length):
+                places = [*indices, turn]
+                origin = sum((index * pitch for index, pitch in zip(places, pitches)), tile)
+                block.write(
+                    origin, rows, sum((index * each.patches for index, each in zip(places, loops)), into)
+                )

@@ -1,0 +1,150 @@
+"""The kernels of fold and of its gradient. Each chunk of the image visits the taps that read it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from stridewise._cpu.patches.nest import Loop, nest, tile_bounds
+from stridewise._cpu.patches.reach import Reach, all_taps
+from stridewise._cpu.patches.sweeps import AlongGrid, AlongPatches, Line, Part, Sweep, unweave, weave
+from stridewise._geometry.dtypes import accumulator
+from stridewise._jit import DType, Int, Pointer, Tasks, Value, Var, constant, kernel, select
+
+
+class Taps(NamedTuple):
+    """Where a chunk's taps lie: `sweep` finds them along the lanes, `reaches` along the other spatial axes."""
+
+    reaches: list[Reach]
+    sweep: Sweep
+    weights: Any
+
+    def of(self, chunk: Chunk, wide: DType) -> Iterator[tuple[Part, Value | None]]:
+        """Each part with its offset made whole, and its weights if there are any."""
+        for offset, place in all_taps(self.reaches, chunk.elements):
+            for part in self.sweep.parts(chunk.number, chunk.lanes):
+                if self.weights is None:
+                    weight = None
+                elif isinstance(self.sweep, AlongPatches):
+                    weight = part.line._replace(step=wide.itemsize).load(self.weights + place, wide)
+                else:
+                    weight = select(part.line.mask, (self.weights + place).item(wide, part.place), 0)
+                yield part._replace(offset=offset + part.offset), weight
+
+
+class Chunk(NamedTuple):
+    image: Pointer  # its row
+    patches: Pointer
+    elements: list[Value]  # along the axes of `Taps.reaches`
+    number: Value
+    lanes: int
+
+
+class Row(NamedTuple):
+    """Of the image, along the lanes."""
+
+    length: Any
+    step: Any
+
+    def lines(self, chunk: Chunk, vectors: int) -> list[Line]:
+        first = chunk.number * vectors * chunk.lanes
+        return [Line(first + at * chunk.lanes, chunk.lanes, self.length, self.step) for at in range(vectors)]
+
+
+def _chunks(
+    tasks: Tasks, image: Pointer, patches: Pointer, loops: list[Loop], axes: int, lanes: int
+) -> Iterator[Chunk]:
+    """The last loop counts a row's chunks."""
+    for task in tasks:
+        for *indices, number in nest(tile_bounds(task, loops)):
+            row, origin = image, patches
+            elements: list[Any] = [constant(0, number.dtype)] * axes
+            for each, index in zip(loops, indices):
+                row += index * each.image
+                if each.axis is None:
+                    origin += index * each.patches
+                else:
+                    elements[each.axis] = index
+            yield Chunk(row, origin, elements, number, lanes)
+
+
+def _zeros(taps: Taps, wide: DType, lanes: int) -> list[Var]:
+    return [Var(constant(0, wide, lanes)) for _ in range(taps.sweep.vectors)]
+
+
+def _counted(part: Part, weight: Value | None, wide: DType) -> Value:
+    return select(part.line.mask, constant(1, wide), 0) if weight is None else weight
+
+
+@kernel
+def gather(
+    tasks: Tasks,
+    image: Pointer,
+    patches: Pointer,
+    loops: list[Loop],
+    row: Row,
+    taps: Taps,
+    fill: Pointer | None,
+    *,
+    dtype: DType,
+    lanes: int,
+) -> None:
+    """The sum of each element's taps; with `fill`, their mean."""
+    wide = accumulator(dtype)
+    for chunk in _chunks(tasks, image, patches, loops, len(taps.reaches), lanes):
+        sums, totals = _zeros(taps, wide, lanes), _zeros(taps, wide, lanes)
+        for part, weight in taps.of(chunk, wide):
+            values = part.line.load(chunk.patches + part.offset, dtype).to(wide)
+            sums[part.vector].value += values if weight is None else select(weight != 0, weight * values, 0)
+            totals[part.vector].value += _counted(part, weight, wide)
+        if fill is None:
+            results = [each.value.to(dtype) for each in sums]
+        else:
+            results = [
+                select(total.value == 0, fill.load(dtype), (each.value / total.value).to(dtype))
+                for each, total in zip(sums, totals)
+            ]
+        results = weave(results) if isinstance(taps.sweep, AlongGrid) else results
+        for line, result in zip(row.lines(chunk, len(results)), results):
+            line.store(chunk.image, result, dtype)
+
+
+@kernel
+def spread(
+    tasks: Tasks,
+    image: Pointer,
+    patches: Pointer,
+    loops: list[Loop],
+    row: Row,
+    taps: Taps,
+    counted: Taps | None,
+    *,
+    dtype: DType,
+    lanes: int,
+) -> None:
+    """Each tap gets its element times its weight; with `counted`, over the total weight of those taps.
+
+    Taps just past the end of a row may get zero.
+    """
+    wide = accumulator(dtype)
+    for chunk in _chunks(tasks, image, patches, loops, len(taps.reaches), lanes):
+        lines = row.lines(chunk, taps.sweep.vectors)
+        shares, covered = (
+            [line.load(chunk.image, dtype).to(wide) for line in lines],
+            [line.mask for line in lines],
+        )
+        if isinstance(taps.sweep, AlongGrid):
+            shares, covered = unweave(shares), unweave(covered)
+        if counted is not None:
+            totals = _zeros(taps, wide, lanes)
+            for part, weight in counted.of(chunk, wide):
+                totals[part.vector].value += _counted(part, weight, wide)
+            covered = [real & (total.value != 0) for real, total in zip(covered, totals)]
+            shares = [
+                select(real, share / total.value, 0) for real, share, total in zip(covered, shares, totals)
+            ]
+        for part, weight in taps.of(chunk, wide):
+            share = shares[part.vector]
+            if weight is not None:
+                share = select((weight != 0) & covered[part.vector], share * weight, 0)
+            part.line.store(chunk.patches + part.offset, share.to(dtype), dtype)

@@ -1,0 +1,164 @@
+"""Three ways to lay the lanes of a fold along the patches' memory.
+
+A chunk is `vectors` vectors of neighbouring elements of the image. For a chunk, `parts` yields the shifted pieces
+of lines of the patches that add up to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from stridewise._jit import (
+    DType,
+    Int,
+    Pointer,
+    Value,
+    Var,
+    branch,
+    constant,
+    deinterleave,
+    interleave,
+    iota,
+    loop,
+    maximum,
+    minimum,
+    select,
+    target,
+    u32,
+    u64,
+)
+
+
+class Line(NamedTuple):
+    """`lanes` elements from index `at` of a line, which may start before it and end after it."""
+
+    at: Value
+    lanes: int
+    length: Value  # below 2**31 unless `at` is a multiple of `lanes`
+    step: Int  # in bytes
+
+    @property
+    def mask(self) -> Value:
+        if self.lanes == 1:
+            return self.at.view(u64) < self.length.view(u64)
+        return iota(self.lanes, u32) + self.at.wrap(u32) < self.length.wrap(u32)
+
+    def _masks_are_cheap(self, dtype: DType) -> bool:
+        wide = dtype.itemsize >= 4 and "avx2" in target().features
+        return self.lanes > 1 and not isinstance(self.step, Value) and (wide or target().has_masks)
+
+    def _each_lane(self) -> Iterator[Value]:
+        return loop(maximum(-self.at, 0), minimum(self.length - self.at, self.lanes))
+
+    @property
+    def _is_whole(self) -> Value:
+        return (self.at >= 0) & (self.at + self.lanes <= self.length)
+
+    def load(self, line: Pointer, dtype: DType) -> Value:
+        """Zero outside the line."""
+        start = line + self.at * self.step
+        if self._masks_are_cheap(dtype):
+            return start.load_masked(dtype, self.mask)
+        values = Var(constant(0, dtype.newbyteorder("="), self.lanes))
+        for whole in branch(self._is_whole):
+            if whole:
+                values.value = start.load(dtype, self.lanes, step=self.step)
+            else:
+                for lane in self._each_lane():
+                    here = iota(self.lanes, u32) == lane.wrap(u32)
+                    values.value = select(here, (start + lane * self.step).load(dtype), values.value)
+        return values.value
+
+    def store(self, line: Pointer, values: Value, dtype: DType) -> None:
+        start = line + self.at * self.step
+        if target().has_masks and self._masks_are_cheap(dtype):
+            start.store_masked(values, self.mask, dtype)
+            return
+        for whole in branch(self._is_whole):
+            if whole:
+                start.store(values, dtype, step=self.step)
+            elif self._masks_are_cheap(dtype):
+                start.store_masked(values, self.mask, dtype)
+            else:
+                for lane in self._each_lane():
+                    (start + lane * self.step).store(values[lane], dtype)
+
+
+class Part(NamedTuple):
+    vector: int  # of the chunk
+    offset: Int  # of the line in the patches
+    line: Line
+    place: Int  # the index of its weight; for `AlongPatches`, that of the line's first
+
+
+class AlongChannels(NamedTuple):
+    """Lanes run along an axis that is not spatial. With one lane it serves any fold."""
+
+    vectors: Any
+    length: Any
+    step: Any
+
+    def parts(self, chunk: Value, lanes: int) -> Iterator[Part]:
+        for vector in range(self.vectors):
+            yield Part(
+                vector, 0, Line((chunk * self.vectors + vector) * lanes, lanes, self.length, self.step), 0
+            )
+
+
+class AlongPatches(NamedTuple):
+    """A line is a row of one patch, with its channels. Each patch's row lies `stride` after the last one's."""
+
+    vectors: Any
+    length: Any
+    step: Any
+    stride: Any
+    start: Any  # where the first patch's row starts in the image's
+    patches: Any
+    pitch: Any  # in bytes, to the next patch
+
+    def parts(self, chunk: Value, lanes: int) -> Iterator[Part]:
+        at = chunk * self.vectors * lanes - self.start
+        first = maximum((at - self.length) // self.stride + 1, 0)
+        last = minimum((at + self.vectors * lanes - 1) // self.stride, self.patches - 1)
+        for back in loop(last - first + 1):
+            patch = last - back
+            for vector in range(self.vectors):
+                line = Line(at + vector * lanes - patch * self.stride, lanes, self.length, self.step)
+                yield Part(vector, patch * self.pitch, line, 0)
+
+
+class AlongGrid(NamedTuple):
+    """A line is one place of every patch in a row. There is a vector for each phase of the stride."""
+
+    vectors: Any
+    length: Any
+    step: Any
+    size: Any
+    dilation: Any
+    start: Any  # where the first tap lies in the image's row, in whole strides
+    phase: Any  # and the rest
+    pitch: Any  # in bytes, to the next place
+
+    def parts(self, chunk: Value, lanes: int) -> Iterator[Part]:
+        for place in range(self.size):
+            shift, vector = divmod(self.phase + place * self.dilation, self.vectors)
+            line = Line(chunk * lanes - self.start - shift, lanes, self.length, self.step)
+            yield Part(vector, place * self.pitch, line, place)
+
+
+Sweep = AlongChannels | AlongPatches | AlongGrid
+
+
+def weave(phases: Sequence[Value]) -> list[Value]:
+    """`interleave`, with a shuffle a vector for each factor of two."""
+    if len(phases) % 2:
+        return interleave(phases) if len(phases) > 1 else list(phases)
+    return [vector for pair in zip(weave(phases[::2]), weave(phases[1::2])) for vector in interleave(pair)]
+
+
+def unweave(vectors: Sequence[Value]) -> list[Value]:
+    if len(vectors) % 2:
+        return deinterleave(vectors) if len(vectors) > 1 else list(vectors)
+    evens, odds = zip(*(deinterleave(vectors[at : at + 2]) for at in range(0, len(vectors), 2)))
+    return [phase for pair in zip(unweave(evens), unweave(odds)) for phase in pair]
