@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from stridewise._geometry.sampling import Sampling
+from stridewise._geometry.sampling import Filter, Place, Sampling
 from stridewise._geometry.tables import Table, build_table, transposed_table
 
-__all__ = ["Table", "Taps", "whole_taps"]
+__all__ = ["Table", "Taps", "same_taps", "whole_taps"]
 
 
 class Taps(NamedTuple):
@@ -59,3 +59,9 @@ def whole_taps(sampling: Sampling, transposed: bool = False) -> Taps:
     if transposed:
         return Taps(sampling, True, 0, sampling.length, 0, sampling.size)
     return Taps(sampling, False, 0, sampling.size, 0, sampling.length)
+
+
+def same_taps(length: int, weights: str, bits: int = 0) -> Taps:
+    """Taps that leave an axis as it is."""
+    place = Place(0.0, 1.0, 1.0, 0.0, 0.0, 1.0)
+    return whole_taps(Sampling(length, length, place, Filter("nearest", weights=weights, bits=bits)))

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from stridewise._conventions.resampling import Extent, Recipe
-from stridewise._geometry.sampling import MAX_WEIGHTS, Filter, Place, Sampling
+from stridewise._geometry.sampling import MAX_WEIGHTS
 from stridewise._geometry.spec import Spec
-from stridewise._geometry.taps import Taps
+from stridewise._geometry.taps import Taps, same_taps
 from stridewise._ops.resize_options import Settled, fill_bytes
 from stridewise._problems.base import Problem
 from stridewise._problems.outside import FillOutside
 from stridewise._problems.resize import Pass, Resize
 
 _LAST_AXIS_COST = 3  # of a tap along the last spatial axis, where loads are gathers, against any other
-_SAME_PLACE = Place(0.0, 1.0, 1.0, 0.0, 0.0, 1.0)
 
 
 def make_resize(
@@ -28,9 +27,8 @@ def make_resize(
     samplings = recipe.samplings
     if None in samplings and (every or not any(samplings)):
         own = settled.style.methods[0].filter
-        same = Filter("nearest", weights=own.weights, bits=own.bits)
         samplings = [
-            sampling or (Sampling(e.length, e.length, _SAME_PLACE, same) if every or not place else None)
+            sampling or (same_taps(e.length, own.weights, own.bits).sampling if every or not place else None)
             for place, (sampling, e) in enumerate(zip(samplings, extents))
         ]
     passes = []

@@ -1,0 +1,166 @@
+"""The best class of resized scores, which are never held whole.
+
+A task is a tile of the labels. It runs the resize's own steps on one class after another, into scratch, and
+keeps the best so far; so the scores have the very bits that `resize` gives, in every arithmetic.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise import _cpu
+from stridewise._cpu.transpose import copy
+from stridewise._geometry import dtypes
+from stridewise._geometry.spec import Shape, dense_strides, region_shape
+from stridewise._jit import (
+    CACHE_LINE,
+    DType,
+    Operand,
+    Pointer,
+    Scratch,
+    Span,
+    Step,
+    Tasks,
+    Value,
+    Var,
+    Work,
+    f32,
+    i64,
+    is_half,
+    is_nan,
+    kernel,
+    local,
+    loop,
+    repeat,
+    select,
+    splat,
+    target,
+    when,
+)
+from stridewise._jit.control import finish
+from stridewise._jit.operands import byte_extent
+from stridewise._jit.steps import DATA_FIELD
+from stridewise._problems.labels import ResizeArgmax
+from stridewise._runtime import pool
+from stridewise._runtime.program import step_words
+
+_TILE = 1 << 16  # outputs, so that a class's scores, the best scores and the labels stay in the L2 cache
+_MOST_TILES = 2048  # past this many, tiles grow: each is planned in Python
+_ROW = 1024  # of the last axis, that a tile keeps whole
+
+
+class Tile(NamedTuple):
+    """A record of the kernel's table. Steps lie end to end, at these offsets in bytes."""
+
+    x_offset: Any
+    y_offset: Any
+    outputs: Any
+    resizes: Any
+    stores: Any
+    end: Any
+
+
+class Memory(NamedTuple):
+    scores: Any
+    best: Any
+    labels: Any
+    steps: Any
+
+
+def _run(steps: Pointer, start: Value, stop: Value, source: Pointer, result: Pointer, scratch: Pointer) -> None:
+    """Runs steps whose arrays 0 and 1 have their data at `source` and `result`."""
+    arrays = local(32)  # two stand-ins for ndarrays, then the one field of each that a kernel reads
+    for slot, data in enumerate((source, result)):
+        (arrays + 8 * slot).store(arrays.address + (16 + 8 * slot - DATA_FIELD))
+        (arrays + (16 + 8 * slot)).store(data.address)
+    at = Var(start)
+    for leave_if in repeat():
+        leave_if(at.value == stop)
+        step = steps + at.value
+        status = pool.run_tasks(step, arrays, scratch, 0, pool.word(step, pool.TASKS))
+        with when(status != 0):
+            finish(status)
+        at.value += pool.word(step, pool.STEP_BYTES)
+
+
+def _compete(span: Span, memory: Memory, label: Value, dtype: DType, labels: DType) -> None:
+    scores, best = span.load(memory.scores, dtype), span.load(memory.best, dtype)
+    new, old = (v.to(f32) if is_half(dtype) else v for v in (scores, best))
+    wins = (~(new <= old) & ~is_nan(old) if dtypes.is_float(dtype) else new > old) | (label == 0)
+    span.store(memory.best, select(wins, scores, best))
+    span.store(memory.labels, select(wins, splat(label.wrap(labels), span.lanes), span.load(memory.labels, labels)))
+
+
+@kernel
+def _argmax(
+    tasks: Tasks,
+    x: Pointer,
+    y: Pointer,
+    tiles: Pointer,
+    steps: Pointer,
+    classes: Value,
+    class_stride: Value,
+    memory: Memory,
+    *,
+    dtype: DType,
+    labels: DType,
+    lanes: int,
+) -> None:
+    for task in tasks:
+        tile = Tile._make(tiles.item(i64, task * len(Tile._fields) + at) for at in range(len(Tile._fields)))
+        for label in loop(classes):
+            _run(steps, tile.resizes, tile.stores, x + tile.x_offset + label * class_stride, memory.scores, memory.steps)
+            for at in loop(0, tile.outputs, lanes):
+                _compete(Span(at, lanes), memory, label, dtype, labels)
+        _run(steps, tile.stores, tile.end, memory.labels, y + tile.y_offset, memory.steps)
+
+
+def _view(slot: int, shape: Shape, dtype: DType, strides: Sequence[int] | None = None) -> Operand:
+    strides = dense_strides(shape, dtype.itemsize) if strides is None else tuple(strides)
+    return Operand(slot, 0, shape, strides, dtype, byte_extent(shape, strides, dtype.itemsize))
+
+
+def _tile_shape(shape: Shape, resized: set[int]) -> list[int]:
+    """Halves batch axes first, then the longest of the others, so that tiles share few inputs."""
+    tile, most = list(shape), max(_TILE, math.prod(shape) // _MOST_TILES)
+    weights = [1.0] * (len(shape) - 1) + [16 / _ROW]
+    while math.prod(tile) > most:
+        cuttable = (axis for axis in range(len(tile)) if tile[axis] > 1)
+        axis = max(cuttable, key=lambda a: (a not in resized and a < max(resized), tile[a] * weights[a]))
+        tile[axis] = -(-tile[axis] // 2)
+    return tile
+
+
+def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
+    resize, channel, classes = problem.scores, problem.channel, x.shape[problem.channel]
+    tile = _tile_shape(y.shape, {axis - (axis > channel) for axis, _ in resize.passes})
+    labels = dtypes.native(y.dtype)
+    cuts = [[slice(at, min(at + side, n)) for at in range(0, n, side)] for n, side in zip(y.shape, tile)]
+    records, words, steps, lowered = [], [], [], {}
+    for region in itertools.product(*cuts):
+        part, (need,) = resize.restrict((*region[:channel], slice(0, 1), *region[channel:]))
+        if part not in lowered:
+            shape, places = region_shape(region), [8 * len(words)]
+            operands = _view(0, part.x.shape, x.dtype, x.strides), _view(1, part.outputs[0].shape, resize.dtype)
+            for run in _cpu.lower(part, operands), copy(_view(0, shape, labels), _view(1, shape, y.dtype, y.strides)):
+                steps += run
+                words += [word for step in run for word in step_words(step)]
+                places.append(8 * len(words))
+            lowered[part] = (math.prod(shape), *places)
+        offsets = (sum(cut.start * s for cut, s in zip(box, a.strides)) for box, a in ((need, x), (region, y)))
+        records.append(Tile(*offsets, *lowered[part]))
+    lanes = target().lanes(f32 if is_half(resize.dtype) else max(resize.dtype, labels, key=lambda d: d.itemsize))
+    sizes = [(math.prod(tile) + CACHE_LINE) * d.itemsize for d in (resize.dtype, resize.dtype, labels)]
+    memory = Memory._make(map(Scratch, (*sizes, max(step.scratch for step in steps))))
+    work = Work(len(records), 4 * classes * y.size * resize.dtype.itemsize + x.nbytes)
+    tables = np.array(records, i64), np.array(words, i64)
+    whole = _argmax(
+        work, x, y, *tables, classes, x.strides[channel], memory, dtype=resize.dtype, labels=labels, lanes=lanes
+    )
+    whole.tables.append(steps)
+    return whole
