@@ -1,0 +1,3 @@
+from stridewise._cli import main
+
+main()
