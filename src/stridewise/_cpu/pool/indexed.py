@@ -1,0 +1,187 @@
+"""Kernels that follow each index to its element: a check, a scatter and a gather."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise._cpu.pool.job import Axis, Job, dot, each_place, pooled_offsets
+from stridewise._jit import (
+    Int,
+    Pointer,
+    Tasks,
+    Value,
+    Var,
+    any_of,
+    as_value,
+    boolean,
+    clamp,
+    constant,
+    cover,
+    fail,
+    fma,
+    i64,
+    iota,
+    kernel,
+    local,
+    loop,
+    minimum,
+    select,
+    u8,
+    unsigned,
+    when,
+)
+
+_CHUNK = 256  # indices that are decoded before any is followed
+
+
+class Walk(NamedTuple):
+    """A task is a tile of the indices, visited in row-major order with vectors along the last axis."""
+
+    axes: Sequence[Axis]
+    tile: Sequence[Any]
+    tiles: Sequence[Any]
+    limit: Any
+    crop: Sequence[Any]  # for each axis None, or the start and the length of the part that the array holds
+    unused: Any  # None, or the axis of the blocks, the last block, and how many of its lanes are used
+    digits: Any  # compiled in from here on: the axes that an index tells, by falling weight
+    real: Any  # a float in which dividing an index is exact, if there is one
+    lanes: Any
+
+
+def _narrowed(fields: Any, job: Job) -> Any:
+    return fields._make(field.wrap(job.code) if isinstance(field, Value) else field for field in fields)
+
+
+def _quotient(number: Value, divisor: Int, real: Any) -> Value:
+    if real is None or isinstance(divisor, int):
+        return number // divisor
+    reciprocal = 1.0 / divisor.to(real)
+    return fma(number.to(real), reciprocal, reciprocal * 0.5).wrap(number.dtype)
+
+
+def _decode(job: Job, walk: Walk, outputs: Sequence[Int]) -> tuple[Value, list[Any]]:
+    """Whether each of a vector of indices is in range, and the position that it names on every axis."""
+    bits = unsigned(job.code.itemsize)
+    source = job.indices + pooled_offsets(walk.axes, outputs)[1]
+    index = source.load(job.index_dtype, walk.lanes, step=walk.axes[-1].indices)
+    wide = unsigned(max(index.dtype.itemsize, bits.itemsize))
+    valid = index.wrap(wide) < walk.limit.wrap(wide)
+    rest = select(valid, index.wrap(job.code), 0)
+    axes = [_narrowed(axis, job) for axis in walk.axes]
+    places = [as_value(output).wrap(job.code) for output in outputs]
+    places[-1] += iota(walk.lanes, job.code)
+    reads = [_narrowed(axis.windows, job).reads(place) for axis, place in zip(axes, places)]
+    positions = [run.first for run in reads]
+    if job.by_position:
+        rest -= job.offset.wrap(job.code) + dot(positions, [axis.step for axis in axes])
+    for digit in walk.digits:
+        run = reads[digit]
+        weight = job.weight(axes[digit], run.gap)
+        tap = _quotient(rest, weight, walk.real)
+        rest -= tap * weight
+        tap = tap if job.by_position else tap - run.skipped
+        tap = clamp(tap, 0, run.taps - 1) if job.repeats_edge else tap
+        valid &= tap.view(bits) < as_value(run.taps).wrap(bits)
+        positions[digit] += tap * run.gap
+    return valid & (rest == 0), positions
+
+
+def _each_row(
+    walk: Walk, places: Sequence[Int], backward: bool = False
+) -> Iterator[tuple[list[Int], Int, Int]]:
+    """The rows of a tile: the outputs on the outer axes, and a start and a stop along the last."""
+    ends = [(p * t, minimum((p + 1) * t, axis.results)) for p, t, axis in zip(places, walk.tile, walk.axes)]
+
+    def nest(outputs: list[Int]) -> Iterator[list[Int]]:
+        if len(outputs) == len(ends) - 1:
+            yield outputs
+            return
+        for output in _walk(*ends[len(outputs)], backward):
+            yield from nest([*outputs, output])
+
+    for outputs in nest([]):
+        start, stop = ends[-1]
+        if walk.unused is not None:
+            blocks, last, used = walk.unused
+            stop = select(outputs[blocks] == last, used, stop)
+        yield outputs, start, stop
+
+
+def _walk(start: Int, stop: Int, backward: bool) -> Iterator[Any]:
+    for at in loop(start, stop):
+        yield start + stop - 1 - at if backward else at
+
+
+@kernel
+def check_indices(tasks: Tasks, job: Job, walk: Walk, *, message: str) -> None:
+    sound = Var(constant(1, boolean, walk.lanes))
+    for places in each_place(walk.tiles, tasks):
+        for outputs, start, stop in _each_row(walk, places):
+            for at in cover(stop, walk.lanes, start):
+                sound.value &= _decode(job, walk, [*outputs, at])[0]
+    with when(any_of(~sound.value)):
+        fail(message)
+
+
+def _each_element(
+    job: Job, walk: Walk, places: Sequence[Int], strides: Sequence[Sequence[Any]], backward: bool = False
+) -> Iterator[tuple[Pointer, list[Value]]]:
+    """For each index of a tile that names an element of the image array: its pooled element, and the
+    position's offset by each set of strides."""
+    size, nowhere = job.code.itemsize, np.iinfo(job.code).min
+    buffers = [local((_CHUNK + walk.lanes) * size) + walk.lanes * size for _ in strides]
+    for outputs, start, stop in _each_row(walk, places, backward):
+        row = job.pooled + pooled_offsets(walk.axes[:-1], outputs)[0]
+        for chunk in _walk(0, (stop - start + _CHUNK - 1) // _CHUNK, backward):
+            first = start + chunk * _CHUNK
+            last = minimum(first + _CHUNK, stop)
+            for at in cover(last, walk.lanes, first):
+                valid, positions = _decode(job, walk, [*outputs, at])
+                for n, crop in enumerate(walk.crop):
+                    if crop is not None:
+                        positions[n] -= crop[0].wrap(job.code)
+                        valid &= (positions[n] >= 0) & (positions[n] < crop[1].wrap(job.code))
+                for buffer, steps in zip(buffers, strides):
+                    offsets = dot(positions, [as_value(step).wrap(job.code) for step in steps])
+                    (buffer + (at - first) * size).store(select(valid, offsets, nowhere))
+            for at in _walk(first, last, backward):
+                found = [buffer.item(job.code, at - first).wrap(i64) for buffer in buffers]
+                with when(found[0] != nowhere):
+                    yield row + at * walk.axes[-1].pooled, found
+
+
+@kernel
+def scatter(tasks: Tasks, job: Job, walk: Walk, *, adds: bool) -> None:
+    """The image holds zeros, and no two tiles reach the same element of it."""
+    for places in each_place(walk.tiles, tasks):
+        for source, (offset,) in _each_element(job, walk, places, [[axis.image for axis in walk.axes]]):
+            value = source.load(job.dtype)
+            if adds:
+                value = (job.image + offset).load(job.dtype).to(job.compute) + value.to(job.compute)
+            (job.image + offset).store(value, job.dtype)
+
+
+@kernel
+def gather(tasks: Tasks, job: Job, walk: Walk) -> None:
+    for places in each_place(walk.tiles, tasks):
+        for target, (offset,) in _each_element(job, walk, places, [[axis.image for axis in walk.axes]]):
+            target.store((job.image + offset).load(job.dtype))
+
+
+@kernel
+def gather_last(
+    tasks: Tasks, job: Job, walk: Walk, bit_strides: Sequence[Value], taken: Pointer, taken_bytes: Value
+) -> None:
+    """Only the last index that names an element gets it. `taken` has a bit for each element of a tile."""
+    for places in each_place(walk.tiles, tasks):
+        for at in loop(0, taken_bytes, 64):
+            (taken + at).store(constant(0, u8, 64))
+        corner = dot([place * tile for place, tile in zip(places, walk.tile)], bit_strides)
+        strides = [[axis.image for axis in walk.axes], bit_strides]
+        for target, (offset, bit) in _each_element(job, walk, places, strides, backward=True):
+            byte, mask = taken + ((bit - corner) >> 3), (1 << ((bit - corner) & 7)).wrap(u8)
+            target.store(select(byte.load(u8) & mask == 0, (job.image + offset).load(job.dtype), 0))
+            byte.store(byte.load(u8) | mask)

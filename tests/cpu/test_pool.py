@@ -1,0 +1,94 @@
+"""The pooling kernels against plain loops, on any strides and against unmapped pages."""
+
+import numpy as np
+import pytest
+from arrays import FORMS, assert_same_bits, laid_out, random_array, seeds
+from hypothesis import given
+from pool_cases import FLOATS, INTEGERS, assert_rounds_to, awkward_values, one_of, random_case
+from reference import pool as reference
+
+import stridewise as sw
+
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
+
+
+def run(rng, op, arrays, *args, **options):
+    """Call `op` on arrays placed awkwardly, writing into a dirty `out`."""
+
+    def placed(array):
+        return laid_out(array, one_of(rng, (*FORMS, *FORMS[-2:] * 4)), rng.integers(2**32))
+
+    specs = options.pop("results")
+    outs = tuple(placed(random_array(shape, dtype)) for shape, dtype in specs)
+    return op(*map(placed, arrays), *args, **options, out=outs if len(outs) > 1 else outs[0])
+
+
+@given(seeds)
+def test_maxima(seed):
+    rng = np.random.default_rng(seed)
+    case = random_case(rng, adaptive=rng.random() < 0.2)
+    x = awkward_values(rng, case.shape, one_of(rng, (*FLOATS, *FLOATS, *INTEGERS, "bool")))
+    index = "plane" if case.adaptive else one_of(rng, ("window", "window", "plane", "flat"))
+    values, indices = reference.argmax_pool(x, case.taps, index)
+    results = [(case.pooled, x.dtype)]
+    if rng.random() < 0.4:
+        op = sw.adaptive_max_pool if case.adaptive else sw.max_pool
+        assert_same_bits(run(rng, op, [x], case.size, **case.options, results=results), values)
+        return
+    op, options = (sw.adaptive_argmax_pool, {}) if case.adaptive else (sw.argmax_pool, {"index": index})
+    narrow = "uint8" if np.prod(case.size) <= 256 else "int32"
+    results.append((case.pooled, narrow if index == "window" else "int64"))
+    got = run(rng, op, [x], case.size, **case.options, **options, results=results)
+    assert_same_bits(got.values, values)
+    np.testing.assert_array_equal(got.indices, indices)
+
+
+def divisor_options(rng, case):
+    """Options of an average, and the same for the reference."""
+    if case.adaptive:
+        return {}, ()
+    counts, divisor = bool(rng.integers(2)), one_of(rng, (None, None, None, 7, -3))
+    return dict(count_padding=counts, divisor=divisor), (case.after if counts else None, divisor)
+
+
+@given(seeds)
+def test_averages(seed):
+    rng = np.random.default_rng(seed)
+    case = random_case(rng, adaptive=rng.random() < 0.2)
+    x = awkward_values(rng, case.shape, one_of(rng, (*FLOATS, *FLOATS, *INTEGERS[:-2])))
+    options, same = divisor_options(rng, case)
+    op = sw.adaptive_avg_pool if case.adaptive else sw.avg_pool
+    got = run(rng, op, [x], case.size, **case.options, **options, results=[(case.pooled, x.dtype)])
+    assert_rounds_to(got, reference.avg_pool(x, case.taps, *same))
+
+
+@given(seeds)
+def test_gradients_of_averages(seed):
+    rng = np.random.default_rng(seed)
+    case = random_case(rng, adaptive=rng.random() < 0.2)
+    dy = awkward_values(rng, case.pooled, one_of(rng, FLOATS))
+    options, same = divisor_options(rng, case)
+    op, size = (sw.adaptive_avg_pool_backward, ()) if case.adaptive else (sw.avg_pool_backward, (case.size,))
+    got = run(rng, op, [dy], case.shape, *size, **case.options, **options, results=[(case.shape, dy.dtype)])
+    assert_rounds_to(got, reference.avg_pool_backward(dy, case.shape, case.taps, *same))
+
+
+@given(seeds)
+def test_gradients_of_maxima_and_unpooling(seed):
+    rng = np.random.default_rng(seed)
+    case = random_case(rng, adaptive=rng.random() < 0.15)
+    index = "plane" if case.adaptive else one_of(rng, ("window", "window", "plane", "flat"))
+    _, indices = reference.argmax_pool(random_array(case.shape), case.taps, index)
+    indices = indices.astype(one_of(rng, ("int64", ">i4", np.min_scalar_type(indices.max()))))
+    unpools = not case.adaptive and rng.random() < 0.4
+    dy = awkward_values(rng, case.pooled, one_of(rng, (*FLOATS, *INTEGERS, "bool") if unpools else FLOATS))
+    op, args, options = sw.unpool if unpools else sw.max_pool_backward, (case.size,), {"index": index}
+    if case.adaptive:
+        op, args, options = sw.adaptive_max_pool_backward, (), {}
+    got = run(
+        rng, op, [dy, indices], case.shape, *args, **case.options, **options, results=[(case.shape, dy.dtype)]
+    )
+    if unpools:
+        assert_same_bits(got, reference.unpool(dy, indices, case.shape, case.taps, index))
+    else:
+        assert_rounds_to(got, reference.max_pool_backward(dy, indices, case.shape, case.taps, index))
