@@ -52,6 +52,16 @@ def split(value: Value, lanes: int) -> list[Value]:
     )
 
 
+def opaque(value: Value) -> Value:
+    """The same value. LLVM cannot merge the shuffles before it with those after, which it may do badly."""
+    size = value.lanes * value.dtype.itemsize
+    if size < 16 or size & (size - 1):
+        return value
+    register = "w" if target().name == "NEON" else "v"
+    parts = split(value.view(i32), target().lanes(i32))
+    return concat([p.like(f'call {p.type} asm "", "={register},0"({p})') for p in parts]).view(value.dtype)
+
+
 def pick(sources: Sequence[Value], picks: Sequence[int]) -> Value:
     """Lanes of any number of vectors of one length, laid end to end."""
     lanes = sources[0].lanes

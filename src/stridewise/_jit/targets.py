@@ -57,7 +57,7 @@ def neon(triple: str = "aarch64-unknown-linux-gnu", cpu: str = "generic") -> Tar
     return Target("NEON", 16, 32, frozenset({"neon", "fma"}), triple, cpu, "+neon")
 
 
-def _detect() -> Target:
+def host() -> Target:
     import llvmlite.binding as llvm
 
     triple, cpu, level = llvm.get_process_triple(), llvm.get_host_cpu_name(), os.environ.get("STRIDEWISE_CPU")
@@ -85,7 +85,7 @@ def target() -> Target:
     global _current
     if _current is None:
         with compile_lock:
-            _current = _detect()
+            _current = host()
     return _current
 
 

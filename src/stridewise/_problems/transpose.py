@@ -46,6 +46,14 @@ class Transpose(Problem):
         return Gradient(Transpose(self.outputs[0], _inverse(self.axes), self.x.dtype))
 
 
+class Piece(NamedTuple):
+    """A box of channels that is strided in both arrays of a `Reblock`."""
+
+    start: int
+    shape: Shape
+    steps: Shape  # in channels
+
+
 class Side(NamedTuple):
     """How one array of a `Reblock` holds the channels."""
 
@@ -53,15 +61,14 @@ class Side(NamedTuple):
     block: int | None  # None: a plain layout
     first: int = 0  # the first channel's lane; 0 except in the input of a restriction
 
-
-class Piece(NamedTuple):
-    """A box of channels that is strided on both sides. Steps and starts count (blocks, lanes)."""
-
-    shape: Shape
-    source_start: tuple[int, int]
-    source_steps: tuple[tuple[int, int], ...]
-    target_start: tuple[int, int]
-    target_steps: tuple[tuple[int, int], ...]
+    def offsets(self, piece: Piece, block_stride: int, lane_stride: int) -> tuple[int, Shape]:
+        """The offset and the strides of a piece in this array."""
+        block = self.block or 1
+        start, *steps = (
+            count // block * block_stride + count % block * lane_stride
+            for count in (self.first + piece.start, *piece.steps)
+        )
+        return start, tuple(steps)
 
 
 @dataclass(frozen=True)
@@ -114,24 +121,15 @@ class Reblock(Problem):
         period, run = math.lcm(*blocks), min(blocks)
         nested = period == max(blocks) and not self.source.first
 
-        def place(side: Side, channel: int) -> tuple[int, int]:
-            return divmod(channel, side.block or 1)
-
-        def piece(start: int, shape: Shape) -> Piece:
-            ends = [
-                (place(side, side.first + start), tuple(place(side, step) for step in (period, run, 1)))
-                for side in sides
-            ]
-            return Piece(shape, *ends[0], *ends[1])
-
+        steps = (period, run, 1)
         periods = channels // period
         for start, stop, count in ((0, period, periods), (periods * period, channels, 1)):
             if count and nested and stop - start >= run:
-                yield piece(start, (count, (stop - start) // run, run))
+                yield Piece(start, (count, (stop - start) // run, run), steps)
                 start += (stop - start) // run * run
             while count and start < stop:
                 room = min(side.block - (side.first + start) % side.block for side in sides if side.block)
-                yield piece(start, (count, 1, min(room, stop - start)))
+                yield Piece(start, (count, 1, min(room, stop - start)), steps)
                 start += room
 
     def restrict(self, region: Region) -> tuple[Problem, tuple[Region, ...]]:

@@ -16,7 +16,7 @@ from stridewise._runtime.threads import limit, start_workers
 _MAX_COST = 2**50  # so that sums of costs fit a word
 
 
-def _step_words(step: Step) -> list[int]:
+def step_words(step: Step) -> list[int]:
     size = pool.KERNEL_WORDS + 8 * len(step.words)
     return [
         step.code.address,
@@ -38,7 +38,7 @@ class Program:
         words: list[int] = []
         cost, most = 0, 1
         for step in self.steps:
-            words += _step_words(step)
+            words += step_words(step)
             cost += int(step.work.cost)
             most = max(most, min(step.work.tasks, int(step.work.cost) // pool.COST_PER_THREAD))
         self.most_threads = most
@@ -74,7 +74,7 @@ def side_by_side(steps: Sequence[Step]) -> Step:
     words: list[int] = []
     for step in steps:
         places.append(8 * (len(steps) + len(words)))
-        words += _step_words(step)
+        words += step_words(step)
     work = Work(len(steps), sum(step.work.cost for step in steps))
     scratch = Scratch(max((step.scratch for step in steps), default=0))
     joined = _each_step(work, np.frombuffer(pack_words(places + words), np.int64), scratch)

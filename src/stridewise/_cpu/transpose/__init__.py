@@ -1,37 +1,41 @@
-"""Copies between any two strided views."""
+"""Copies between any two strided views: transposes, reorders and casts."""
 
 from __future__ import annotations
 
-import numpy as np
-
-from stridewise._jit import Grid, Operand, Pointer, Step, Tasks, Work, constant, kernel, u8
-from stridewise._problems.transpose import Reblock, Transpose
-
-
-@kernel
-def _elements(tasks: Tasks, x: Pointer, y: Pointer, grid: Grid, *, source, target) -> None:
-    for a, b in grid.walk(tasks.start, tasks.stop):
-        if source is None:
-            (y + b).store(constant(0, u8, target.itemsize))
-        elif source == target:
-            (y + b).store((x + a).load(u8, source.itemsize))
-        else:
-            (y + b).store((x + a).load(source), target)
+from stridewise._cpu.transpose import blocks, rows, shuffles, squares
+from stridewise._cpu.transpose.move import simplify
+from stridewise._jit import Operand, Step
+from stridewise._problems.transpose import Piece, Reblock, Side, Transpose
 
 
 def copy(source: Operand, target: Operand) -> list[Step]:
-    grid = Grid.of(source.shape, source.strides, target.strides)
-    return [
-        _elements(
-            Work(grid.size, 2 * target.nbytes), source, target, grid, source=source.dtype, target=target.dtype
-        )
-    ]
+    """`target[...] = source`, for operands of one shape. It casts if their dtypes differ."""
+    if not target.nbytes:
+        return []
+    move = simplify(source, target)
+    return [rows.long_rows(move) or shuffles.shuffles(move) or squares.squares(move) or blocks.elements(move)]
 
 
 def zero(target: Operand) -> list[Step]:
-    grid = Grid.of(target.shape, target.strides, target.strides)
-    return [_elements(Work(grid.size, target.nbytes), target, target, grid, source=None, target=target.dtype)]
+    return [rows.zeros(simplify(target, target))] if target.nbytes else []
 
 
 def lower(problem: Transpose | Reblock, x: Operand, y: Operand) -> list[Step]:
-    return copy(x.transpose(problem.axes), y)
+    if isinstance(problem, Transpose):
+        return copy(x.transpose(problem.axes), y)
+    channel, rank = problem.channel, len(problem.axes)
+    as_input = y.transpose([*map(problem.axes.index, range(rank)), *range(rank, len(y.shape))])
+    steps = [] if problem.unused is None else zero(y.cut(problem.unused))
+    for piece in problem.pieces():
+        steps += copy(
+            _channels(x, channel, problem.source, piece), _channels(as_input, channel, problem.target, piece)
+        )
+    return steps
+
+
+def _channels(array: Operand, axis: int, side: Side, piece: Piece) -> Operand:
+    """The view of a piece: the array's other axes, then the piece's own."""
+    others = [other for other in range(len(array.shape) - bool(side.block)) if other != axis]
+    start, steps = side.offsets(piece, array.strides[axis], array.strides[-1])
+    view = array.transpose(others)
+    return view.strided((*view.shape, *piece.shape), (*view.strides, *steps), start)

@@ -1,0 +1,66 @@
+"""A copy, reduced to as few axes as its strides allow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stridewise._jit import DType, Grid, Operand, unsigned
+from stridewise._runtime.memory import STREAMING_BYTES
+
+
+class Axis(NamedTuple):
+    length: int
+    source: int  # strides
+    target: int
+
+
+class Move(NamedTuple):
+    """At each place of `axes`, `run` elements that lie side by side in both arrays.
+
+    The axes are in the target's order, whose strides are positive. Without a cast, the elements are
+    unsigned integers, as wide as the run allows.
+    """
+
+    x: Operand
+    y: Operand
+    axes: list[Axis]
+    run: int
+    source: DType
+    target: DType
+
+    @property
+    def cost(self) -> int:
+        return (
+            math.prod(axis.length for axis in self.axes)
+            * self.run
+            * (self.source.itemsize + self.target.itemsize)
+        )
+
+    @property
+    def streams(self) -> bool:
+        return self.cost > STREAMING_BYTES
+
+    @property
+    def widest(self) -> DType:
+        return self.source if self.source.itemsize > self.target.itemsize else self.target
+
+
+def grid_of(axes: Sequence[Axis]) -> Grid:
+    return Grid.of(*zip(*axes)) if axes else Grid.of((), (), ())
+
+
+def simplify(x: Operand, y: Operand) -> Move:
+    if min(y.strides, default=0) < 0:
+        flips = [slice(None, None, -1 if stride < 0 else 1) for stride in y.strides]
+        x, y = x.cut(flips), y.cut(flips)
+    merged = grid_of(sorted(map(Axis, x.shape, x.strides, y.strides), key=lambda axis: -axis.target))
+    axes = [axis for axis in map(Axis, merged.shape, *merged.strides) if axis.length > 1]
+    source, target = x.dtype, y.dtype
+    run = axes.pop().length if axes and axes[-1][1:] == (source.itemsize, target.itemsize) else 1
+    if source == target:
+        size = run * source.itemsize
+        source = target = unsigned(math.gcd(size, 8))
+        run = size // source.itemsize
+    return Move(x, y, axes, run, source, target)

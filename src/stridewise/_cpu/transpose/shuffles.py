@@ -1,0 +1,131 @@
+"""Copies that only reorder a few neighbours: channels split or merged, flips, and small steps."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stridewise._cpu.transpose.move import Axis, Move, grid_of
+from stridewise._jit import (
+    DType,
+    Grid,
+    Int,
+    Pointer,
+    Step,
+    Tasks,
+    Value,
+    Work,
+    cover,
+    kernel,
+    minimum,
+    pick,
+    runs,
+    target,
+)
+
+_MOST_ELEMENTS = 12  # in a pixel, or from one pixel to the next
+_PIECE = 1 << 10  # pixels in one task
+
+
+class Places(NamedTuple):
+    """Where one array keeps the elements of a pixel: each in some plane, at some element from its start."""
+
+    dtype: DType
+    step: int  # elements from pixel to pixel
+    places: tuple[tuple[int, int], ...]
+
+
+def _load(
+    planes: Sequence[Pointer], side: Places, lanes: int
+) -> tuple[list[Value], dict[tuple[int, int], int]]:
+    """Vectors that hold `lanes` pixels, and the lane among them of each (plane, element)."""
+    vectors: list[Value] = []
+    found = {}
+    for plane, start in enumerate(planes):
+        wanted = [at + pixel * side.step for p, at in side.places if p == plane for pixel in range(lanes)]
+        for first in range(min(wanted), max(wanted) + 1, lanes):
+            first = min(first, max(wanted) + 1 - lanes)
+            found |= {(plane, first + lane): len(vectors) * lanes + lane for lane in range(lanes)}
+            vectors.append((start + first * side.dtype.itemsize).load(side.dtype, lanes))
+    return vectors, found
+
+
+@kernel
+def _shuffles(
+    tasks: Tasks,
+    x: Pointer,
+    y: Pointer,
+    grid: Grid,
+    length: Int,
+    x_planes: Sequence[Int],
+    y_planes: Sequence[Int],
+    *,
+    source: Places,
+    result: Places,
+    lanes: int,
+) -> None:
+    origin = dict(zip(result.places, source.places))
+    for row, first, stop in runs(tasks.start, tasks.stop, (length + _PIECE - 1) // _PIECE):
+        x_row, y_row = (array + offset for array, offset in zip((x, y), grid.offsets(row)))
+        for at in cover(minimum(stop * _PIECE, length), lanes, first * _PIECE):
+            pixels = x_row + at * source.step * source.dtype.itemsize
+            vectors, found = _load([pixels + plane for plane in x_planes], source, lanes)
+            for plane, start in enumerate(y_planes):
+                origins = [(pixel, origin[plane, i]) for pixel in range(lanes) for i in range(result.step)]
+                picks = [found[p, i + pixel * source.step] for pixel, (p, i) in origins]
+                for i in range(0, len(picks), lanes):
+                    place = y_row + start + (at * result.step + i) * result.dtype.itemsize
+                    place.store(pick(vectors, picks[i : i + lanes]), result.dtype)
+
+
+def _places(
+    lengths: Sequence[int], strides: Sequence[int], step: int, dtype: DType
+) -> tuple[Places, list[int]]:
+    """Strides shorter than the step are compiled in; the others make planes, whose offsets are returned."""
+    size = dtype.itemsize
+    near = [abs(stride) < abs(step) and stride % size == 0 for stride in strides]
+    planes: dict[tuple[int, ...], int] = {}
+    places = []
+    for index in itertools.product(*map(range, lengths)):
+        far = tuple(0 if is_near else i for i, is_near in zip(index, near))
+        within = sum(i * stride for i, stride, is_near in zip(index, strides, near) if is_near)
+        places.append((planes.setdefault(far, len(planes)), within // size))
+    return Places(dtype, step // size, tuple(places)), [sum(map(int.__mul__, far, strides)) for far in planes]
+
+
+def shuffles(move: Move) -> Step | None:
+    """Applies if some long axis takes short steps in both arrays, and leaves no gaps in the target."""
+    sizes = move.source.itemsize, move.target.itemsize
+    lanes = target().lanes(move.widest)
+    for along in reversed(move.axes):
+        steps = zip(along[1:], sizes)
+        if along.length >= lanes and all(0 < abs(s) <= _MOST_ELEMENTS * n and s % n == 0 for s, n in steps):
+            break
+    else:
+        return None
+    inner = [
+        axis for axis in move.axes if axis.target < along.target or 0 < abs(axis.source) < abs(along.source)
+    ]
+    if math.prod(axis.length for axis in inner) * move.run > _MOST_ELEMENTS:
+        return None
+    lengths, x_strides, y_strides = zip(*inner, Axis(move.run, *sizes))
+    source, x_planes = _places(lengths, x_strides, along.source, move.source)
+    result, y_planes = _places(lengths, y_strides, along.target, move.target)
+    if sorted(result.places) != list(itertools.product(range(len(y_planes)), range(result.step))):
+        return None
+    grid = grid_of([axis for axis in move.axes if axis is not along and axis not in inner])
+    work = Work(grid.size * -(-along.length // _PIECE), move.cost)
+    return _shuffles(
+        work,
+        move.x,
+        move.y,
+        grid,
+        along.length,
+        x_planes,
+        y_planes,
+        source=source,
+        result=result,
+        lanes=lanes,
+    )
