@@ -21,10 +21,12 @@ from stridewise._jit import (
     pick,
     unsigned,
 )
+from stridewise._jit.barrier import anchored
 from stridewise._jit.targets import Target
 
 SLACK = 64  # bytes on either side of the tile, for vectors that start or end outside it
 MOST_VECTORS = 40  # in a block; more only take longer to compile
+MOST_ROWS = 48  # of the tile, that a block reads
 
 Place = tuple[tuple[int, ...], int]  # in the tile: an index for each side that crosses rows, and an offset
 
@@ -64,7 +66,7 @@ class Block(NamedTuple):
     def cycles(self, machine: Target) -> float:
         """A rough time for each turn of the innermost loop."""
         size = self.lanes * self.unit
-        access = {64: 2.0, 32: 1.0}.get(size, 0.6)  # the wider, the more often it crosses a cache line
+        access = {64: 2.0, 32: 1.4}.get(size, 1.0)  # the wider, the more often it crosses a cache line
         if self.blends or (machine.has_masks and (self.unit > 1 or "avx512vbmi" in machine.features)):
             merge = 0.5
         else:
@@ -75,7 +77,7 @@ class Block(NamedTuple):
         return (1 + access * (loads / 2 + len(sources)) + merge * merges) / self.sides[0].length
 
     def write(self, source: Pointer, pitches: Sequence[Int], into: Pointer) -> None:
-        dtype = unsigned(self.unit)
+        dtype, source = unsigned(self.unit), anchored(source)
 
         @functools.cache
         def load(place: Place) -> Value:
@@ -93,6 +95,7 @@ class Block(NamedTuple):
 def best_block(unit: int, sides: tuple[Side, ...], machine: Target) -> Block:
     """The fastest block with these sides, the first of which may be shortened."""
     inner = math.prod(side.length for side in sides[1:])
+    rows = math.prod(side.length for side in sides[1:] if side.step is None)
     blocks = [
         Block(unit, (sides[0]._replace(length=turns), *sides[1:]), lanes, blends)
         for turns in (1 << power for power in range(sides[0].length.bit_length()))
@@ -101,6 +104,7 @@ def best_block(unit: int, sides: tuple[Side, ...], machine: Target) -> Block:
         )
         for blends in (True, False)
         if turns == 1 or turns * inner <= MOST_VECTORS * lanes
+        if turns == 1 or sides[0].step is not None or turns * rows <= MOST_ROWS
     ]
     cycles = [block.cycles(machine) for block in blocks]
     return next(block for block, time in zip(blocks, cycles) if time <= 1.05 * min(cycles))

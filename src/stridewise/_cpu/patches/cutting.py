@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stridewise._cpu.patches.blocks import MOST_VECTORS, SLACK, Side, best_block, copy_blocks
+from stridewise._cpu.patches.blocks import MOST_ROWS, MOST_VECTORS, SLACK, Side, best_block, copy_blocks
 from stridewise._cpu.patches.lines import Axis, Item, copy_lines
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
 from stridewise._cpu.transpose import copy
@@ -19,7 +19,7 @@ from stridewise._runtime.memory import STREAMING_BYTES
 LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
 TILE_BYTES = 24 << 10  # stays in the first cache
 MOST_TILE_BYTES = 256 << 10  # stays in the second
-MOST_ROWS = 32  # that a block reads
+SHORT_ROW = 16  # patches; so few do not fill a vector, and a block takes several rows
 MOST_STEP = 4  # items between those that one vector gathers
 
 
@@ -81,14 +81,15 @@ def _repeats(fill: bytes) -> bool:
 
 def _joins(line: Loop, axes: list[Axis], size: int) -> bool:
     stride = 1 if line.axis is None else axes[line.axis].stride
-    return line.image * stride == line.patches == size
+    holes = line.axis is not None and axes[line.axis].inflate != Const(1)
+    return line.image * stride == line.patches == size and not holes
 
 
-def _item(size: int, joins: bool, fill: bytes) -> Item:
-    joins &= _repeats(fill)
-    known = size == len(fill) or (size <= CACHE_LINE and not joins)
+def _item(line: Loop, axes: list[Axis], size: int, fill: bytes) -> Item:
+    joins = _joins(line, axes, size) and _repeats(fill)
+    known = size == len(fill) or (size <= CACHE_LINE and not (joins and axes[0].edge == "constant"))
     padding = np.frombuffer(fill * -(-CACHE_LINE // len(fill)), np.uint8)
-    return Item(Const(size) if known else size, Const(math.gcd(size, CACHE_LINE)), joins, padding)
+    return Item(Const(size) if known else size, Const(math.gcd(size, 2 * CACHE_LINE)), joins, padding)
 
 
 def _arguments(loops: list[Loop]) -> list[Loop]:
@@ -105,8 +106,8 @@ def _by_lines(x: Operand, y: Operand, loops: list[Loop], axes: list[Axis], size:
     loops = tiled(loops, lambda tile: math.prod(tile) * size <= TASK_BYTES, [1] * len(loops))
     work = _work(loops, x, y)
     whole_lines = math.gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
-    item = _item(size, _joins(loops[-1], axes, size), fill)
-    streams = work.cost > STREAMING_BYTES and whole_lines and _repeats(fill)
+    item = _item(loops[-1], axes, size, fill)
+    streams = work.cost > STREAMING_BYTES * 3 // 4 and whole_lines and _repeats(fill)
     return copy_lines(work, x, y, _arguments(loops), axes, item, streams=streams)
 
 
@@ -156,7 +157,7 @@ def _by_blocks(
     walked = [*early, *late, *sorted(last.values())]
     staged = tuple([None if at in spatial else at for at in walked])
     staging = [Loop(0, 1 if at in spatial else loops[at].image, strides[at], loops[at].axis) for at in walked]
-    item = _item(size, _joins(staging[-1], axes, size), fill)
+    item = _item(staging[-1], axes, size, fill)
     units = Loop(size // unit, 0, unit)
     arguments = (
         [each.argument() for each in (*loops, units)],
@@ -181,8 +182,9 @@ def _sides(loops: list[Loop], late: list[int], size: int, unit: int, pixel: int)
         if each.patches != dense:
             return (Side(1, None), *sides)
         small = dense * each.length <= MOST_VECTORS * target().vector_bytes // 2 and rows <= MOST_ROWS
-        if not (at and small and (each.window or (each.axis is None and each.length <= 4))):
-            return (Side(1 if step is None else fitting_lanes(each.length, 64), step), *sides)
+        most = each.length if each.window else 4 if each.axis is None else SHORT_ROW * (len(sides) == 1)
+        if not (at and small and each.length <= most):
+            return (Side(fitting_lanes(each.length, 64), step), *sides)
         sides.insert(0, Side(each.length, step))
         dense *= each.length
     raise AssertionError("the first loop is never part of a block")

@@ -22,8 +22,6 @@ from stridewise._jit import (
     known_if,
     loop,
     minimum,
-    repeat,
-    select,
     target,
     u8,
     u64,
@@ -70,14 +68,13 @@ class Axis(NamedTuple):
         element -= self.first
         return element * self.stride, _below(element, self.held) & (hole == 0)
 
-    def alike(self, position: Value, step: Int, most: Value) -> Int:
-        """How many positions, `step` apart, all read evenly spaced elements or all read none."""
+    def interior(self, position: Value, step: Int, count: Value) -> tuple[Int, Int]:
+        """Of `count` positions, `step` apart, the run that reads evenly spaced elements."""
         if self.has_holes:
-            return 1
+            return count, count
         into = position - self.first
-        inside = (self.held - into + step - 1) // step
-        outside = select(into < 0, (step - 1 - into) // step, most) if self.edge == "constant" else 1
-        return minimum(select(_below(into, self.held), inside, outside), most)
+        low, high = (clamp((end - into + step - 1) // step, 0, count) for end in (0, self.held))
+        return low, high
 
 
 def _below(index: Value, limit: Value) -> Value:
@@ -90,51 +87,84 @@ class Item(NamedTuple):
 
     size: Any
     grain: Any  # a power of two that divides `size`
-    joins: bool  # so do a line's items
-    fill: Any  # an item of padding if its size is compiled in, and at least a cache line of it
+    joins: bool  # a line's items lie together too
+    fill: Any  # padding: at least a cache line of it, and a whole item if that size is compiled in
 
 
-def _copy_bytes(source: Pointer, moves: Value, into: Pointer, size: Int, grain: int, streams: bool) -> None:
-    """`moves` is -1, or 0 to read the same bytes over and over."""
-    width = target().vector_bytes
-    if streams:
-        for at in loop(0, size, CACHE_LINE):
-            (into + at).stream((source + (at & moves)).load(u8, CACHE_LINE))
-    elif isinstance(size, int):
-        width = fitting_lanes(size, width)
-        for at in cover(size, width):
-            (into + at).store((source + at).load(u8, width))
+def _copy_bytes(source: Pointer | None, into: Pointer, size: Int, item: Item, streams: bool) -> None:
+    """A source of None is padding."""
+    vector = target().vector_bytes
+
+    def move(at: Int, width: int) -> None:
+        start = source + at if source else item.fill + (at if isinstance(size, int) else 0)
+        (Pointer.stream if streams else Pointer.store)(into + at, start.load(u8, width))
+
+    def move_few(width: int) -> None:
+        """Fewer than two of `width`, and maybe none."""
+        for enough in branch(size >= width):
+            if enough:
+                for at in (0, size - width)[: 1 + (width > item.grain)]:
+                    move(at, width)
+            elif width > item.grain:
+                move_few(width // 2)
+
+    if isinstance(size, int):
+        for at in cover(size, width := fitting_lanes(size, vector)):
+            move(at, width)
+    elif item.grain >= vector:
+        for at in loop(0, size, item.grain):
+            for part in range(0, item.grain, vector):
+                move(at + part, vector)
     else:
-        for wide in branch(size >= width) if grain < width else (True,):
-            if wide:
-                for at in cover(size, width):
-                    (into + at).store((source + (at & moves)).load(u8, width))
+        for enough in branch(size >= vector):
+            if enough:
+                for at in loop(0, size - vector, vector):
+                    move(at, vector)
+                move(size - vector, vector)
             else:
-                _copy_few_bytes(source, moves, into, size, grain, width // 2)
-
-
-def _copy_few_bytes(
-    source: Pointer, moves: Value, into: Pointer, size: Value, grain: int, width: int
-) -> None:
-    """Fewer than two of `width`."""
-    for wide in branch(width == grain or size >= width):
-        if wide:
-            for at in (0, size - width)[: 1 + (width > grain)]:
-                (into + at).store((source + (at & moves)).load(u8, width))
-        else:
-            _copy_few_bytes(source, moves, into, size, grain, width // 2)
+                move_few(vector // 2)
 
 
 def _copy_items(
-    source: Pointer, real: Value, into: Pointer, count: Int, steps: tuple[Int, Int], item: Item, streams: bool
+    source: Pointer | None, into: Pointer, count: Int, steps: tuple[Int, Int], item: Item, streams: bool
 ) -> None:
-    source, moves = source.where(real, item.fill), -real.wrap(steps[1].dtype)
     if item.joins:
-        _copy_bytes(source, moves, into, count * item.size, item.grain, streams)
+        _copy_bytes(source, into, count * item.size, item, streams)
         return
-    step = steps[0] & moves
     for index in loop(count):
-        _copy_bytes(source + index * step, moves, into + index * steps[1], item.size, item.grain, streams)
+        _copy_bytes(source and source + index * steps[0], into + index * steps[1], item.size, item, streams)
+
+
+def _copy_line(
+    row: Pointer,
+    into: Pointer,
+    position: Value,
+    count: Value,
+    line: Loop,
+    axis: Axis,
+    item: Item,
+    streams: bool,
+) -> None:
+    steps = (line.image * axis.stride, line.patches)
+    low, high = axis.interior(position, line.image, count)
+
+    def border(start: Int, stop: Int) -> None:
+        if axis.edge == "constant" and not axis.has_holes:
+            with when(start < stop):
+                _copy_items(None, into + start * line.patches, stop - start, steps, item, streams)
+            return
+        for index in loop(start, stop):
+            offset, found = axis.locate(position + index * line.image)
+            for real in branch(found):
+                _copy_bytes(
+                    row + offset if real else None, into + index * line.patches, item.size, item, streams
+                )
+
+    border(0, low)
+    if not axis.has_holes:
+        source = row + (position + low * line.image - axis.first) * axis.stride
+        _copy_items(source, into + low * line.patches, high - low, steps, item, streams)
+        border(high, count)
 
 
 def copy_box(
@@ -146,35 +176,26 @@ def copy_box(
     item: Item,
     streams: bool = False,
 ) -> None:
-    """The last loop is the line. It is copied in runs: all of them inside the image, or all padding."""
+    """The last loop is the line."""
     line, (first, count) = loops[-1], bounds[-1]
     for indices in nest(bounds[:-1]):
-        source, into, positions = x, y, [axis.start for axis in axes]
+        row, into, positions = x, y, [axis.start for axis in axes]
         for each, index in zip(loops, [*indices, first]):
             into += index * each.patches
             if each.axis is None:
-                source += index * each.image
+                row += index * each.image
             else:
                 positions[each.axis] += index * each.image
-        real = count > 0
+        exists: Value | bool = True
         for number, (axis, position) in enumerate(zip(axes, positions)):
             if number != line.axis:
                 offset, found = axis.locate(position)
-                source, real = source + offset, real & found
-        if line.axis is None:
-            _copy_items(source, real, into, count, (line.image, line.patches), item, streams)
-            continue
-        axis, done = axes[line.axis], Var(0)
-        steps = (line.image * axis.stride, line.patches)
-        for leave_if in repeat():
-            position = positions[line.axis] + done.value * line.image
-            offset, found = axis.locate(position)
-            run = axis.alike(position, line.image, count - done.value)
-            _copy_items(
-                source + offset, real & found, into + done.value * line.patches, run, steps, item, streams
-            )
-            done.value += run
-            leave_if(done.value >= count)
+                row, exists = row + offset, found & exists
+        for real in branch(exists):
+            if real and line.axis is not None:
+                _copy_line(row, into, positions[line.axis], count, line, axes[line.axis], item, streams)
+            else:
+                _copy_items(row if real else None, into, count, (line.image, line.patches), item, streams)
 
 
 @kernel

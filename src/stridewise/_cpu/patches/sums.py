@@ -10,6 +10,7 @@ from stridewise._cpu.patches.reach import Reach, all_taps
 from stridewise._cpu.patches.sweeps import AlongGrid, AlongPatches, Line, Part, Sweep, unweave, weave
 from stridewise._geometry.dtypes import accumulator
 from stridewise._jit import DType, Int, Pointer, Tasks, Value, Var, constant, kernel, select
+from stridewise._jit.barrier import anchored
 
 
 class Taps(NamedTuple):
@@ -19,9 +20,10 @@ class Taps(NamedTuple):
     sweep: Sweep
     weights: Any
 
-    def of(self, chunk: Chunk, wide: DType) -> Iterator[tuple[Part, Value | None]]:
-        """Each part with its offset made whole, and its weights if there are any."""
+    def of(self, chunk: Chunk, wide: DType) -> Iterator[tuple[Part, Pointer, Value | None]]:
+        """Each part, where its line starts, and its weights if there are any."""
         for offset, place in all_taps(self.reaches, chunk.elements):
+            origin = anchored(chunk.patches + offset)
             for part in self.sweep.parts(chunk.number, chunk.lanes):
                 if self.weights is None:
                     weight = None
@@ -29,7 +31,7 @@ class Taps(NamedTuple):
                     weight = part.line._replace(step=wide.itemsize).load(self.weights + place, wide)
                 else:
                     weight = select(part.line.mask, (self.weights + place).item(wide, part.place), 0)
-                yield part._replace(offset=offset + part.offset), weight
+                yield part, origin + part.offset, weight
 
 
 class Chunk(NamedTuple):
@@ -93,8 +95,8 @@ def gather(
     wide = accumulator(dtype)
     for chunk in _chunks(tasks, image, patches, loops, len(taps.reaches), lanes):
         sums, totals = _zeros(taps, wide, lanes), _zeros(taps, wide, lanes)
-        for part, weight in taps.of(chunk, wide):
-            values = part.line.load(chunk.patches + part.offset, dtype).to(wide)
+        for part, start, weight in taps.of(chunk, wide):
+            values = part.line.load(start, dtype).to(wide)
             sums[part.vector].value += values if weight is None else select(weight != 0, weight * values, 0)
             totals[part.vector].value += _counted(part, weight, wide)
         if fill is None:
@@ -137,14 +139,14 @@ def spread(
             shares, covered = unweave(shares), unweave(covered)
         if counted is not None:
             totals = _zeros(taps, wide, lanes)
-            for part, weight in counted.of(chunk, wide):
+            for part, _, weight in counted.of(chunk, wide):
                 totals[part.vector].value += _counted(part, weight, wide)
             covered = [real & (total.value != 0) for real, total in zip(covered, totals)]
             shares = [
                 select(real, share / total.value, 0) for real, share, total in zip(covered, shares, totals)
             ]
-        for part, weight in taps.of(chunk, wide):
+        for part, start, weight in taps.of(chunk, wide):
             share = shares[part.vector]
             if weight is not None:
                 share = select((weight != 0) & covered[part.vector], share * weight, 0)
-            part.line.store(chunk.patches + part.offset, share.to(dtype), dtype)
+            part.line.store(start, share.to(dtype), dtype)

@@ -59,6 +59,9 @@ class Line(NamedTuple):
         """Zero outside the line."""
         start = line + self.at * self.step
         if self._masks_are_cheap(dtype):
+            # On some processors, masked loads that miss the second cache wait for each other.
+            start.prefetch()
+            (start + self.lanes * dtype.itemsize - 1).prefetch()
             return start.load_masked(dtype, self.mask)
         values = Var(constant(0, dtype.newbyteorder("="), self.lanes))
         for whole in branch(self._is_whole):
