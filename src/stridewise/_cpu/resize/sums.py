@@ -1,0 +1,219 @@
+"""What one pass does with its taps: a class for each formula of `Arithmetic`.
+
+A pass takes its taps `depth` at a time. `pack` turns their weights into `words` words, `add` brings them
+into as many running totals, and `finish` makes the result of those.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stridewise._jit import (
+    DType,
+    Number,
+    Value,
+    Var,
+    as_value,
+    constant,
+    dot_pairs,
+    floor,
+    fma,
+    i8,
+    i16,
+    i32,
+    multiply_high,
+    select,
+    splat,
+    target,
+    u8,
+)
+from stridewise._jit.quads import add_byte_quads, has_byte_quads
+from stridewise._jit.targets import Target
+from stridewise._problems.resize import Arithmetic
+
+
+@dataclass(frozen=True, eq=False)  # `sums_of` makes each once, so identity is a cheap key
+class Sum:
+    source: DType
+    result: DType
+    lane: DType  # of the words and totals
+
+    depth = 1
+    words = 1
+    clips = False  # its table may reach outside the axis
+
+    @property
+    def weight(self) -> DType:
+        """Of the table."""
+        return self.lane if self.lane.kind == "f" else i32
+
+    @property
+    def packed(self) -> Sum:
+        """The same sum, with as many taps in a lane as the machine can multiply at once."""
+        return self
+
+    def pack(self, weights: Sequence[Value]) -> list[Value]:
+        return [weights[0].to(self.lane)]
+
+    def start(self, lanes: int, scale: Number) -> list[Var]:
+        return [Var(constant(0, self.lane, lanes))]
+
+    def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        """No weight is zero."""
+        raise NotImplementedError
+
+    def add_any(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        self.add(totals, values, words)
+
+    def finish(self, totals: list[Var], scale: Number) -> Value:
+        """What is stored, once it is converted to `result`."""
+        return totals[0].value
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Sum):
+    words = 0
+
+    def pack(self, weights: Sequence[Value]) -> list[Value]:
+        return []
+
+    def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        totals[0].value = values
+
+
+@dataclass(frozen=True, eq=False)
+class Floats(Sum):
+    fused: bool
+    finite: bool  # the values come from integers
+    ties_away: bool
+    scaled: bool  # the total is multiplied by `scale`
+
+    def _added(self, total: Value, values: Value, weight: Value) -> Value:
+        return fma(values, weight, total) if self.fused else total + values * weight
+
+    def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        totals[0].value = self._added(totals[0].value, values.to(self.lane), words[0])
+
+    def add_any(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        total, values, weight = totals[0].value, values.to(self.lane), splat(words[0], values.lanes)
+        if self.finite:
+            totals[0].value = self._added(total, values, weight)
+        elif target().has_masks:
+            totals[0].value = select(weight != 0, self._added(total, values, weight), total)
+        else:  # adding -0.0 changes nothing, not even the sign of a zero
+            counts = weight != 0
+            totals[0].value = self._added(total, select(counts, values, 0.0), select(counts, weight, -0.0))
+
+    def finish(self, totals: list[Var], scale: Number) -> Value:
+        total = totals[0].value
+        if self.scaled:
+            total *= as_value(scale).to(self.lane)
+        if self.ties_away:
+            size = floor(abs(total) + 0.5)
+            total = select(total < 0, -size, size)
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Integers(Sum):
+    """Drops `scale` bits of the total, and rounds if it makes bytes."""
+
+    long_weights: bool  # they may not fit int16
+
+    @functools.cached_property
+    def packed(self) -> Sum:
+        if self.source != u8:
+            return self
+        kind = Quads if self.long_weights and has_byte_quads() else Pairs
+        return kind(self.source, self.result, self.lane, self.long_weights)
+
+    def start(self, lanes: int, scale: Number) -> list[Var]:
+        half = (1 << as_value(scale).wrap(i32)) >> 1 if self.result == u8 else constant(0, i32)
+        return [Var(splat(half, lanes)), *(Var(constant(0, i32, lanes)) for _ in range(self.words - 1))]
+
+    def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        totals[0].value += values.wrap(i32) * words[0]
+
+    def finish(self, totals: list[Var], scale: Number) -> Value:
+        digits = [total.value << 32 // self.depth * place for place, total in enumerate(totals)]
+        total = functools.reduce(operator.add, digits)
+        return total if self.result == i32 else total >> as_value(scale).wrap(i32)
+
+
+class _Digits(Integers):
+    """Weights are cut into signed digits, and a word holds one digit of each of `depth` taps."""
+
+    def pack(self, weights: Sequence[Value]) -> list[Value]:
+        size, words = 32 // self.depth, []
+        for _ in range(self.words):
+            digits = [weight << 32 - size >> 32 - size for weight in weights]
+            fields = [(digit & (1 << size) - 1) << size * tap for tap, digit in enumerate(digits)]
+            words.append(functools.reduce(operator.or_, fields))
+            weights = [weight - digit >> size for weight, digit in zip(weights, digits)]
+        return words
+
+
+class Pairs(_Digits):
+    """A lane holds two taps, each in 16 bits."""
+
+    depth = 2
+    words = property(lambda self: 1 + self.long_weights)  # type: ignore[assignment]
+
+    def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        for total, word in zip(totals, words):
+            total.value += dot_pairs(values.view(i16), splat(word, values.lanes).view(i16))
+
+
+class Quads(_Digits):
+    """A lane holds four taps."""
+
+    depth, words = 4, 3
+
+    def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        for total, word in zip(totals, words):
+            total.value = add_byte_quads(total.value, values.view(u8), splat(word, values.lanes).view(i8))
+
+
+@dataclass(frozen=True, eq=False)
+class Truncated(Sum):
+    """The second pass of that arithmetic."""
+
+    clips = True
+
+    def start(self, lanes: int, scale: Number) -> list[Var]:
+        return [Var(constant(2, i16, lanes))]
+
+    def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        totals[0].value += multiply_high(values, words[0])
+
+    def finish(self, totals: list[Var], scale: Number) -> Value:
+        return totals[0].value >> 2
+
+
+@functools.cache
+def sums_of(
+    arithmetic: Arithmetic, passes: int, source: DType, result: DType, long_weights: bool, machine: Target
+) -> tuple[Sum, ...]:
+    """The sum of each pass. Of the factor it only matters whether it is 1."""
+    if arithmetic.kind == "copy":
+        return (Copy(source, source, source),) * passes
+    if arithmetic.kind == "bytes":
+        return (Integers(u8, u8, i32, long_weights),) * passes
+    if arithmetic.kind == "wide":
+        return Integers(u8, i32, i32, False), Integers(i32, u8, i32, False)
+    if arithmetic.kind == "truncated":
+        return Integers(u8, i16, i32, False), Truncated(i16, u8, i16)
+    lane = np.dtype(arithmetic.sums)
+    between = result.newbyteorder("=") if arithmetic.rounds_passes else lane
+    floats = functools.partial(Floats, lane=lane, fused=arithmetic.fused, finite=source.kind in "biu")
+    sources = [source, *[between] * (passes - 1)]
+    rounds = arithmetic.ties_away and arithmetic.rounds_passes
+    return (
+        *(floats(each, between, ties_away=rounds, scaled=False) for each in sources[:-1]),
+        floats(sources[-1], result, ties_away=arithmetic.ties_away, scaled=arithmetic.factor != 1),
+    )

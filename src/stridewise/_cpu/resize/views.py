@@ -1,0 +1,76 @@
+"""The axes of a resize, and the boxes that its stages read and write."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from stridewise._jit import DType, Int, Pointer, Value, clamp, i32, i64, loop, minimum
+
+
+class Axis(NamedTuple):
+    """Numbers and arrays in a plan; values and pointers in a kernel. Only an axis with a pass has a table."""
+
+    inputs: Any
+    outputs: Any
+    reads: Any  # of a tile
+    writes: Any
+    x_stride: Any
+    y_stride: Any
+    starts: Any = None
+    weights: Any = None
+    width: Any = None
+    scale: Any = None  # what the pass's sum finishes with
+
+
+class Taps(NamedTuple):
+    """An axis's table as one tile sees it: its outputs count from `first`, and its inputs from `low`."""
+
+    axis: Axis
+    first: Int
+    low: Int
+
+    def start(self, output: Int) -> Value:
+        return self.axis.starts.item(i32, self.first + output).wrap(i64) - self.low
+
+    def clip(self, index: Value) -> Value:
+        return clamp(index, 0, (self.axis.reads - 1).wrap(index.dtype))
+
+    def weights(self, dtype: DType, output: Int) -> Pointer:
+        return self.axis.weights + (self.first + output) * self.axis.width * dtype.itemsize
+
+
+class View(NamedTuple):
+    """A few slabs, which lie anywhere. Axis 0 counts them, and the other axes have strides."""
+
+    slab: Callable[[Int], Pointer]
+    shape: Sequence[Int]
+    strides: Sequence[Int]
+
+    def pointer(self, places: dict[int, Int]) -> Pointer:
+        offset = sum(place * self.strides[axis] for axis, place in places.items() if axis)
+        return self.slab(places.get(0, 0)) + offset
+
+    def run(self, axis: int) -> Any:
+        """The elements in the axes from this one on."""
+        return math.prod(self.shape[axis:])
+
+
+def places(shape: Sequence[Int], axes: Sequence[int], steps: dict[int, int]) -> Iterator[dict[int, Int]]:
+    if not axes:
+        yield {}
+        return
+    for place in loop(0, shape[axes[0]], steps.get(axes[0], 1)):
+        for rest in places(shape, axes[1:], steps):
+            yield {axes[0]: place, **rest}
+
+
+def walk(
+    source: View, result: View, axes: Sequence[int], together: int = 0, rows: int = 1
+) -> Iterator[tuple[list[Pointer], list[Pointer]]]:
+    """Loop over `axes`, taking `rows` neighbours on axis `together` at once. The last may come again."""
+    for first in places(result.shape, axes, {together: rows}):
+        last = result.shape[together] - 1
+        group = [first, *({**first, together: minimum(first[together] + r, last)} for r in range(1, rows))]
+        yield [source.pointer(each) for each in group], [result.pointer(each) for each in group]

@@ -1,0 +1,21 @@
+"""Four byte products in one instruction."""
+
+from __future__ import annotations
+
+from stridewise._jit.lanes import concat, machine_call, split
+from stridewise._jit.targets import target
+from stridewise._jit.values import Value, i32
+
+
+def has_byte_quads() -> bool:
+    """Whether `add_byte_quads` is one instruction."""
+    return target().name == "AVX-512" and "avx512vnni" in target().features
+
+
+def add_byte_quads(total: Value, a: Value, b: Value) -> Value:
+    """Each int32 lane of `total`, plus four neighbouring products of uint8 `a` and int8 `b`."""
+    if has_byte_quads() and total.lanes % 16 == 0:
+        groups = zip(*(split(operand.view(i32), 16) for operand in (total, a, b)))
+        return concat([machine_call("x86.avx512.vpdpbusd.512", i32, 16, *group) for group in groups])
+    products = a.wrap(i32) * b.wrap(i32)
+    return total + products[0::4] + products[1::4] + products[2::4] + products[3::4]
