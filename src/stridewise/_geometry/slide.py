@@ -35,6 +35,12 @@ class Slide(NamedTuple):
         """Under "reflect" and "symmetric", positions p and `mirror - p` read the same element."""
         return self.period - (self.edge == "symmetric")
 
+    @property
+    def is_inside(self) -> bool:
+        """Whether every tap lies on a held element itself."""
+        read = self.positions()
+        return self.inflate == 1 and self.held.start <= read.start and read.stop <= self.held.stop
+
     def bring_inside(self, positions: Any) -> Any:
         """The position on the axis that the edge rule gives to each of these."""
         if self.edge == "constant":

@@ -25,7 +25,7 @@ MOST_STEP = 4  # items between those that one vector gathers
 
 def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     cut = problem.cut
-    inside = all(map(_is_inside, cut.slides))
+    inside = all(slide.is_inside for slide in cut.slides)
     loops, slides, x = _loops(
         problem, x, y, inside and all(s.window.span <= s.window.stride for s in cut.slides)
     )
@@ -45,12 +45,6 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     return [step or _by_lines(x, y, loops, axes, size, problem.fill)]
 
 
-def _is_inside(slide: Slide) -> bool:
-    """Whether every tap lies on an element of its own."""
-    positions = slide.positions()
-    return slide.inflate == 1 and slide.held.start <= positions.start and positions.stop <= slide.held.stop
-
-
 def _loops(problem: Patches, x: Operand, y: Operand, plain: bool) -> tuple[list[Loop], list[Slide], Operand]:
     """The loops in the order of `y`'s memory, the axes that they treat as spatial, and where `x` starts.
 
@@ -61,7 +55,7 @@ def _loops(problem: Patches, x: Operand, y: Operand, plain: bool) -> tuple[list[
     slides: list[Slide] = []
     for slide in cut.slides:
         window, stride, number = slide.window, 1, len(slides)
-        if plain or (window.size == window.stride == 1 and _is_inside(slide)):
+        if plain or (window.size == window.stride == 1 and slide.is_inside):
             stride, number = x.strides[slide.axis], None
             x = x.strided(x.shape, x.strides, (slide.positions().start - slide.held.start) * stride)
         else:
@@ -107,8 +101,10 @@ def _by_lines(x: Operand, y: Operand, loops: list[Loop], axes: list[Axis], size:
     work = _work(loops, x, y)
     whole_lines = math.gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
     item = _item(loops[-1], axes, size, fill)
-    streams = work.cost > STREAMING_BYTES * 3 // 4 and whole_lines and _repeats(fill)
-    return copy_lines(work, x, y, _arguments(loops), axes, item, streams=streams)
+    streamed = None
+    if work.cost > STREAMING_BYTES * 3 // 4 and whole_lines and _repeats(fill):
+        streamed = work.tasks - work.tasks * (STREAMING_BYTES // 2) // work.cost  # the end can stay in cache
+    return copy_lines(work, x, y, _arguments(loops), axes, item, streamed)
 
 
 def _by_blocks(

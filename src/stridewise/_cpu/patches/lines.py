@@ -200,9 +200,16 @@ def copy_box(
 
 @kernel
 def copy_lines(
-    tasks: Tasks, x: Pointer, y: Pointer, loops: list[Loop], axes: list[Axis], item: Item, *, streams: bool
+    tasks: Tasks,
+    x: Pointer,
+    y: Pointer,
+    loops: list[Loop],
+    axes: list[Axis],
+    item: Item,
+    streamed: Value | None,
 ) -> None:
-    """With `streams`, every item of `y` is whole cache lines if the first is."""
-    for aligned in branch(streams and y.gap_to(CACHE_LINE) == 0):
-        for task in tasks:
-            copy_box(x, y, loops, tile_bounds(task, loops), axes, item, aligned)
+    """The first `streamed` tasks write past the caches. Their items are whole cache lines if the first is."""
+    for task in tasks:
+        bounds = tile_bounds(task, loops)
+        for streams in branch(streamed is not None and (task < streamed) & (y.gap_to(CACHE_LINE) == 0)):
+            copy_box(x, y, loops, bounds, axes, item, streams)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise._geometry.slide import Slide
-from stridewise._jit import Int, Value, Var, i64, known_if, loop, maximum, minimum, select
+from stridewise._jit import Const, Int, Value, Var, i64, known_if, loop, maximum, minimum, select
 
 
 class Echoes(NamedTuple):
@@ -74,7 +74,7 @@ class Reach(NamedTuple):
             len(slide.grid),
             window.size,
             known_if(common, 1),
-            known_if(stride, 1, 2, 4, 8, 16),
+            Const(stride),
             known_if(dilation, 1),
             known_if(pow(dilation, -1, stride) if stride > 1 else 1, 1),
             steps,

@@ -87,6 +87,7 @@ def gather(
     row: Row,
     taps: Taps,
     fill: Pointer | None,
+    dense_bytes: Value | None,
     *,
     dtype: DType,
     lanes: int,
@@ -96,7 +97,11 @@ def gather(
     for chunk in _chunks(tasks, image, patches, loops, len(taps.reaches), lanes):
         sums, totals = _zeros(taps, wide, lanes), _zeros(taps, wide, lanes)
         for part, start, weight in taps.of(chunk, wide):
-            values = part.line.load(start, dtype).to(wide)
+            part.line.prefetch(start, part.ahead)
+            if dense_bytes is None:
+                values = part.line.load(start, dtype).to(wide)
+            else:
+                values = part.line.load_within(start, dtype, patches, dense_bytes).to(wide)
             sums[part.vector].value += values if weight is None else select(weight != 0, weight * values, 0)
             totals[part.vector].value += _counted(part, weight, wide)
         if fill is None:
@@ -146,6 +151,7 @@ def spread(
                 select(real, share / total.value, 0) for real, share, total in zip(covered, shares, totals)
             ]
         for part, start, weight in taps.of(chunk, wide):
+            part.line.prefetch(start, part.ahead)
             share = shares[part.vector]
             if weight is not None:
                 share = select((weight != 0) & covered[part.vector], share * weight, 0)

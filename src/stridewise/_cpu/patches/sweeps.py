@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from stridewise._jit import (
+    CACHE_LINE,
     DType,
     Int,
     Pointer,
@@ -35,7 +36,7 @@ class Line(NamedTuple):
 
     at: Value
     lanes: int
-    length: Value  # below 2**31 unless `at` is a multiple of `lanes`
+    length: Value  # with several lanes, it and `at` fit 31 bits
     step: Int  # in bytes
 
     @property
@@ -55,13 +56,16 @@ class Line(NamedTuple):
     def _is_whole(self) -> Value:
         return (self.at >= 0) & (self.at + self.lanes <= self.length)
 
+    def prefetch(self, line: Pointer, ahead: Int) -> None:
+        """Loads that straddle cache lines overlap their misses badly, and hardware does not foresee these."""
+        if self.lanes > 1 and not isinstance(self.step, Value):
+            (line + (self.at + self.lanes) * self.step - 1).prefetch()
+            (line + self.at * self.step + ahead).prefetch()
+
     def load(self, line: Pointer, dtype: DType) -> Value:
         """Zero outside the line."""
         start = line + self.at * self.step
         if self._masks_are_cheap(dtype):
-            # On some processors, masked loads that miss the second cache wait for each other.
-            start.prefetch()
-            (start + self.lanes * dtype.itemsize - 1).prefetch()
             return start.load_masked(dtype, self.mask)
         values = Var(constant(0, dtype.newbyteorder("="), self.lanes))
         for whole in branch(self._is_whole):
@@ -71,6 +75,18 @@ class Line(NamedTuple):
                 for lane in self._each_lane():
                     here = iota(self.lanes, u32) == lane.wrap(u32)
                     values.value = select(here, (start + lane * self.step).load(dtype), values.value)
+        return values.value
+
+    def load_within(self, line: Pointer, dtype: DType, array: Pointer, size: Value) -> Value:
+        """`load`, from an array that fills `size` bytes. It reads whole vectors wherever they lie in those."""
+        if self.lanes == 1 or isinstance(self.step, Value) or self._masks_are_cheap(dtype):
+            return self.load(line, dtype)
+        start, values = line + self.at * self.step, Var(constant(0, dtype.newbyteorder("="), self.lanes))
+        starts = maximum(size - self.lanes * dtype.itemsize + 1, 0)
+        for inside in branch((start.address - array.address).view(u64) < starts.view(u64)):
+            values.value = (
+                select(self.mask, start.load(dtype, self.lanes), 0) if inside else self.load(line, dtype)
+            )
         return values.value
 
     def store(self, line: Pointer, values: Value, dtype: DType) -> None:
@@ -92,6 +108,7 @@ class Part(NamedTuple):
     vector: int  # of the chunk
     offset: Int  # of the line in the patches
     line: Line
+    ahead: Int  # bytes from here to what a later chunk reads
     place: Int  # the index of its weight; for `AlongPatches`, that of the line's first
 
 
@@ -105,7 +122,11 @@ class AlongChannels(NamedTuple):
     def parts(self, chunk: Value, lanes: int) -> Iterator[Part]:
         for vector in range(self.vectors):
             yield Part(
-                vector, 0, Line((chunk * self.vectors + vector) * lanes, lanes, self.length, self.step), 0
+                vector,
+                0,
+                Line((chunk * self.vectors + vector) * lanes, lanes, self.length, self.step),
+                3 * CACHE_LINE,
+                0,
             )
 
 
@@ -124,11 +145,12 @@ class AlongPatches(NamedTuple):
         at = chunk * self.vectors * lanes - self.start
         first = maximum((at - self.length) // self.stride + 1, 0)
         last = minimum((at + self.vectors * lanes - 1) // self.stride, self.patches - 1)
+        ahead = (4 * self.vectors * lanes // self.stride + 1) * self.pitch
         for back in loop(last - first + 1):
             patch = last - back
             for vector in range(self.vectors):
                 line = Line(at + vector * lanes - patch * self.stride, lanes, self.length, self.step)
-                yield Part(vector, patch * self.pitch, line, 0)
+                yield Part(vector, patch * self.pitch, line, ahead, 0)
 
 
 class AlongGrid(NamedTuple):
@@ -147,7 +169,7 @@ class AlongGrid(NamedTuple):
         for place in range(self.size):
             shift, vector = divmod(self.phase + place * self.dilation, self.vectors)
             line = Line(chunk * lanes - self.start - shift, lanes, self.length, self.step)
-            yield Part(vector, place * self.pitch, line, place)
+            yield Part(vector, place * self.pitch, line, 3 * CACHE_LINE, place)
 
 
 Sweep = AlongChannels | AlongPatches | AlongGrid
