@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any, Protocol
 
 from stridewise._geometry.spec import Spec
@@ -55,8 +56,17 @@ def _name_of(kind: type) -> str:
     return next((_KINDS[base] for base in bases if base in _KINDS), "numpy")
 
 
+def is_compiling() -> bool:
+    """Whether `torch.compile` is reading this code, rather than Python running it. torch is imported."""
+    return sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
 def kind_of(arrays: tuple[Any, ...]) -> Kind:
     """The kind of the first array that is not NumPy's."""
+    if "torch._dynamo" in sys.modules and is_compiling():
+        from stridewise._dispatch import torch_dynamo
+
+        return torch_dynamo  # type: ignore[return-value]
     for array in arrays:
         if (name := _name_of(type(array))) != "numpy":  # type: ignore[arg-type]
             return _module(name)

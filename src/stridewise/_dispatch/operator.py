@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from pickle import PicklingError, dumps
+from sys import modules
 from typing import Any, ParamSpec
 
 from numpy import ndarray
 
 from stridewise._dispatch.call import Call
-from stridewise._dispatch.kinds import kind_of
+from stridewise._dispatch.kinds import is_compiling, kind_of
 from stridewise._dispatch.request import Operator
 
 P = ParamSpec("P")
@@ -32,7 +33,12 @@ def operator(
 
         @functools.wraps(body)
         def public(*args: Any, out: Any = None, **options: Any) -> Any:
-            if takes_one_array and args and type(x := args[0]) is ndarray:
+            if (
+                takes_one_array
+                and args
+                and type(x := args[0]) is ndarray
+                and not ("torch._dynamo" in modules and is_compiling())
+            ):
                 try:
                     plan = find_plan((dumps((args[1:], options)), (x.shape, x.dtype, None)))
                 except (PicklingError, TypeError, AttributeError):
@@ -42,6 +48,8 @@ def operator(
             request, arrays = definition.split(args, options)
             return kind_of(arrays).apply(request, arrays, out)
 
+        # torch.compile keeps a few versions of each code object, so operators must not share one.
+        public.__code__ = public.__code__.replace(co_name=body.__name__)
         public._definition = definition  # type: ignore[attr-defined]
         return public
 

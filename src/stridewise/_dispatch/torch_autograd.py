@@ -4,55 +4,154 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from stridewise._dispatch.torch_formulas import lrn_formula, unwrapped
-from stridewise._dispatch.torch_job import Job
+from stridewise._dispatch.torch_formulas import lrn_formula, resized_gradient, unwrapped
+from stridewise._dispatch.torch_tensors import torch_dtype
+from stridewise._problems.base import Problem
 from stridewise._problems.labels import ResizeLabels
 from stridewise._problems.lrn import Lrn, LrnBackward
+from stridewise._problems.outside import FillOutside
+from stridewise._problems.preprocess import Preprocess
+
+_in_torch_func = torch._C._are_functorch_transforms_active
 
 
-def run(job: Job, inputs: Sequence[Tensor], channels_last: bool) -> Sequence[Tensor]:
+class Runnable(Protocol):
+    """A Job, or a TracedJob."""
+
+    @property
+    def problem(self) -> Problem: ...
+    @property
+    def dtypes(self) -> list[torch.dtype]: ...
+    @property
+    def saved(self) -> tuple[int, ...]: ...
+    @property
+    def differentiable(self) -> Runnable: ...
+    def gradient(self, place: int = 0) -> Runnable: ...
+    def run(self, inputs: Sequence[Tensor], channels_last: bool) -> list[Tensor]: ...
+
+
+def is_transformed() -> bool:
+    """Whether tensors may carry a tangent, or belong to `torch.func`."""
+    return forward_ad._current_level >= 0 or _in_torch_func()
+
+
+def needs_gradient(tensors: Sequence[Tensor]) -> bool:
+    for tensor in tensors:
+        if tensor.requires_grad:
+            return torch.is_grad_enabled()
+    return False
+
+
+def run(job: Runnable, inputs: Sequence[Tensor], channels_last: bool) -> Sequence[Tensor]:
     """The job's results, on the tape if an input is."""
-    if torch.is_grad_enabled() and any([tensor.requires_grad for tensor in inputs]) and _has_gradient(job):
-        return _Taped.apply(job.differentiable, channels_last, *inputs)[: len(job.results)]
+    if is_transformed():
+        return _run_transformed(job, inputs, channels_last)
+    if needs_gradient(inputs) and _has_gradient(job):
+        return _Taped.apply(job.differentiable, channels_last, *inputs)[: len(job.dtypes)]
     return job.run(inputs, channels_last)
 
 
-def _has_gradient(job: Job) -> bool:
-    dtype = job.dtypes[0]
-    is_label = isinstance(unwrapped(job.call.problem), ResizeLabels)
-    return (dtype.is_floating_point or dtype.is_complex) and not is_label
+def _run_transformed(job: Runnable, inputs: Sequence[Tensor], channels_last: bool) -> Sequence[Tensor]:
+    if forward_ad._current_level >= 0 and isinstance(unwrapped(job.problem), Lrn | LrnBackward):
+        return lrn_formula(job.problem, *inputs)
+    return _Transformed.apply(job.differentiable, channels_last, *inputs)[: len(job.dtypes)]
+
+
+def _has_gradient(job: Runnable) -> bool:
+    problem, dtype = unwrapped(job.problem), job.dtypes[0]
+    problem = problem.inner if isinstance(problem, FillOutside) else problem
+    if dtype.is_complex and problem.family != "transpose":
+        raise TypeError(
+            f"x has dtype {dtype} and needs a gradient, which this operator has only for floats; "
+            "pass x.real and x.imag in turn"
+        )
+    return dtype.is_complex or (dtype.is_floating_point and not isinstance(problem, ResizeLabels))
+
+
+def _remember(ctx: Any, job: Runnable, channels_last: bool, *arrays: Tensor) -> list[Tensor]:
+    ctx.job, ctx.channels_last, ctx.count = job, channels_last, len(arrays) - len(job.dtypes)
+    ctx.set_materialize_grads(False)
+    saved = [arrays[place] for place in job.saved]
+    ctx.save_for_backward(*saved)
+    return saved
 
 
 class _Taped(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, job: Job, channels_last: bool, *inputs: Tensor) -> tuple[Tensor, ...]:
-        outputs = tuple(job.run(inputs, channels_last))
-        ctx.job, ctx.channels_last = job, channels_last
-        ctx.set_materialize_grads(False)
-        if isinstance(unwrapped(job.call.problem), LrnBackward):
-            ctx.save_for_backward(*inputs)
-        else:
-            arrays = (*inputs, *outputs)
-            ctx.save_for_backward(*[arrays[place] for place in job.gradient[1]])
-        return outputs
+    def forward(ctx: Any, job: Runnable, channels_last: bool, *inputs: Tensor) -> tuple[Tensor, ...]:
+        outputs = job.run(inputs, channels_last)
+        _remember(ctx, job, channels_last, *inputs, *outputs)
+        return tuple(outputs)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, dy: Tensor | None, d_scale: Tensor | None = None) -> tuple[Tensor | None, ...]:
         job, saved = ctx.job, ctx.saved_tensors
-        problem = unwrapped(job.call.problem)
-        found: Sequence[Tensor | None] = [None] * len(job.specs)
-        if isinstance(problem, LrnBackward) or (
-            isinstance(problem, Lrn) and any(g is not None for g in gradients[1:])
-        ):
-            results, pull_back = torch.func.vjp(functools.partial(lrn_formula, job.call.problem), *saved)[:2]
-            found = pull_back(
-                tuple(torch.zeros_like(r) if g is None else g for r, g in zip(results, gradients))
-            )
-        elif gradients[0] is not None:
-            found = [*run(job.gradient[0], (gradients[0], *saved), ctx.channels_last), *found[1:]]
+        problem = unwrapped(job.problem)
+        found: Sequence[Tensor | None]
+        if dy is None and d_scale is None:
+            found = [None] * ctx.count
+        elif isinstance(problem, LrnBackward) or (isinstance(problem, Lrn) and d_scale is not None):
+            found = _through_formula(job.problem, saved, (dy, d_scale))
+        elif isinstance(problem, Preprocess):
+            found = _through_stacks(job, problem, dy)
+        else:
+            found = [*run(job.gradient(), (dy, *saved), ctx.channels_last), *[None] * (ctx.count - 1)]
         return None, None, *found
+
+
+class _Transformed(_Taped):
+    """The form that `torch.func` and forward mode need, which is slower to call."""
+
+    @staticmethod
+    def forward(job: Runnable, channels_last: bool, *inputs: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+        return tuple(job.run(inputs, channels_last))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        if _has_gradient(inputs[0]):
+            ctx.save_for_forward(*_remember(ctx, *inputs, *output))
+        else:
+            ctx.job = None
+            ctx.mark_non_differentiable(*output)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        if ctx.job is None:
+            return None
+        if isinstance(ctx.job.problem, Preprocess):
+            raise TypeError("preprocess has no forward-mode derivative; use backward() or torch.func.vjp")
+        linear = ctx.job.gradient().gradient()  # the job less any constant, with its choices fixed
+        (tangent,) = run(linear, (tangents[2], *ctx.saved_tensors), ctx.channels_last)
+        return tangent, *[None] * (len(ctx.job.dtypes) - 1)
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[int | None, ...], job: Runnable, _: bool, *inputs: Tensor) -> Any:
+        if not info.batch_size:
+            raise ValueError("vmap runs over an axis of length 0; give the operator the empty batch itself")
+        pairs = zip(inputs, axes[2:])
+        columns = [[x] * info.batch_size if axis is None else x.unbind(axis) for x, axis in pairs]
+        rows = [run(job, row, False) for row in zip(*columns)]
+        return tuple(torch.stack(results) for results in zip(*rows)), (0,) * len(job.dtypes)
+
+
+def _through_formula(
+    problem: Problem, inputs: Sequence[Tensor], gradients: Sequence[Tensor | None]
+) -> Sequence[Tensor]:
+    results, pull_back = torch.func.vjp(functools.partial(lrn_formula, problem), *inputs)[:2]
+    return pull_back(tuple(torch.zeros_like(y) if dy is None else dy for y, dy in zip(results, gradients)))
+
+
+def _through_stacks(job: Runnable, problem: Preprocess, dy: Tensor) -> Sequence[Tensor]:
+    batch, channel = resized_gradient(problem, dy), problem.source.channels
+    found = []
+    for place, stack in enumerate(problem.stacks):
+        part = batch if len(problem.stacks) == 1 else batch[place : place + 1]
+        part = part.sum(channel, keepdim=True) if stack.x.shape[channel] == 1 else part
+        found += run(job.gradient(place), [part.to(torch_dtype(stack.dtype))], False)
+    return found

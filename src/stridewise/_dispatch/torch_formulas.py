@@ -1,6 +1,6 @@
 """Problems written in torch's operations, for the derivatives that have no kernel.
 
-Those are LRN's second and forward derivatives, the derivative of its scale, and that of `preprocess`.
+Those are LRN's second and forward derivatives, that of its scale, and that of the last step of `preprocess`.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from stridewise._geometry.layout import Blocks
 from stridewise._problems.base import Problem
 from stridewise._problems.blocked import ZeroUnusedLanes
 from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
+from stridewise._problems.preprocess import Preprocess
 
 
 def unwrapped(problem: Problem) -> Problem:
@@ -72,3 +73,14 @@ def _split_blocks(x: Tensor, blocks: Blocks) -> Tensor:
     axis, block, channels = blocks
     lanes = pad(x.movedim(axis, -1), (0, -channels % block))
     return lanes.unflatten(-1, (-(-channels // block), block)).movedim(-2, axis)
+
+
+def resized_gradient(problem: Preprocess, dy: Tensor) -> Tensor:
+    """From the gradient of the result to that of the resized images, with the axes of `problem.source`."""
+    (rows, columns), (height, width), target = problem.grid, problem.patch, problem.target
+    channels = len(problem.picks)
+    grid = dy.reshape(-1, *problem.outputs[0].shape[1:]).permute(0, 1, target.rows, 2, *target[1:])
+    images = grid.reshape(-1, rows * height, columns * width, channels)
+    wide = torch.promote_types(torch_dtype(problem.stacks[0].dtype), torch.float32)
+    scaled = images * torch.tensor(problem.gains, dtype=wide, device=dy.device)
+    return (scaled.flip(-1) if problem.picks[0] else scaled).movedim((1, 2, 3), tuple(problem.source))

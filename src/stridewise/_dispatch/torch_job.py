@@ -13,15 +13,21 @@ import torch
 from torch import Tensor
 
 from stridewise._dispatch.call import Call
+from stridewise._dispatch.plan import Plan
 from stridewise._dispatch.runner import Runner
+from stridewise._dispatch.torch_formulas import unwrapped
 from stridewise._dispatch.torch_tensors import (
+    HUGE_PAGE_BYTES,
+    ask_for_huge_pages,
     byte_strides,
     no_memory,
     readable,
     result_strides,
     torch_dtype,
 )
-from stridewise._geometry.spec import Spec
+from stridewise._geometry.spec import Spec, nbytes
+from stridewise._problems.lrn import Lrn, LrnBackward
+from stridewise._problems.preprocess import Preprocess
 from stridewise._runtime.program import Program
 from stridewise._runtime.threads import limit, threads
 
@@ -48,35 +54,58 @@ def gpu() -> ModuleType:
 class Job:
     """A call for tensors of fixed shapes and dtypes, and the calls that its gradient needs."""
 
-    def __init__(self, call: Call, specs: tuple[Spec, ...]) -> None:
-        self.call, self.specs, self.results = call, specs, call.results
+    def __init__(self, call: Call, specs: tuple[Spec, ...], checks_indices: bool = True) -> None:
+        self.call, self.problem, self.specs, self.results = call, call.problem, specs, call.results
         self.dtypes = [torch_dtype(result.dtype) for result in self.results]
-        shape = self.results[0].shape
-        self._strides = result_strides(shape, False), result_strides(shape, True)
+        self._shape = self.results[0].shape
+        self._strides = result_strides(self._shape, False), result_strides(self._shape, True)
+        self._is_large = nbytes(self.results[0]) >= HUGE_PAGE_BYTES
+        self._checks_indices = checks_indices
         self._runner = Runner(call, specs)
         self._programs: dict[tuple[Any, ...], Program] = {}
+        self._gradients: dict[int, Job] = {}
 
     @functools.cached_property
     def differentiable(self) -> Job:
         """With any further results that the gradient needs."""
-        return Job(self.call._replace(problem=self.call.problem.differentiable()), self.specs)
+        problem = self.problem.differentiable()
+        return Job(self.call._replace(problem=problem), self.specs, self._checks_indices)
 
     @functools.cached_property
-    def gradient(self) -> tuple[Job, tuple[int, ...]]:
-        """The job of `Problem.gradient`, and the places of the arrays that it takes after the first."""
-        problem, saved = self.call.problem.gradient()
-        arrays = (*self.specs, *self.results)
-        call = Call(problem, self.specs[0].shape, keeps_channels_last=self.call.keeps_channels_last)
-        return Job(call, (self.results[0], *[arrays[place] for place in saved])), saved
+    def saved(self) -> tuple[int, ...]:
+        """The places, among the inputs and then the results, of what the derivatives need."""
+        if isinstance(unwrapped(self.problem), Lrn | LrnBackward):
+            return tuple(range(len(self.specs)))
+        return () if isinstance(self.problem, Preprocess) else self.problem.gradient().saved
+
+    def gradient(self, place: int = 0) -> Job:
+        """From the gradient of the first result, and the saved arrays, to that of the first input.
+
+        For a Preprocess: from the gradient of the resized stack at `place` to that of its input.
+        """
+        if place not in self._gradients:
+            forward, dy = self.problem, self.results[0]
+            if isinstance(forward, Preprocess):
+                forward, dy = forward.stacks[place], forward.stacks[place].outputs[0]
+            arrays = (*self.specs, *self.results)
+            call = Call(forward.gradient().problem, self.specs[place].shape)
+            specs = (dy, *[arrays[saved] for saved in self.saved])
+            self._gradients[place] = Job(call, specs, checks_indices=False)
+        return self._gradients[place]
 
     def allocate(self, device: torch.device, channels_last: bool) -> list[Tensor]:
-        shape, strides = self.results[0].shape, self._strides[channels_last]
+        shape, strides = self._shape, self._strides[channels_last]
         try:
-            return [torch.empty_strided(shape, strides, dtype=dtype, device=device) for dtype in self.dtypes]
+            outputs = [
+                torch.empty_strided(shape, strides, dtype=dtype, device=device) for dtype in self.dtypes
+            ]
         except RuntimeError as error:
             if device.type == "cpu" or isinstance(error, torch.OutOfMemoryError):
                 raise no_memory(self.results, device) from None
             raise
+        if self._is_large and device.type == "cpu":
+            ask_for_huge_pages(outputs)
+        return outputs
 
     def run(self, inputs: Sequence[Tensor], channels_last: bool) -> list[Tensor]:
         outputs = self.allocate(inputs[0].device, channels_last)
@@ -101,18 +130,24 @@ class Job:
         return program.run(*handles)
 
     def _run_on_gpu(self, tensors: list[Tensor]) -> None:
-        if 0 in self.results[0].shape:
+        if 0 in self._shape:
             return
-        problem, count = self.call.problem, len(self.specs)
+        problem, count = self.problem, len(self.specs)
         views = [
             tensor if tensor.shape == shape else tensor.view(shape)
             for tensor, shape in zip(tensors, self._problem_shapes)
         ]
         try:
-            gpu().run(problem, views[:count], views[count:])
+            gpu().run(problem, views[:count], views[count:], self._checks_indices)
         except torch.OutOfMemoryError as error:
-            raise MemoryError(f"no memory on {tensors[0].device} for a kernel's tables: {error}") from None
+            raise MemoryError(f"no memory on {tensors[0].device} for a kernel's scratch: {error}") from None
 
     @functools.cached_property
     def _problem_shapes(self) -> list[tuple[int, ...]]:
-        return [array.shape for array in (*self.call.problem.inputs, *self.call.problem.outputs)]
+        return [array.shape for array in (*self.problem.inputs, *self.problem.outputs)]
+
+
+def job_of(plan: Plan) -> Job:
+    if plan._job is None:
+        plan._job = Job(plan._call, plan._specs)
+    return plan._job

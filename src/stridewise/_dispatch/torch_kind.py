@@ -4,15 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function
 
 from stridewise._dispatch import torch_autograd
 from stridewise._dispatch.kinds import Planner
-from stridewise._dispatch.torch_job import Job, gpu, on_gpu
+from stridewise._dispatch.torch_job import gpu, job_of, on_gpu
 from stridewise._dispatch.torch_out import run_into
-from stridewise._dispatch.torch_tensors import byte_strides, is_channels_last, numpy_dtype, require_dense
+from stridewise._dispatch.torch_tensors import (
+    byte_strides,
+    is_channels_last,
+    is_wrapper,
+    numpy_dtype,
+    require_dense,
+)
 from stridewise._geometry.spec import Spec, spec
 from stridewise._problems.base import Problem
+
+_PLAIN = (Tensor, torch.nn.Parameter)
+_dispatch_modes, _is_jit_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 
 
 def spec_of(name: str, array: Tensor) -> Spec:
@@ -30,13 +41,27 @@ def explain(problem: Problem) -> str:
 
 def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
     first, specs = arrays[0], []
+    # Whatever records torch's operations would miss a kernel that writes through a pointer.
+    is_recorded = _dispatch_modes() or _is_jit_tracing()
     for name, tensor in zip(planner._names, arrays):
         require_dense(name, tensor, first)
+        if type(tensor) not in _PLAIN:
+            if has_torch_function(arrays):
+                return handle_torch_function(_apply_to_subclasses, arrays, *arrays, planner=planner, out=out)
+            is_recorded = is_recorded or is_wrapper(tensor)
         specs.append(spec(tuple(tensor.shape), numpy_dtype(name, tensor.dtype)))
-    plan = planner._plan(tuple(specs))
-    if (job := plan._job) is None:
-        job = plan._job = Job(plan._call, plan._specs)
+    if is_recorded:
+        from stridewise._dispatch import torch_traced
+
+        return torch_traced.apply(planner, arrays, out)
+    job = job_of(planner._plan(tuple(specs)))
     if out is not None:
         return run_into(job, arrays, out)
-    channels_last = job.call.keeps_channels_last and is_channels_last(first)
-    return job.call.pack(torch_autograd.run(job, arrays, channels_last))
+    call = job.call
+    return call.pack(torch_autograd.run(job, arrays, call.keeps_channels_last and is_channels_last(first)))
+
+
+def _apply_to_subclasses(*arrays: Tensor, planner: Planner, out: Any) -> Any:
+    """What a subclass's `__torch_function__` is asked to call, so that it can wrap the result."""
+    with torch._C.DisableTorchFunctionSubclass():
+        return apply(planner, arrays, out)

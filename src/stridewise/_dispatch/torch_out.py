@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from stridewise._dispatch.out import check_out, out_arrays
+from stridewise._dispatch.torch_autograd import is_transformed, needs_gradient
 from stridewise._dispatch.torch_job import Job
 from stridewise._dispatch.torch_tensors import byte_strides, is_wrapper, numpy_dtype, require_dense
 from stridewise._geometry.spec import MAX_BYTES
@@ -39,8 +40,10 @@ def out_tensors(out: Any, count: int, inputs: Sequence[Tensor]) -> list[Tensor]:
     outputs = out_arrays(out, count)
     for tensor in outputs:
         require_dense("out", tensor, inputs[0])
-    if torch.is_grad_enabled() and any([tensor.requires_grad for tensor in (*inputs, *outputs)]):
+    if needs_gradient((*inputs, *outputs)):
         raise ValueError("out is given, but a tensor needs a gradient; drop out= or use torch.no_grad()")
+    if is_transformed():
+        raise ValueError("out is given under torch.func or forward-mode autograd; drop out=")
     return outputs
 
 

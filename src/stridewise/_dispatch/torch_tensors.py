@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +19,8 @@ _NUMPY_HAS = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
 )
 _NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NUMPY_HAS.split()}
+
+HUGE_PAGE_BYTES = 4 << 20  # a result this large holds at least one whole huge page
 
 
 def numpy_dtype(name: str, dtype: torch.dtype) -> DType:
@@ -79,14 +83,12 @@ def byte_strides(tensor: Tensor) -> Shape:
 
 def is_channels_last(tensor: Tensor) -> bool:
     """As torch judges it: by the order of the strides, so that a crop counts too."""
-    if tensor.dim() not in (4, 5):
+    strides = tensor.stride()
+    if len(strides) not in (4, 5) or strides[1] > strides[-1] or strides[1] == 0:
         return False
-    shape, strides = tensor.shape, tensor.stride()
-    if not strides[1]:
-        return False
-    reach = strides[1]
+    shape, reach = tensor.shape, strides[1]
     for axis in (1, *range(len(shape) - 1, 1, -1), 0):
-        if strides[axis] < reach or (axis == 0 and reach == strides[1]):
+        if strides[axis] < reach or shape[axis] == 0 or (axis == 0 and reach == strides[1]):
             return False
         reach = strides[axis] * shape[axis]
     return True
@@ -98,6 +100,20 @@ def result_strides(shape: Sequence[int], channels_last: bool) -> Shape:
         return dense_strides(tuple(shape), 1)
     batch, *spatial, channel = dense_strides((shape[0], *shape[2:], shape[1]), 1)
     return (batch, channel, *spatial)
+
+
+def ask_for_huge_pages(tensors: Sequence[Tensor]) -> None:
+    """As NumPy does. Faulting in fresh memory a small page at a time takes longer than a kernel's work."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        for tensor in tensors:
+            skipped = -tensor.data_ptr() % mmap.PAGESIZE
+            _madvise()(tensor.data_ptr() + skipped, tensor.nbytes - skipped, mmap.MADV_HUGEPAGE)
+
+
+@functools.cache
+def _madvise() -> Any:
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return signature(("madvise", ctypes.CDLL(None)))
 
 
 def no_memory(results: Sequence[Spec], device: torch.device) -> MemoryError:

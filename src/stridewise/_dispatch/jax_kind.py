@@ -1,0 +1,70 @@
+"""Concrete JAX arrays on the CPU, read in place. JAX takes over the result's memory through DLPack."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from stridewise._dispatch.kinds import Planner
+from stridewise._dispatch.numpy_kind import as_ndarray
+from stridewise._geometry.spec import Spec, nbytes, spec
+from stridewise._jit.steps import address_of
+
+_ALIGNMENT = 64  # XLA copies memory that is aligned to less
+
+
+def spec_of(name: str, array: Any) -> Spec:
+    if isinstance(array, jax.core.Tracer):
+        raise TypeError(
+            f"{name} is a JAX tracer; it must be a concrete array: call outside jit, grad and vmap, "
+            "or through jax.pure_callback"
+        )
+    if not isinstance(array.dtype, np.dtype):
+        raise TypeError(f"{name} has dtype {array.dtype}, which holds no plain values")
+    device, *others = array.devices()
+    if others or device.platform != "cpu":
+        raise TypeError(f"{name} is on {array.devices()}; it must be on one CPU device: use jax.device_put")
+    return spec(array.shape, array.dtype)
+
+
+def runs_kernels_here(arrays: tuple[Any, ...]) -> bool:
+    return True
+
+
+def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
+    if out is not None:
+        raise TypeError("out is given, but JAX arrays cannot be written; leave it out")
+    plain = list(map(_view, planner._names, arrays))
+    plan = planner._plan(tuple([spec(array.shape, array.dtype) for array in plain]))
+    results = [_aligned(result) for result in plan._results]
+    plan._run(plain, results[0] if len(results) == 1 else results)
+    device = next(array.device for array in arrays if isinstance(array, jax.Array))
+    return plan._call.pack([_to_jax(result, device) for result in results])
+
+
+def _view(name: str, array: Any) -> np.ndarray[Any, Any]:
+    if not isinstance(array, jax.Array):
+        return as_ndarray(name, array)
+    spec_of(name, array)
+    # NumPy's DLPack lacks the dtypes of ml_dtypes; for those, the buffer protocol gives the same view.
+    return np.from_dlpack(array) if _is_numpys_own(array.dtype) else np.asarray(array)
+
+
+def _is_numpys_own(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__module__ == "numpy"
+
+
+def _aligned(result: Spec) -> np.ndarray[Any, Any]:
+    memory = np.empty(nbytes(result) + _ALIGNMENT, np.uint8)
+    return np.ndarray(result.shape, result.dtype, memory, -address_of(memory) % _ALIGNMENT)
+
+
+def _to_jax(result: np.ndarray[Any, Any], device: Any) -> Any:
+    held = jax.dtypes.canonicalize_dtype(result.dtype)
+    if held != result.dtype and held.kind in "iu" and result.max(initial=0) > np.iinfo(held).max:
+        raise ValueError(f"the result has values past {held}; set jax_enable_x64 to get {result.dtype}")
+    if held == result.dtype and _is_numpys_own(held):
+        return jax.dlpack.from_dlpack(result, device)
+    return jax.device_put(result, device, may_alias=True)

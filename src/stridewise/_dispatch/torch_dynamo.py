@@ -1,0 +1,40 @@
+"""What `torch.compile` sees of a call: one function, which it runs on fake tensors without looking inside."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any
+
+import torch
+
+from stridewise._dispatch import kinds, torch_kind
+from stridewise._dispatch.request import Request
+from stridewise._dispatch.torch_traced import request_of
+
+
+def apply(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
+    if not all([isinstance(array, torch.Tensor) for array in arrays]):
+        return _outside_graph(planner, arrays, out)
+    if isinstance(planner, Request):
+        return _call(planner.operator.name, planner.names, planner.args, planner.options, arrays, out)
+    return _call_plan(_pickled(planner), arrays, out)
+
+
+@torch.compiler.disable
+def _outside_graph(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
+    return kinds.kind_of(arrays).apply(planner, arrays, out)
+
+
+@torch.compiler.allow_in_graph
+def _call(name: str, names: Any, args: Any, options: Any, arrays: Any, out: Any) -> Any:
+    return torch_kind.apply(request_of(name, names, args, options), tuple(arrays), out)
+
+
+@torch.compiler.assume_constant_result
+def _pickled(plan: Any) -> str:
+    return pickle.dumps(plan).hex()
+
+
+@torch.compiler.allow_in_graph
+def _call_plan(pickled: str, arrays: Any, out: Any) -> Any:
+    return torch_kind.apply(pickle.loads(bytes.fromhex(pickled)), tuple(arrays), out)
