@@ -5,7 +5,7 @@ import pytest
 from arrays import assert_same_bits, forms, laid_out, random_array, seeds
 from hypothesis import given
 from hypothesis import strategies as st
-from patch_cases import EDGES, cases, make_case, random_region
+from patch_cases import cases, make_case, random_region
 from reference import patches as reference
 
 import stridewise as sw
@@ -72,3 +72,45 @@ def test_restrictions_of_all_three_problems(case, seed):
         out = laid_out(np.ones_like(expected[region]), "page end")
         runner_for(part)(laid_out(x[need], "page start"), out=out)
         assert_same_bits(out, expected[region])
+
+
+KINDS = {
+    "grid": ("NCHW", (2, 2, 6, 37), 3, dict(padding=1, order="NChwHW")),
+    "grid, two phases": ("CHW", (2, 9, 75), 7, dict(padding=3, stride=2, order="ChwHW")),
+    "grid, six phases": ("CW", (2, 200), 5, dict(padding=2, stride=6, dilation=2, order="CwW")),
+    "grid, no overlap": ("CW", (2, 290), 16, dict(stride=16, order="CwW")),
+    "grid, with ends": ("CHW", (2, 6, 41), 4, dict(padding=3, edge="wrap", order="ChwHW")),
+    "patches": ("HWC", (6, 23, 3), 3, dict(padding=1)),
+    "patches, long rows": ("HWC", (3, 250, 3), (2, 100), dict(padding=9, stride=(1, 70), edge="reflect")),
+    "patches, strided rows": ("W", (300,), 70, dict(stride=35, order="wW")),
+    "channels": ("HWC", (5, 6, 77), 3, dict(padding=2, dilation=2, edge="edge")),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_fold_and_its_gradient(kind):
+    layout, shape, size, options = KINDS[kind]
+    case = make_case(layout, shape, size, **options)
+    weights = random_weights(case, 1)
+    check(case, form="page start")
+    check(case, "f2", mean=True, weights=weights)
+    dy = random_array(shape)
+    expected = reference.fold_gradient(dy, case.tables, weights, mean=True).transpose(case.order)
+    gradient = problem_of(case, "f4", reduce="mean", weights=weights).gradient().problem
+    out = laid_out(np.ones_like(expected), "page end")
+    assert_same_bits(runner_for(gradient)(laid_out(dy, "page end"), out=out), expected)
+
+
+@pytest.mark.parametrize("order", ["NChwHW", "NHWhwC"])
+def test_nan_reaches_only_its_own_element(order):
+    case = make_case("NHWC", (1, 5, 20, 3), 3, padding=1, order=order)
+    columns = np.zeros(reference.patches_shape(case.shape, case.tables), "f4")
+    columns[0, 2, 0, :, 1, 0] = np.nan  # in the padding
+    columns[0, 2, 19, 1, 0, 1] = np.nan
+    image = sw.fold(columns.transpose(case.order).copy(), case.shape, 3, **case.options)
+    assert np.argwhere(image != 0).tolist() == [[0, 1, 19, 1]]
+
+
+def test_threads_give_the_same_bits():
+    with sw.threads(3):
+        check(make_case("NCHW", (4, 24, 20, 37), 3, padding=1, order="NChwHW"))

@@ -22,3 +22,78 @@ def check(case, dtype="f4", form="page end", out_form="page end", seed=0):
 @given(cases(), st.sampled_from(["u1", ">i2", "V3", "f4", "f8", "V16", "V70"]), forms, forms, seeds)
 def test_any_cut_of_any_array(case, dtype, form, out_form, seed):
     check(case, dtype, form, out_form, seed)
+
+
+def kernel_of(case, dtype="f4"):
+    return sw.plan(sw.patches, sw.Spec(case.shape, dtype), case.size, **case.options).explain()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype", "layout", "shape", "size", "options"),
+    [
+        ("blocks", "f4", "NHWC", (2, 21, 37, 3), 3, dict(padding=1)),
+        ("blocks", "f4", "HWC", (13, 29, 3), 7, dict(padding=3)),
+        ("blocks", "f4", "HWC", (30, 41, 3), 11, dict(padding=5, stride=4)),
+        ("blocks", "f4", "HWC", (12, 35, 3), 5, dict(padding=8, dilation=4)),
+        ("blocks", "u1", "HWC", (9, 70, 3), 3, dict(padding=1, stride=2, edge="reflect")),
+        ("blocks", "f4", "CHW", (19, 6, 7), 3, dict(padding=1)),
+        ("blocks", "f4", "NCHW", (2, 3, 28, 27), 3, dict(padding=1, stride=2, order="NChwHW")),
+        ("blocks", "f2", "CHW", (2, 5, 45), 3, dict(padding=2, inflate=2, order="ChwHW")),
+        ("blocks", "f8", "WC", (2500, 3), 2, dict(padding=1)),  # several tiles in a row
+        ("lines", "f4", "HWC", (7, 9, 32), 3, dict(padding=1)),
+        ("lines", "u1", "HWC", (7, 9, 301), 3, dict(padding=2, dilation=2, edge="wrap")),
+        ("lines", "f4", "CHW", (2, 5, 75), 3, dict(padding=1, order="ChwHW")),
+    ],
+)
+def test_each_kind_of_cut(kernel, dtype, layout, shape, size, options):
+    case = make_case(layout, shape, size, **options)
+    assert f"copy_{kernel}" in kernel_of(case, dtype)
+    check(case, dtype)
+    check(case, dtype, "page start", "page start")
+
+
+def test_lines_of_every_length_that_the_padding_leaves():
+    for length in range(1, 70):
+        check(make_case("W", (length,), 300, stride=149, padding=[(299, 299)]), "u1")
+
+
+@pytest.mark.parametrize("offset", [0, 4])
+def test_a_result_that_is_streamed(offset):
+    case = make_case("HWC", (24, 24, 1024), 3, padding=1)
+    x = random_array(case.shape)
+    expected = reference.patches(x, case.tables, 5).transpose(case.order)
+    memory = np.zeros(expected.nbytes + 128, np.uint8)
+    out = np.ndarray(expected.shape, "f4", memory, -memory.ctypes.data % 64 + offset)
+    assert np.array_equal(sw.patches(x, 3, fill=5, out=out, **case.options), expected)
+
+
+@pytest.mark.parametrize("channels", [3, 64])
+def test_threads_share_the_tiles(channels):
+    case = make_case("NHWC", (3, 40, 3200 // channels // 8, channels), 3, padding=1, edge="symmetric")
+    with sw.threads(3):
+        check(case)
+
+
+def test_a_broadcast_image():
+    x = np.broadcast_to(np.float32([1, 2, 3]), (6, 40, 3))
+    case = make_case("HWC", x.shape, 3, padding=1)
+    expected = reference.patches(x, case.tables, 0).transpose(case.order)
+    assert_same_bits(sw.patches(x, 3, **case.options), expected)
+
+
+@pytest.mark.parametrize("edge", EDGES)
+def test_time_follows_the_taps_and_not_the_padding(edge):
+    far = 2**31 - 1
+    options = dict(stride=far, dilation=far, padding=far, edge=edge)
+    ends = {"constant": (0, 0), "edge": (1, 3), "reflect": (2, 2), "symmetric": (1, 2), "wrap": (3, 2)}[edge]
+    columns = sw.patches(np.float32([1, 2, 3]), 2, **options)
+    assert columns.tolist() == [[ends[0], 1], [1, ends[1]]]
+    counts = np.bincount(columns.astype(int).ravel(), minlength=4)[1:]
+    assert sw.fold(np.ones((2, 2)), (3,), 2, **options).tolist() == counts.tolist()
+
+
+def test_many_spatial_axes():
+    x = random_array((2,) * 9)
+    columns = sw.patches(x, (2,) * 9, padding="same")
+    assert_same_bits(columns, np.lib.stride_tricks.sliding_window_view(np.pad(x, (0, 1)), (2,) * 9).copy())
+    np.testing.assert_allclose(sw.fold(columns, x.shape, (2,) * 9, padding="same", reduce="mean"), x, 1e-4)

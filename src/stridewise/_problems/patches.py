@@ -93,9 +93,9 @@ class Patches(Problem):
 class Fold(Problem):
     """For each element, the sum of `weight * value` over the taps that read it, in `accumulator(dtype)`.
 
-    The sum starts from zero and skips taps of weight zero. Along one axis, the taps on the element itself come
-    first, then those on each position in the padding that repeats it, in rising order; taps on one position
-    are ordered by place in the window. The image's first spatial axis varies slowest. With `mean` the sum is
+    The sum starts from zero and skips taps of weight zero. Along one axis, the taps on the element itself
+    come first, then those on each position in the padding that repeats it, in rising order; taps on one
+    position go by place in the window. The image's first spatial axis varies slowest. With `mean` the sum is
     divided by the element's total, the same sum of weights alone; a total of zero gives `fill`.
     """
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stridewise._cpu.patches.lines import Axis, Item, copy_box
-from stridewise._cpu.patches.nest import Bounds, Loop, nest, tile_bounds
+from stridewise._cpu.patches.nest import Loop, nest, tile_bounds
 from stridewise._jit import (
     Int,
     Pointer,
@@ -66,7 +66,7 @@ class Block(NamedTuple):
     def cycles(self, machine: Target) -> float:
         """A rough time for each turn of the innermost loop."""
         size = self.lanes * self.unit
-        access = {64: 2.0, 32: 1.4}.get(size, 1.0)  # the wider, the more often it crosses a cache line
+        access = {64: 2.0, 32: 1.1}.get(size, 0.9)  # the wider, the more often it crosses a cache line
         if self.blends or (machine.has_masks and (self.unit > 1 or "avx512vbmi" in machine.features)):
             merge = 0.5
         else:
@@ -100,7 +100,11 @@ def best_block(unit: int, sides: tuple[Side, ...], machine: Target) -> Block:
         Block(unit, (sides[0]._replace(length=turns), *sides[1:]), lanes, blends)
         for turns in (1 << power for power in range(sides[0].length.bit_length()))
         for lanes in sorted(
-            {fitting_lanes(turns * inner, size // unit) for size in (16, machine.vector_bytes)}
+            {
+                fitting_lanes(turns * inner, size // unit)
+                for size in (16, 32, 64)
+                if size <= machine.vector_bytes
+            }
         )
         for blends in (True, False)
         if turns == 1 or turns * inner <= MOST_VECTORS * lanes
@@ -122,37 +126,33 @@ def copy_blocks(
     axes: list[Axis],
     item: Item,
     *,
-    staged: tuple[int | None, ...],
+    passing: tuple[int, ...],
     block: Block,
 ) -> None:
     """Each task copies its part of the padded image into scratch, then writes blocks from there.
 
-    `loops` run over the patches, the last ones over the block's sides, and `pitches` are their strides in the
-    tile. `staging` runs over the tile; `staged` names the one of `loops` that each shares, if it is not spatial.
+    `loops` run over the patches, the last ones over the block's sides; `pitches` are their strides in the
+    tile. `staging` runs over the tile: along the `passing` ones among `loops`, then along the spatial axes.
     """
     tile, line = scratch + SLACK, len(loops) - len(block.sides)
     rows = [pitch for pitch, side in zip(pitches[line:], block.sides) if side.step is None]
     for task in tasks:
-        bounds = tile_bounds(task, loops)
+        firsts, counts = zip(*tile_bounds(task, loops))
         source, into, starts, spans = x, y, [axis.start for axis in axes], [1] * len(axes)
-        for each, (first, count) in zip(loops, bounds):
+        for each, first, count in zip(loops, firsts, counts):
             into += first * each.patches
             if each.axis is None:
                 source += first * each.image
             else:
                 starts[each.axis] += first * each.image
                 spans[each.axis] += (count - 1) * each.image
-        box: Bounds = [
-            (0, spans[each.axis] if at is None else bounds[at][1]) for each, at in zip(staging, staged)
-        ]
-        copy_box(
-            source, tile, staging, box, [axis._replace(start=at) for axis, at in zip(axes, starts)], item
-        )
+        shape = [counts[at] for at in passing] + [spans[each.axis] for each in staging[len(passing) :]]
+        moved = [axis._replace(start=start) for axis, start in zip(axes, starts)]
+        copy_box(source, tile, staging, [(0, length) for length in shape], moved, item)
 
-        for indices in nest([(0, count) for _, count in bounds[:line]]):
-            for turn in cover(bounds[line][1], block.sides[0].length):
-                places = [*indices, turn]
-                origin = sum((index * pitch for index, pitch in zip(places, pitches)), tile)
-                block.write(
-                    origin, rows, sum((index * each.patches for index, each in zip(places, loops)), into)
-                )
+        for indices in nest([(0, count) for count in counts[:line]]):
+            for turn in cover(counts[line], block.sides[0].length):
+                origin, start = tile, into
+                for index, pitch, each in zip([*indices, turn], pitches, loops):
+                    origin, start = origin + index * pitch, start + index * each.patches
+                block.write(origin, rows, start)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from stridewise._cpu.patches.nest import Bounds, Loop, nest, tile_bounds
 from stridewise._geometry.slide import Slide
 from stridewise._jit import (
     CACHE_LINE,
+    Const,
     Int,
     Pointer,
     Tasks,
@@ -89,6 +93,24 @@ class Item(NamedTuple):
     grain: Any  # a power of two that divides `size`
     joins: bool  # a line's items lie together too
     fill: Any  # padding: at least a cache line of it, and a whole item if that size is compiled in
+
+    @staticmethod
+    def of(line: Loop, axes: Sequence[Axis], size: int, fill: bytes) -> Item:
+        """`size` is one element's, unless a loop that `joins` has been taken into it."""
+        axis = None if line.axis is None else axes[line.axis]
+        repeats = 16 % len(fill) == 0 or len(set(fill)) == 1  # any one vector of padding serves for all
+        step = line.image * (axis.stride if axis else 1)
+        joins = repeats and step == line.patches == size and (axis is None or axis.inflate == Const(1))
+        singly = not joins or axes[0].edge != "constant"
+        known = size == len(fill) or (singly and size <= CACHE_LINE)
+        padding = np.frombuffer(fill * -(-CACHE_LINE // len(fill)), np.uint8)
+        return Item(Const(size) if known else size, Const(math.gcd(size, 2 * CACHE_LINE)), joins, padding)
+
+
+def line_arguments(loops: Sequence[Loop]) -> list[Loop]:
+    """Loops as `copy_box` takes them. It divides by the line's step, so a common one is compiled in."""
+    *outer, line = [each.argument() for each in loops]
+    return [*outer, line if loops[-1].axis is None else line._replace(image=known_if(line.image, 1, 2))]
 
 
 def _copy_bytes(source: Pointer | None, into: Pointer, size: Int, item: Item, streams: bool) -> None:

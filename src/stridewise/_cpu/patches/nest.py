@@ -32,7 +32,7 @@ class Loop(NamedTuple):
 
 
 def merged(loops: Iterable[Loop]) -> list[Loop]:
-    """Without loops of one turn, and with neighbours joined where no spatial axis and no stride forbids it."""
+    """Without loops of one turn, and with neighbours joined unless they are spatial or strides forbid it."""
     kept: list[Loop] = []
     for inner in loops:
         whole = (inner.image * inner.length, inner.patches * inner.length, None)

@@ -37,7 +37,7 @@ class Echoes(NamedTuple):
 
 
 def _padding_read(slide: Slide) -> np.ndarray[Any, Any]:
-    """In rising order, all positions in the padding that a tap reads, and no more than there are such taps."""
+    """In rising order, all positions in the padding that a tap reads, and no more than there are taps."""
     window, read = slide.window, slide.positions()
     runs = range(read.start, min(read.stop, 0)), range(max(read.start, window.length), read.stop)
     if sum(map(len, runs)) <= len(slide.grid) * window.size:
@@ -48,7 +48,7 @@ def _padding_read(slide: Slide) -> np.ndarray[Any, Any]:
 
 
 class Reach(NamedTuple):
-    """A `Slide`, as a kernel that gathers takes it. Stride and dilation are divided by their common factor."""
+    """A `Slide`, as a fold's kernels take it. Stride and dilation are divided by their common factor."""
 
     first: Any  # the position of the first element held
     inflate: Any

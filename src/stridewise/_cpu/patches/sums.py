@@ -9,12 +9,12 @@ from stridewise._cpu.patches.nest import Loop, nest, tile_bounds
 from stridewise._cpu.patches.reach import Reach, all_taps
 from stridewise._cpu.patches.sweeps import AlongGrid, AlongPatches, Line, Part, Sweep, unweave, weave
 from stridewise._geometry.dtypes import accumulator
-from stridewise._jit import DType, Int, Pointer, Tasks, Value, Var, constant, kernel, select
+from stridewise._jit import DType, Pointer, Tasks, Value, Var, constant, kernel, select
 from stridewise._jit.barrier import anchored
 
 
 class Taps(NamedTuple):
-    """Where a chunk's taps lie: `sweep` finds them along the lanes, `reaches` along the other spatial axes."""
+    """Where a chunk's taps lie: `sweep` finds them along the lanes, `reaches` along the other axes."""
 
     reaches: list[Reach]
     sweep: Sweep

@@ -1,7 +1,7 @@
 """Three ways to lay the lanes of a fold along the patches' memory.
 
-A chunk is `vectors` vectors of neighbouring elements of the image. For a chunk, `parts` yields the shifted pieces
-of lines of the patches that add up to it.
+A chunk is `vectors` vectors of neighbouring elements of the image. For a chunk, `parts` yields the shifted
+pieces of lines of the patches that add up to it.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ class Line(NamedTuple):
         return values.value
 
     def load_within(self, line: Pointer, dtype: DType, array: Pointer, size: Value) -> Value:
-        """`load`, from an array that fills `size` bytes. It reads whole vectors wherever they lie in those."""
+        """`load`, from an array that fills `size` bytes. Without masks, it reads whole vectors of those."""
         if self.lanes == 1 or isinstance(self.step, Value) or self._masks_are_cheap(dtype):
             return self.load(line, dtype)
         start, values = line + self.at * self.step, Var(constant(0, dtype.newbyteorder("="), self.lanes))
@@ -131,7 +131,7 @@ class AlongChannels(NamedTuple):
 
 
 class AlongPatches(NamedTuple):
-    """A line is a row of one patch, with its channels. Each patch's row lies `stride` after the last one's."""
+    """A line is a row of one patch, with its channels. In the image, each lies `stride` after the last."""
 
     vectors: Any
     length: Any

@@ -1,0 +1,108 @@
+"""Plans `copy_blocks`: the block, and the padded tile of the image that each task holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from stridewise._cpu.patches.blocks import MOST_ROWS, MOST_VECTORS, SLACK, Side, best_block, copy_blocks
+from stridewise._cpu.patches.lines import Axis, Item, line_arguments
+from stridewise._cpu.patches.nest import TASK_BYTES, Loop, tiled
+from stridewise._jit import CACHE_LINE, Operand, Scratch, Step, Work, fitting_lanes, target
+
+TILE_BYTES = 24 << 10  # stays in the first cache
+MOST_TILE_BYTES = 256 << 10  # stays in the second
+FEW_CHANNELS = 4  # so few are compiled into a block
+SHORT_ROW = 16  # patches; so few do not fill a vector, and a block takes several rows of them
+
+
+class _Tile:
+    """The axes of a tile, each named by a loop: a spatial axis by its last one.
+
+    They keep the loops' order, but for the spatial axes, which lie together where the last of them stands.
+    """
+
+    def __init__(self, loops: Sequence[Loop]) -> None:
+        self.loops = loops
+        self.named = {each.axis: at for at, each in enumerate(loops) if each.axis is not None}
+        self.spatial = sorted(self.named.values())
+        self.early = [at for at in range(self.spatial[-1]) if loops[at].axis is None]
+        self.late = list(range(self.spatial[-1] + 1, len(loops)))
+
+    def lengths(self, turns: Sequence[int]) -> dict[int, int]:
+        """Of the tile that so many turns of each loop read."""
+        lengths = {at: 1 if at in self.spatial else turns[at] for at in self.early + self.spatial + self.late}
+        for each, count in zip(self.loops, turns):
+            if each.axis is not None:
+                lengths[self.named[each.axis]] += (count - 1) * each.image
+        return lengths
+
+    def items(self, turns: Sequence[int]) -> int:
+        return math.prod(self.lengths(turns).values())
+
+    def strides(self, turns: Sequence[int], size: int) -> dict[int, int]:
+        strides = {}
+        for at, length in reversed(self.lengths(turns).items()):
+            strides[at], size = size, size * length
+        return strides
+
+
+def by_blocks(
+    x: Operand, y: Operand, loops: list[Loop], axes: list[Axis], size: int, fill: bytes, cost: int
+) -> Step | None:
+    """None if a tile would be too large, or mostly unread. An item has `size` bytes."""
+    if all(each.axis is None for each in loops):
+        return None
+    tile, unit = _Tile(loops), math.gcd(size, 8)
+    block = best_block(unit, _sides(tile, size, unit), target())
+    line = len(loops) + 1 - len(block.sides)  # the loop around the block
+    whole_from = min(line, tile.spatial[-1]) + 1
+    least = [each.length if each.window or at >= whole_from else 1 for at, each in enumerate(loops)]
+    least[line] = max(least[line], block.sides[0].length)
+    room = min(max(TILE_BYTES, 2 * tile.items(least) * size), MOST_TILE_BYTES) // size
+    loops = tiled(loops, lambda n: tile.items(n) <= room and math.prod(n) * size <= 4 * TASK_BYTES, least)
+    turns = [each.tile for each in loops]
+    if tile.items(turns) > min(MOST_TILE_BYTES // size, 4 * math.prod(turns)):
+        return None
+
+    strides = tile.strides(turns, size)
+    pitches = [
+        strides[at] if each.axis is None else strides[tile.named[each.axis]] * each.image
+        for at, each in enumerate(loops)
+    ]
+    passing = tile.early + tile.late
+    staging = [Loop(0, loops[at].image, strides[at]) for at in passing]
+    staging += [Loop(0, 1, strides[at], loops[at].axis) for at in tile.spatial]
+    return copy_blocks(
+        Work(math.prod(each.pieces for each in loops), cost),
+        x,
+        y,
+        Scratch(tile.items(turns) * size + 2 * SLACK),
+        [each.argument() for each in (*loops, Loop(size // unit, 0, unit))],
+        [*pitches, unit],
+        line_arguments(staging),
+        axes,
+        Item.of(staging[-1], axes, size, fill),
+        passing=tuple(passing),
+        block=block,
+    )
+
+
+def _sides(tile: _Tile, size: int, unit: int) -> tuple[Side, ...]:
+    """The most turns of the loop around the block, the innermost loops that form it, and an item's units."""
+    along = tile.loops[tile.spatial[-1]].axis
+    pixel = size * math.prod(tile.loops[at].length for at in tile.late)
+    sides, dense, rows = [Side(size // unit, 1)], size, 1
+    for at, each in reversed(list(enumerate(tile.loops))):
+        if each.patches != dense:
+            return (Side(1, None), *sides)
+        # A step is compiled in where one loaded vector can serve several turns.
+        near = each.axis == along and pixel <= CACHE_LINE and each.image * pixel <= 16 * max(dense, 16)
+        step = dense // unit if at in tile.late else each.image * pixel // unit if near else None
+        dense, rows = dense * each.length, rows * (each.length if step is None else 1)
+        short = SHORT_ROW if len(sides) == 1 else 0
+        few = each.window or each.length <= (FEW_CHANNELS if each.axis is None else short)
+        if not (at and few and rows <= MOST_ROWS and dense <= MOST_VECTORS * target().vector_bytes // 2):
+            break
+        sides.insert(0, Side(each.length, step))
+    return (Side(fitting_lanes(each.length, 64), step), *sides)
