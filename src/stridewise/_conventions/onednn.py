@@ -13,7 +13,8 @@ def _centres(extent: Extent) -> Place | None:
 
 
 _METHODS = {
-    shape: Method(Filter(shape, edge="edge"), places={"half_pixel": _centres}) for shape in ("nearest", "linear")
+    shape: Method(Filter(shape, edge="edge"), places={"half_pixel": _centres})
+    for shape in ("nearest", "linear")
 }
 
 ONEDNN = Peer(

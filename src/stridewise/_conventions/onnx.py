@@ -20,25 +20,27 @@ from stridewise._geometry.sampling import RESULT_SINGLE, SINGLE, Filter, Place
 def _place(coords: str, extent: Extent) -> Place | None:
     length, size, factor, box = extent
     scale = single(factor or size / length)
-    if box and coords != "tf_crop_and_resize":
+    if coords == "tf_crop_and_resize":  # in float64, or rounding could put the last output outside the input
+        return exact_place(extent, coords)._replace(step=1 / scale)
+    if box:
         return None
     if coords == "half_pixel" or (coords == "pytorch_half_pixel" and size > 1):
         return Place(0.5, 1.0, scale, -0.5, 0.0, 1 / scale, SINGLE)
     if coords == "half_pixel_symmetric":
         spare = single(length / 2 * single(1 - single(size / single(scale * length))))
         return Place(0.5, 1.0, scale, spare - 0.5, 0.0, 1 / scale, RESULT_SINGLE)
-    before, times, over, after, origin = exact_place(Extent(length, size, scale, box), coords)[:5]
-    return Place(before, single(times), over, single(after), origin, 1 / scale, SINGLE)
+    return exact_place(Extent(length, size, scale), coords)._replace(step=1 / scale, precision=SINGLE)
 
 
-_METHODS = {
-    shape: Method(
-        Filter(shape, edge="edge", cubic_a=-0.75, rounding="round_prefer_floor", slack=1e-6),
-        places={coords: partial(_place, coords) for coords in COORDS},
-        copies="all",
+def _method(shape: str) -> Method:
+    own = Filter(shape, edge="edge", cubic_a=-0.75, rounding="round_prefer_floor", slack=1e-6)
+    plain = Method(own, places={coords: partial(_place, coords) for coords in COORDS}, copies="all")
+    return (
+        plain if shape == "nearest" else plain._replace(variants={"antialias": plain._replace(copies="axis")})
     )
-    for shape in ("nearest", "linear", "cubic")
-}
+
+
+_METHODS = {shape: _method(shape) for shape in ("nearest", "linear", "cubic")}
 
 ONNX = Peer(
     "onnx",

@@ -79,7 +79,9 @@ def _shrink_by_area(style: Style, samplings: list[Sampling], channels: int) -> R
     if not rounds_to_integers(style):
         return Recipe(_refiltered(samplings, cells, cells), style.arithmetic)
     if any(abs(step - round(step)) >= sys.float_info.epsilon for step in steps):
-        return Recipe(_refiltered(samplings, cells, cells), style.arithmetic._replace(fused=False), _WIDTH_FIRST)
+        return Recipe(
+            _refiltered(samplings, cells, cells), style.arithmetic._replace(fused=False), _WIDTH_FIRST
+        )
     halves = steps == [2, 2] and channels in (1, 3, 4)
     if halves and sums_bytes(style):
         return Recipe(_refiltered(samplings, _HALVES, _HALVES), _WIDE, _WIDTH_FIRST)

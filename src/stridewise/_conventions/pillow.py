@@ -59,7 +59,9 @@ def _rules(height_first: Callable[[Extent, Extent], bool]) -> ResizeRules:
         samplings, arithmetic, order = last_axis_first(style, extents, channels)
         if arithmetic is not BYTES and arithmetic is not _WIDE_INTEGERS:
             return Recipe(samplings, arithmetic)
-        return Recipe(samplings, arithmetic, (0, 1) if len(extents) == 2 and height_first(*extents) else order)
+        return Recipe(
+            samplings, arithmetic, (0, 1) if len(extents) == 2 and height_first(*extents) else order
+        )
 
     methods = {name: _method(name) for name in ("nearest", "linear", "cubic", "box", "hamming")}
     methods["lanczos"] = _method("lanczos3")
@@ -70,7 +72,9 @@ PILLOW = Peer(
     "pillow",
     "13.0",
     IMAGES,
-    resize=_rules(lambda rows, columns: rows.length - rows.size > max(0, 2 * (columns.length - columns.size))),
+    resize=_rules(
+        lambda rows, columns: rows.length - rows.size > max(0, 2 * (columns.length - columns.size))
+    ),
 )
 PILLOW_12 = Peer(
     "pillow-12",

@@ -101,9 +101,8 @@ def is_unchanged(method: Method, extent: Extent) -> bool:
     return (
         length == size
         and (factor in (None, 1.0) or method.copies == "axis" or method.coords == "align_corners")
-        and (box is None or (box == (0, length) and method.coords != "tf_crop_and_resize"))
+        and (box is None or box == (0, length - (method.coords == "tf_crop_and_resize")))
         and method.filter.shape not in BLURS
-        and method.coords != "tf_half_pixel_for_nn"
     )
 
 
@@ -130,8 +129,12 @@ def rounds_to_integers(style: Style) -> bool:
 
 
 def sums_bytes(style: Style) -> bool:
-    """Whether a peer's fixed point applies."""
-    return style.arithmetic.kind == "float" and style.source == style.result == "uint8"
+    """Whether a peer's fixed point applies. A cubic outside the usual range could overflow it."""
+    return (
+        style.source == style.result == "uint8"
+        and style.arithmetic.kind == "float"
+        and all(-1 <= method.filter.cubic_a <= 0 for method in style.methods)
+    )
 
 
 def spelled(methods: Mapping[str, Method], **spellings: str) -> dict[str, Method]:

@@ -36,7 +36,9 @@ def _adapt(style: Style) -> Style:
 
 
 _METHODS = {
-    shape: Method(Filter(shape, edge="edge"), "align_corners", {"align_corners": _corners, "half_pixel": _grid})
+    shape: Method(
+        Filter(shape, edge="edge"), "align_corners", {"align_corners": _corners, "half_pixel": _grid}
+    )
     for shape in ("nearest", "linear")
 }
 

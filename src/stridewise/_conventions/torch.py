@@ -66,7 +66,9 @@ def _bins(extent: Extent) -> Place | None:
 
 _METHODS = {
     "nearest": Method(
-        Filter("nearest", rounding="floor"), "asymmetric", {"asymmetric": _place(0.0, 0.0, 0.0, RESULT_SINGLE)}
+        Filter("nearest", rounding="floor"),
+        "asymmetric",
+        {"asymmetric": _place(0.0, 0.0, 0.0, RESULT_SINGLE)},
     ),
     "nearest-exact": Method(Filter("nearest"), places={"half_pixel": _place(0.5, 0.0, 0.5, RESULT_SINGLE)}),
     "linear": _interpolating("linear", "axis"),

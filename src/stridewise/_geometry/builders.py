@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise._geometry.filters import SINES, Numbers, coordinates, weight, window
+from stridewise._geometry.sampling import CELLS
 from stridewise._jit import (
     DType,
     Pointer,
@@ -103,7 +104,14 @@ class _Rows(NamedTuple):
 
 
 def weigh(
-    numbers: Pointer, starts: Value, weights: Value, scratch: Value, shape: str, form: str, kind: str, lanes: int
+    numbers: Pointer,
+    starts: Value,
+    weights: Value,
+    scratch: Value,
+    shape: str,
+    form: str,
+    kind: str,
+    lanes: int,
 ) -> None:
     """The table of any other filter. Returns `32 * width + bits`. `kind` is a filter's `weights`, or "apart"."""
     n = _read(numbers)
@@ -154,6 +162,8 @@ def _evaluate(n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: 
     zero, last, reach = constant(0.0, f64, lanes), n.length - 1, n.reach.wrap(i64)
     peak = Var(zero)
     for o, x, inside in _blocks(n, form, lanes):
+        if shape in (*CELLS, "box"):  # a window that starts in the last input or past it gives that input
+            x = minimum(x, last + n.origin + (n.stretch - 1) / 2)
         first, stop = window(n, x, shape)
         taps, total = rows.taps + o * reach * 8, Var(zero)
         for tap in loop(reach):
@@ -228,7 +238,11 @@ def transpose(numbers: Pointer, starts: Value, weights: Value, result: Value, dt
         for o, i, _ in taps():
             (lows + i * 4).store(minimum(lows.item(i32, i), o.wrap(i32)))
             (highs + i * 4).store(o.wrap(i32))
-        finish(-_place_windows(new_starts, inputs, outputs, lambda i: (p.item(i32, i).wrap(i64) for p in (lows, highs))))
+        finish(
+            -_place_windows(
+                new_starts, inputs, outputs, lambda i: (p.item(i32, i).wrap(i64) for p in (lows, highs))
+            )
+        )
     for o, i, w in taps():
         column = o - old_starts.item(i32, outputs + i).wrap(i64)
         (_data(result, dtype) + (i * new_width + column) * dtype.itemsize).store(w)

@@ -102,6 +102,8 @@ def weight(n: Numbers, x: Value, j: Value, shape: str) -> Value:
         overlap = maximum(minimum(j + 1, low + n.stretch) - maximum(j, low), 0.0)
         return overlap if shape == "area" else (overlap * n.size > 0.25).to(f64)
     signed = (j - x + n.origin) * (1 / n.stretch)
+    if shape == "gaussian":  # it ends in a step, and float32 decides which taps are beyond it
+        signed = _single(_single(j - x + n.origin) * _single(1 / n.stretch))
     if shape == "box":
         return ((signed > -0.5) & (signed <= 0.5)).to(f64)
     return select(abs(signed) < RADII[shape], _curve(n, abs(signed), shape), 0.0)
@@ -154,7 +156,9 @@ def _single_weight(n: Numbers, t: Value, tap: Value, shape: str) -> Value:
         a, u, v = n.cubic_a.to(f32), t + 1, 1 - t
         far = ((a * u - 5 * a) * u + 8 * a) * u - 4 * a
         before, after = (((a + 2) * s - (a + 3)) * s * s + 1 for s in (t, v))
-        return select(tap < 1, select(tap < 0, far, before), select(tap == 1, after, 1 - far - before - after))
+        return select(
+            tap < 1, select(tap < 0, far, before), select(tap == 1, after, 1 - far - before - after)
+        )
     distance = (t + 3 - (tap + 3)).to(f64)
     angle = distance * math.pi / 4
     lobe = (_sine(distance / 4) / (angle * angle)).to(f32)

@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 MAX_WEIGHTS = 2**28  # in the table of one axis
+_THINNEST_CELL = 2.0**-20  # float64 tells its two sides apart on the longest axis
 
 # How far each filter reaches, in units of its stretch. The "-single" ones are worked out in float32 from the
 # fraction of the coordinate, and are never stretched. "area" and "bins" cover one step from the coordinate.
@@ -85,7 +86,7 @@ class Sampling(NamedTuple):
         """By how much the filter is widened."""
         step = self.place.step
         if self.filter.shape in CELLS:
-            return step
+            return max(step, _THINNEST_CELL)
         return step if step > 1.0 and self.filter.antialias else 1.0
 
     @property

@@ -53,11 +53,14 @@ def _result(returned: int) -> int:
 
 @_cached
 def build_table(sampling: Sampling) -> Table:
-    length, size, place, (shape, _, edge, fills, cubic_a, rounding, slack, kind, bits, sums_to_step) = sampling
+    length, size, place, (shape, _, edge, fills, cubic_a, rounding, slack, kind, bits, sums_to_step) = (
+        sampling
+    )
     reach, dtype = sampling.reach, _DTYPES.get(kind, i32)
     rounds_down = rounding in ("floor", "round_prefer_ceil")
     if shape == "nearest":
         slack = 0.5 + slack if rounding.startswith("round") else 0.0
+        bits = min(bits, 14) if kind == "fitted" else bits
     numbers = (*place[:7], length, size, reach, sampling.stretch, cubic_a, slack, bits)
     numbers += (edge == "drop", fills, sums_to_step, rounds_down)
     lanes = LANES if size >= LANES or reach <= _SMALL else 1  # padding a few long rows would waste memory

@@ -80,7 +80,9 @@ def resize(
     array([ 53,  84, 171, 202], dtype=uint8)
     """
     options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dtype, like)
-    found = _find_axes(x.shape, layout, axes, like, names_every_axis(scale if size is None else size, x.shape))
+    found = _find_axes(
+        x.shape, layout, axes, like, names_every_axis(scale if size is None else size, x.shape)
+    )
     settled, extents, inner = _build(x, found, options, size, scale, box, factors)
     problem: Problem = inner
     if x.dtype == settled.dtype and all(map(is_unchanged, settled.style.methods, extents)):
@@ -135,7 +137,9 @@ def resize_backward(
     x = spec(arguments.shape("shape", shape), result)
     if len(x.shape) != len(dy.shape):
         raise ValueError(f"shape is {x.shape}; it must have as many axes as dy, of shape {dy.shape}")
-    found = _find_axes(x.shape, layout, axes, like, names_every_axis(scale if size is None else size, x.shape), or_every=True)
+    found = _find_axes(
+        x.shape, layout, axes, like, names_every_axis(scale if size is None else size, x.shape), or_every=True
+    )
     if size is None and scale is None:
         size = [dy.shape[axis] for axis in found.spatial]
     options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dy.dtype, like)
@@ -205,7 +209,13 @@ def resize_argmax(
 
 
 def _find_axes(
-    shape: Shape, layout: Any, axes: Any, like: Any, every: bool, or_every: bool = False, takes_blocks: bool = True
+    shape: Shape,
+    layout: Any,
+    axes: Any,
+    like: Any,
+    every: bool,
+    or_every: bool = False,
+    takes_blocks: bool = True,
 ) -> Layout:
     """`every`: a size names every axis. `or_every`: all are spatial if nothing says otherwise."""
     peer = find_peer(like, "resize") if layout is None and not every else None

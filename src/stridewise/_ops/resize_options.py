@@ -24,7 +24,7 @@ from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.sampling import CELLS
 
-MAX_CUBIC_A = 1.0  # greater overshoots would overflow the fixed-point sums
+MAX_CUBIC_A = 8
 
 
 class Options(NamedTuple):
@@ -108,7 +108,7 @@ def _with_options(method: Method, options: Options, sums: str) -> Method:
     if options.cubic_a is not None:
         changes["cubic_a"] = arguments.real("cubic_a", options.cubic_a)
         if abs(changes["cubic_a"]) > MAX_CUBIC_A:
-            raise ValueError(f"cubic_a is {options.cubic_a}; it must be from -1 to 1, such as -0.5 or -0.75")
+            raise ValueError(f"cubic_a is {options.cubic_a}; it must be within +-{MAX_CUBIC_A}, such as -0.5")
     if options.edge is not None:
         edge = arguments.choice("edge", options.edge, ("drop", "edge", "constant"))
         changes.update({"edge": "edge", "fills": True} if edge == "constant" else {"edge": edge})
@@ -156,7 +156,9 @@ def _positive(name: str, value: Any, count: int) -> tuple[float, ...]:
 def _scaled(rules: ResizeRules, length: int, scale: float) -> int:
     size = rules.size(length, scale)
     if not 1 <= size <= MAX_OPTION:
-        raise ValueError(f"scale is {scale}, which makes length {length} {size}; it must be 1 to {MAX_OPTION}")
+        raise ValueError(
+            f"scale is {scale}, which makes length {length} {size}; it must be 1 to {MAX_OPTION}"
+        )
     return size
 
 
@@ -190,7 +192,11 @@ def fill_bytes(fill: Any, dtype: DType) -> bytes:
     """`fill` as one element of `dtype`, cast as results are."""
     if dtype.kind in "iu" and isinstance(fill, int | float | np.integer | np.floating):
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-        fill = 0 if fill != fill else round(min(max(fill.item() if hasattr(fill, "item") else fill, least), most))
+        fill = (
+            0
+            if fill != fill
+            else round(min(max(fill.item() if hasattr(fill, "item") else fill, least), most))
+        )
     try:
         with np.errstate(over="ignore"):
             return np.array(fill, dtype).reshape(()).tobytes()

@@ -20,7 +20,12 @@ _LAST_AXIS_COST = 3  # of a tap along the last spatial axis, where loads are gat
 
 
 def make_resize(
-    x: Spec, axes: Sequence[int], extents: Sequence[Extent], settled: Settled, channels: int, every: bool = False
+    x: Spec,
+    axes: Sequence[int],
+    extents: Sequence[Extent],
+    settled: Settled,
+    channels: int,
+    every: bool = False,
 ) -> Resize:
     """The resize of `axes`. An axis that stays as it is has no pass, unless `every` or none would be left."""
     recipe = settled.rules.recipe(settled.style, extents, channels)

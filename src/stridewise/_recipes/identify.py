@@ -34,7 +34,8 @@ def identify(
     Args:
         x: The source.
         y: What some library made of it.
-        layout: The axes of both arrays. If nothing names them, those that differ in length are spatial.
+        layout: The axes of both arrays. By default all of one or two axes are spatial, and of more, those
+            that differ in length.
         axes: The spatial axes, in place of `layout`.
 
     Each `Match` has `options`, keyword arguments for `resize` that include the size, and `max_error`.
@@ -72,7 +73,7 @@ def _shared_options(x: NDArray[Any], y: NDArray[Any], layout: Any, axes: Any) ->
         raise ValueError(f"x has shape {x.shape} and y {y.shape}; they need as many axes, and none empty")
     changed = tuple(axis for axis in range(x.ndim) if x.shape[axis] != y.shape[axis])
     if layout is None and axes is None:
-        axes = changed if len(changed) > 1 else tuple(range(x.ndim)) if x.ndim <= 2 else changed or None
+        axes = tuple(range(x.ndim)) if x.ndim <= 2 else changed or None
     spatial = find_spatial_axes(x.shape, layout, axes).spatial
     if set(changed) - set(spatial):
         raise ValueError(f"x has shape {x.shape} and y {y.shape}; only the spatial axes {spatial} may differ")
@@ -103,7 +104,9 @@ def _errors(attempt: NDArray[Any], y: NDArray[Any]) -> tuple[float, float]:
     most = total = 0.0
     flags: Any = ["external_loop", "buffered"]
     with np.errstate(invalid="ignore", over="ignore"):
-        for a, b in np.nditer((attempt, y), flags, op_dtypes=("f8", "f8"), casting="unsafe", buffersize=_CHUNK):
+        for a, b in np.nditer(
+            (attempt, y), flags, op_dtypes=("f8", "f8"), casting="unsafe", buffersize=_CHUNK
+        ):
             gaps = abs(a - b)
             if np.isnan(gaps.sum()):
                 same = (a == b) | (np.isnan(a) & np.isnan(b))

@@ -211,7 +211,9 @@ def _resize(stack: Spec, source: ImageAxes, framing: _Framing, settled: Settled)
         excess = taps.outputs - kept
         if excess < 0:
             raise ValueError(f"crop is {framing.crop}; it must fit in an image that is resized to {size}")
-        passes.append(Pass(axis, taps.crop(round(excess / 2) if framing.rounds_to_even else excess // 2, kept)))
+        passes.append(
+            Pass(axis, taps.crop(round(excess / 2) if framing.rounds_to_even else excess // 2, kept))
+        )
     return Resize(stack, tuple(passes), whole.arithmetic, whole.dtype), framing.crop
 
 

@@ -72,7 +72,9 @@ class Memory(NamedTuple):
     steps: Any
 
 
-def _run(steps: Pointer, start: Value, stop: Value, source: Pointer, result: Pointer, scratch: Pointer) -> None:
+def _run(
+    steps: Pointer, start: Value, stop: Value, source: Pointer, result: Pointer, scratch: Pointer
+) -> None:
     """Runs steps whose arrays 0 and 1 have their data at `source` and `result`."""
     arrays = local(32)  # two stand-ins for ndarrays, then the one field of each that a kernel reads
     for slot, data in enumerate((source, result)):
@@ -92,8 +94,10 @@ def _compete(span: Span, memory: Memory, label: Value, dtype: DType, labels: DTy
     scores, best = span.load(memory.scores, dtype), span.load(memory.best, dtype)
     new, old = (v.to(f32) if is_half(dtype) else v for v in (scores, best))
     wins = (~(new <= old) & ~is_nan(old) if dtypes.is_float(dtype) else new > old) | (label == 0)
-    span.store(memory.best, select(wins, scores, best))
-    span.store(memory.labels, select(wins, splat(label.wrap(labels), span.lanes), span.load(memory.labels, labels)))
+    span.store(memory.best, select(wins, scores, best), dtype)
+    span.store(
+        memory.labels, select(wins, splat(label.wrap(labels), span.lanes), span.load(memory.labels, labels))
+    )
 
 
 @kernel
@@ -114,7 +118,14 @@ def _argmax(
     for task in tasks:
         tile = Tile._make(tiles.item(i64, task * len(Tile._fields) + at) for at in range(len(Tile._fields)))
         for label in loop(classes):
-            _run(steps, tile.resizes, tile.stores, x + tile.x_offset + label * class_stride, memory.scores, memory.steps)
+            _run(
+                steps,
+                tile.resizes,
+                tile.stores,
+                x + tile.x_offset + label * class_stride,
+                memory.scores,
+                memory.steps,
+            )
             for at in loop(0, tile.outputs, lanes):
                 _compete(Span(at, lanes), memory, label, dtype, labels)
         _run(steps, tile.stores, tile.end, memory.labels, y + tile.y_offset, memory.steps)
@@ -146,21 +157,40 @@ def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
         part, (need,) = resize.restrict((*region[:channel], slice(0, 1), *region[channel:]))
         if part not in lowered:
             shape, places = region_shape(region), [8 * len(words)]
-            operands = _view(0, part.x.shape, x.dtype, x.strides), _view(1, part.outputs[0].shape, resize.dtype)
-            for run in _cpu.lower(part, operands), copy(_view(0, shape, labels), _view(1, shape, y.dtype, y.strides)):
+            operands = (
+                _view(0, part.x.shape, x.dtype, x.strides),
+                _view(1, part.outputs[0].shape, resize.dtype),
+            )
+            for run in (
+                _cpu.lower(part, operands),
+                copy(_view(0, shape, labels), _view(1, shape, y.dtype, y.strides)),
+            ):
                 steps += run
                 words += [word for step in run for word in step_words(step)]
                 places.append(8 * len(words))
             lowered[part] = (math.prod(shape), *places)
-        offsets = (sum(cut.start * s for cut, s in zip(box, a.strides)) for box, a in ((need, x), (region, y)))
+        offsets = (
+            sum(cut.start * s for cut, s in zip(box, a.strides)) for box, a in ((need, x), (region, y))
+        )
         records.append(Tile(*offsets, *lowered[part]))
-    lanes = target().lanes(f32 if is_half(resize.dtype) else max(resize.dtype, labels, key=lambda d: d.itemsize))
+    lanes = target().lanes(
+        f32 if is_half(resize.dtype) else max(resize.dtype, labels, key=lambda d: d.itemsize)
+    )
     sizes = [(math.prod(tile) + CACHE_LINE) * d.itemsize for d in (resize.dtype, resize.dtype, labels)]
     memory = Memory._make(map(Scratch, (*sizes, max(step.scratch for step in steps))))
     work = Work(len(records), 4 * classes * y.size * resize.dtype.itemsize + x.nbytes)
     tables = np.array(records, i64), np.array(words, i64)
     whole = _argmax(
-        work, x, y, *tables, classes, x.strides[channel], memory, dtype=resize.dtype, labels=labels, lanes=lanes
+        work,
+        x,
+        y,
+        *tables,
+        classes,
+        x.strides[channel],
+        memory,
+        dtype=resize.dtype,
+        labels=labels,
+        lanes=lanes,
     )
     whole.tables.append(steps)
     return whole

@@ -30,28 +30,28 @@ from stridewise._jit import (
 from stridewise._problems.labels import TIE
 
 _SLOT_BYTES = 16  # a total, zero while the slot is free, and its key
+_SIGN = -(2**63)
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
 def key_dtype(dtype: DType) -> DType:
-    if dtypes.is_float(dtype):
-        return i64 if dtype.itemsize == 8 else i32
-    return i32 if dtype.itemsize < 4 else dtypes.native(dtype)
+    return i64 if dtype.itemsize == 8 or (dtype.itemsize == 4 and dtype.kind == "u") else i32
 
 
 def to_key(label: Value) -> Value:
-    """Integers in the order of the labels, with one key for both zeros and one for every NaN."""
+    """Signed integers in the order of the labels, with one key for both zeros and one for every NaN."""
     kind = key_dtype(label.dtype)
     if not dtypes.is_float(label.dtype):
-        return label.wrap(kind)
+        return label.wrap(kind) ^ _SIGN if label.dtype == u64 else label.wrap(kind)
     real = label.to(f64 if kind == i64 else f32) + 0.0
     return _flip(select(is_nan(real), float("nan"), real).view(kind))
 
 
 def from_key(key: Value, dtype: DType) -> Value:
+    dtype = dtypes.native(dtype)
     if dtypes.is_float(dtype):
-        return _flip(key).view(f64 if key.dtype == i64 else f32)
-    return key != 0 if dtype.kind == "b" else key.wrap(dtypes.native(dtype))
+        return _flip(key).view(f64) if dtype == f64 else _flip(key.wrap(i32)).view(f32)
+    return key != 0 if dtype.kind == "b" else (key ^ _SIGN if dtype == u64 else key).wrap(dtype)
 
 
 def _flip(bits: Value) -> Value:
@@ -77,27 +77,28 @@ class Tally(NamedTuple):
         return Tally(memory, bits, Var(0))
 
     def add(self, key: Value, weight: Value) -> None:
-        """`weight` is positive."""
-        number = (key.wrap(u64) * _GOLDEN >> (64 - self.bits).wrap(u64)).wrap(i64)
-        offset = Var(number * _SLOT_BYTES)
-        for leave_if in repeat():
+        """`key` is an int64."""
+        with when(weight > 0):
+            number = (key.wrap(u64) * _GOLDEN >> (64 - self.bits).wrap(u64)).wrap(i64)
+            offset = Var(number * _SLOT_BYTES)
+            for leave_if in repeat():
+                slot = self.slots + offset.value
+                leave_if((slot.load(f64) == 0) | ((slot + 8).load(i64) == key))
+                offset.value = offset.value + _SLOT_BYTES & (_SLOT_BYTES << self.bits) - 1
             slot = self.slots + offset.value
-            leave_if((slot.load(f64) == 0) | ((slot + 8).load(key.dtype) == key))
-            offset.value = offset.value + _SLOT_BYTES & (_SLOT_BYTES << self.bits) - 1
-        slot = self.slots + offset.value
-        with when(slot.load(f64) == 0):
-            (slot + 8).store(key)
-            (self._in_use + self.used.value * 8).store(offset.value)
-            self.used.value += 1
-        slot.store(slot.load(f64) + weight)
+            with when(slot.load(f64) == 0):
+                (slot + 8).store(key)
+                (self._in_use + self.used.value * 8).store(offset.value)
+                self.used.value += 1
+            slot.store(slot.load(f64) + weight)
 
-    def take_winner(self, kind: DType) -> Value:
+    def take_winner(self) -> Value:
         """The lowest key of those that tie for the most weight. It leaves the tally empty."""
-        most, winner = Var(0.0), Var(constant(int(np.iinfo(kind).max), kind))
+        most, winner = Var(0.0), Var(~_SIGN)
         for slot in self._used_slots():
             most.value = maximum(slot.load(f64), most.value)
         for slot in self._used_slots():
-            lower = minimum((slot + 8).load(kind), winner.value)
+            lower = minimum((slot + 8).load(i64), winner.value)
             winner.value = select(slot.load(f64) >= most.value - TIE, lower, winner.value)
             slot.store(constant(0.0, f64))
         self.used.value = 0

@@ -1,8 +1,8 @@
 """The label with the most weight.
 
-A task is a piece of a row of outputs. For each input column it first finds a leader, the label in the
-heaviest row, and the share of the column's weight that the leader holds. A label with over half of all the
-weight wins, and shares prove that for most outputs, often for a whole vector. Only the rest are tallied.
+A task is a piece of a row of outputs. It sums up each input column as its lowest label, its highest, and the
+weight of the lowest. Where a window holds no more than two labels, as nearly all do, that decides a whole
+vector of outputs. The others are tallied tap by tap.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise._cpu.labels.tally import Tally, from_key, key_dtype, tally_size, to_key
-from stridewise._geometry.taps import same_taps
+from stridewise._geometry.taps import Table, same_taps
 from stridewise._jit import (
     DType,
     Grid,
@@ -29,17 +29,20 @@ from stridewise._jit import (
     Work,
     any_of,
     as_value,
+    boolean,
     branch,
     constant,
-    f32,
     f64,
     i32,
     i64,
-    iota,
+    is_nan,
     kernel,
     known_if,
+    local,
     loop,
+    maximum,
     minimum,
+    permute,
     select,
     spans,
     splat,
@@ -48,32 +51,35 @@ from stridewise._jit import (
     unrolled,
     when,
 )
-from stridewise._problems.labels import ResizeLabels
+from stridewise._problems.labels import TIE, ResizeLabels
 
 _PIECE = 1024  # outputs in a task, at most
 _SHORT = 8  # an axis shorter than this is walked along only if it has a pass
+_MOST_REGISTERS = 4  # that a vector of outputs picks its columns from; past that it gathers them
 
 
 class Axis(NamedTuple):
     starts: Any
-    weights: Any
+    weights: Any  # tap by tap, each with a weight for every start
     width: Any
+    padded: Any  # the starts, repeated at the end to fill a vector
     outputs: Any
     x_stride: Any
     y_stride: Any
 
-    def start(self, o: Value) -> Value:
-        return self.starts.item(i32, o).wrap(i64)
+    def start(self, o: Value, lanes: int = 1) -> Value:
+        return (self.starts + o * 4).load(i32, lanes).wrap(i64)
 
-    def weight(self, o: Value, tap: Any) -> Value:
-        return self.weights.item(f64, o * self.width + tap)
+    def weight(self, o: Value, tap: Any, lanes: int = 1) -> Value:
+        return (self.weights + (tap * self.padded + o) * 8).load(f64, lanes)
 
 
 class Memory(NamedTuple):
     offsets: Any  # of each input row that has weight
     weights: Any
-    leaders: Any  # of each column
-    shares: Any
+    lowest: Any  # of each column, as int64 keys
+    highest: Any
+    shares: Any  # NaN if the column has a third label
     tally: Any
 
 
@@ -88,16 +94,14 @@ def _rows(outer: Sequence[Axis], places: Sequence[Value]) -> Iterator[tuple[Valu
             yield offset + (axis.start(o) + tap) * axis.x_stride, weight * axis.weight(o, tap)
 
 
-def _list_rows(outer: Sequence[Axis], places: Sequence[Value], memory: Memory) -> tuple[Value, Value]:
-    """Lists the rows that have weight. Returns their count, and the offset of the heaviest."""
-    count, most, heaviest = Var(0), Var(-1.0), Var(0)
+def _list_rows(outer: Sequence[Axis], places: Sequence[Value], memory: Memory) -> Value:
+    """Lists the rows that have weight, and counts them. Some row of the input is first even if none has."""
+    count = Var(0)
     for offset, weight in _rows(outer, places):
         (memory.offsets + count.value * 8).store(offset)
         (memory.weights + count.value * 8).store(weight)
         count.value += (weight > 0).wrap(i64)
-        heaviest.value = select(weight > most.value, offset, heaviest.value)
-        most.value = select(weight > most.value, weight, most.value)
-    return count.value, heaviest.value
+    return count.value
 
 
 @kernel
@@ -110,58 +114,87 @@ def _vote(
     along: Axis,
     memory: Memory,
     tally_bits: Value,
-    majority: Value,
     *,
     dtype: DType,
     lanes: int,
+    registers: int,
 ) -> None:
-    kind, tally = key_dtype(dtype), Tally.empty(memory.tally, tally_bits)
+    tally, winners, doubts = Tally.empty(memory.tally, tally_bits), local(8 * lanes), local(lanes)
     for task in tasks:
         pieces = (along.outputs + _PIECE - 1) // _PIECE
         entry, *places, piece = unravel(task, [batch.size, *(axis.outputs for axis in outer), pieces])
         x_offset, y_offset = batch.offsets(entry)
         first, stop = piece * _PIECE, minimum(piece * _PIECE + _PIECE, along.outputs)
-        low = along.start(first)
+        low, rows = along.start(first), _list_rows(outer, places, memory)
         source = x + x_offset + low * along.x_stride
         result = y + sum((o * axis.y_stride for o, axis in zip(places, outer)), y_offset)
-        rows, heaviest = _list_rows(outer, places, memory)
-        for span in spans(along.start(stop - 1) + along.width - low, lanes):
-            _find_leaders(span, source, along.x_stride, rows, heaviest, memory, dtype)
+        for span in spans(along.start(stop - 1) + along.width - low, target().lanes(key_dtype(dtype))):
+            _sum_up(span, source, along.x_stride, rows, memory, dtype)
         for o in loop(first, stop, lanes):
-            count = minimum(stop - o, lanes)
-            columns = along.start(o) - low, along.start(o + count - 1) + along.width - low
-            leader = memory.leaders.item(kind, columns[0])
-            for alike in branch((count == lanes) & _leads_all(leader, *columns, memory, majority, lanes)):
-                if alike:
-                    Span(o, lanes).store(result, splat(from_key(leader, dtype), lanes), dtype, along.y_stride)
+            keys, doubted = _duel(o, low, along, memory, lanes, registers)
+            for decided in branch((o + lanes <= stop) & ~any_of(doubted)):
+                if decided:
+                    Span(o, lanes).store(result, from_key(keys, dtype), dtype, along.y_stride)
                     continue
-                for each in loop(o, o + count):
-                    key = _decide(each, low, source, along, rows, memory, tally, majority, dtype)
-                    (result + each * along.y_stride).store(from_key(key, dtype), dtype)
+                winners.store(keys)
+                doubts.store(doubted)
+                for each in loop(o, minimum(o + lanes, stop)):
+                    key = Var(winners.item(i64, each - o))
+                    with when(doubts.item(boolean, each - o)):
+                        key.value = _count(each, low, source, along, rows, memory, tally, dtype)
+                    (result + each * along.y_stride).store(from_key(key.value, dtype), dtype)
 
 
-def _find_leaders(
-    span: Span, source: Pointer, step: Any, rows: Value, heaviest: Value, memory: Memory, dtype: DType
-) -> None:
-    leaders, shares = to_key(span.load(source + heaviest, dtype, step)), Var(constant(0.0, f32, span.lanes))
-    for row in loop(rows):
-        keys = to_key(span.load(source + memory.offsets.item(i64, row), dtype, step))
-        shares.value = select(keys == leaders, shares.value + memory.weights.item(f64, row).to(f32), shares.value)
-    span.store(memory.leaders, leaders)
-    span.store(memory.shares, shares.value)
+def _sum_up(span: Span, source: Pointer, step: Any, rows: Value, memory: Memory, dtype: DType) -> None:
+    def keys(row: Any) -> Value:
+        return to_key(span.load(source + memory.offsets.item(i64, row), dtype, step))
+
+    lowest, highest = Var(first := keys(0)), Var(first)
+    for row in loop(1, rows):
+        lowest.value, highest.value = minimum(lowest.value, held := keys(row)), maximum(highest.value, held)
+    shares = Var(constant(1.0, f64, span.lanes))
+    with when(any_of(lowest.value != highest.value)):
+        shares.value, third = 0.0, Var(splat(False, span.lanes))
+        for row in loop(rows):
+            is_lowest = (held := keys(row)) == lowest.value
+            shares.value = select(is_lowest, shares.value + memory.weights.item(f64, row), shares.value)
+            third.value |= ~is_lowest & (held != highest.value)
+        shares.value = select(third.value, math.nan, shares.value)
+    whole = Span(span.at, span.lanes)  # scratch has room for it
+    for array, value in zip(memory[2:5], (lowest.value.wrap(i64), highest.value.wrap(i64), shares.value)):
+        whole.store(array, value)
 
 
-def _leads_all(key: Value, first: Value, stop: Value, memory: Memory, majority: Value, lanes: int) -> Value:
-    """Whether `key` has a majority in each of these columns. Scratch has a spare vector at its end."""
-    doubts = Var(splat(False, lanes))
-    for at in loop(first, stop, lanes):
-        span = Span(at, lanes)
-        doubted = (span.load(memory.leaders, key.dtype) != key) | (span.load(memory.shares, f32) <= majority.to(f32))
-        doubts.value |= doubted & (iota(lanes) < minimum(stop - at, lanes).wrap(i32))
-    return ~any_of(doubts.value)
+def _duel(
+    o: Value, low: Value, along: Axis, memory: Memory, lanes: int, registers: int
+) -> tuple[Value, Value]:
+    """The winners of outputs from `o` if each has at most two labels, and the lanes that have more."""
+    first, picks = along.start(o) - low, along.start(o, lanes) - along.start(o)
+
+    def column(array: Pointer, dtype: DType, tap: Any) -> Value:
+        start = array + (first + tap) * 8
+        if not registers:
+            return start.gather(dtype, picks * 8)
+        return permute([(start + 8 * lanes * part).load(dtype, lanes) for part in range(registers)], picks)
+
+    lowest, highest = Var(column(memory.lowest, i64, 0)), Var(column(memory.highest, i64, 0))
+    for tap in unrolled(along.width - 1):
+        lowest.value = minimum(lowest.value, column(memory.lowest, i64, tap + 1))
+        highest.value = maximum(highest.value, column(memory.highest, i64, tap + 1))
+    a, b = lowest.value, highest.value
+    held, third = Var(constant(1.0, f64, lanes)), Var(splat(False, lanes))
+    with when(any_of(a != b)):
+        held.value = 0.0
+        for tap in unrolled(along.width):
+            least, most = column(memory.lowest, i64, tap), column(memory.highest, i64, tap)
+            third.value |= ((least != a) & (least != b)) | ((most != a) & (most != b))
+            held.value += select(
+                least == a, column(memory.shares, f64, tap) * along.weight(o, tap, lanes), 0.0
+            )
+    return select(held.value >= 0.5 - TIE / 2, a, b), third.value | is_nan(held.value)
 
 
-def _decide(
+def _count(
     o: Value,
     low: Value,
     source: Pointer,
@@ -169,54 +202,59 @@ def _decide(
     rows: Value,
     memory: Memory,
     tally: Tally,
-    majority: Value,
     dtype: DType,
 ) -> Value:
-    kind, start = key_dtype(dtype), along.start(o) - low
-    guess, most, held = Var(constant(0, kind)), Var(-1.0), Var(0.0)
-    for tap in unrolled(along.width):
-        guess.value = select(along.weight(o, tap) > most.value, memory.leaders.item(kind, start + tap), guess.value)
-        most.value = select(along.weight(o, tap) > most.value, along.weight(o, tap), most.value)
-    for tap in unrolled(along.width):
-        leads = (memory.leaders.item(kind, start + tap) == guess.value).to(f32)
-        held.value += along.weight(o, tap) * (memory.shares.item(f32, start + tap) * leads).to(f64)
-    with when(held.value <= majority):
-        for tap in loop(along.width):
-            for row in loop(rows):
-                weight = along.weight(o, tap) * memory.weights.item(f64, row)
-                place = source + memory.offsets.item(i64, row) + (start + tap) * along.x_stride
-                with when(weight > 0):
-                    tally.add(to_key(place.load(dtype)), weight)
-        guess.value = tally.take_winner(kind)
-    return guess.value
+    for tap in loop(along.width):
+        column, weight = along.start(o) - low + tap, along.weight(o, tap)
+        share = memory.shares.item(f64, column)
+        for crowded in branch(is_nan(share)):
+            if crowded:
+                for row in loop(rows):
+                    label = (source + memory.offsets.item(i64, row) + column * along.x_stride).load(dtype)
+                    tally.add(to_key(label).wrap(i64), weight * memory.weights.item(f64, row))
+            else:
+                tally.add(memory.lowest.item(i64, column), weight * share)
+                tally.add(memory.highest.item(i64, column), weight * (1 - share))
+    return tally.take_winner()
+
+
+def _axis(table: Table, lanes: int, x_stride: int, y_stride: int) -> Axis:
+    outputs = len(table.starts)
+    kept = np.minimum(np.arange(outputs + -outputs % lanes), outputs - 1)
+    weights = np.ascontiguousarray(table.weights[kept].T)
+    return Axis(table.starts[kept], weights, table.width, len(kept), outputs, x_stride, y_stride)
+
+
+def _advance(starts: Any, outputs: int) -> int:
+    """The most that the start moves within a run of this many outputs."""
+    ends = np.minimum(np.arange(outputs, len(starts) + outputs, outputs), len(starts)) - 1
+    return int((starts[ends] - starts[::outputs]).max())
 
 
 def lower_vote(problem: ResizeLabels, x: Operand, y: Operand) -> Step:
-    taps = dict(problem.passes)
+    taps, lanes = dict(problem.passes), target().lanes(f64)
     usable = [axis for axis, length in enumerate(x.shape) if axis in taps or _SHORT <= length <= 2**24]
     inner = min(usable, key=lambda axis: (x.shape[axis] == 1, abs(x.strides[axis])))
-    if inner not in taps:
-        taps[inner] = same_taps(x.shape[inner], "float64")
-    axes = {}
-    for axis in sorted(taps):
-        starts, weights, _ = taps[axis].table()
-        axes[axis] = Axis(starts, weights, weights.shape[1], len(starts), x.strides[axis], y.strides[axis])
-    along = axes.pop(inner)
-    rest = [axis for axis in range(len(x.shape)) if axis not in taps]
+    table = (taps.pop(inner, None) or same_taps(x.shape[inner], "float64")).table()
+    along = _axis(table, lanes, x.strides[inner], y.strides[inner])
+    order = sorted(taps, key=lambda axis: -abs(y.strides[axis]))
+    outer = [_axis(taps[axis].table(), 1, x.strides[axis], y.strides[axis]) for axis in order]
+    rest = [axis for axis in range(len(x.shape)) if axis not in taps and axis != inner]
     batch = Grid.of(*([each[axis] for axis in rest] for each in (x.shape, x.strides, y.strides)))
-    rows, kind = math.prod(axis.width for axis in axes.values()), key_dtype(x.dtype)
-    lanes, pieces = target().lanes(kind), -(-along.outputs // _PIECE)
-    ends = np.minimum(np.arange(1, pieces + 1) * _PIECE, along.outputs) - 1
-    columns = int((along.starts[ends] - along.starts[::_PIECE]).max()) + along.width + lanes
+    rows = math.prod(axis.width for axis in outer)
+    columns = _advance(along.starts, _PIECE) + along.width
     bits, tally_bytes = tally_size(rows * along.width, x.dtype)
-    memory = Memory._make(map(Scratch, (8 * rows, 8 * rows, columns * kind.itemsize, columns * 4, tally_bytes)))
-    majority = 0.5 + (rows + 16) * 2.0**-22  # more than float32 shares can be off by
-    tasks = y.size // along.outputs * pieces
-    dense = x.dtype.itemsize
+    sizes = (8 * rows, 8 * rows, *[8 * (columns + _MOST_REGISTERS * lanes)] * 3, tally_bytes)
+    spanned = _advance(along.starts, lanes) // lanes + 1
+    registers = spanned + spanned % 2 if target().has_masks and spanned <= _MOST_REGISTERS else 0
+    tasks = y.size // along.outputs * -(-along.outputs // _PIECE)
+    work = Work(tasks, 4 * tasks * rows * columns + 16 * y.size)
     along = along._replace(
         width=known_if(along.width, 1, 2),
-        x_stride=known_if(along.x_stride, dense),
-        y_stride=known_if(along.y_stride, dense),
+        x_stride=known_if(along.x_stride, x.dtype.itemsize),
+        y_stride=known_if(along.y_stride, x.dtype.itemsize),
     )
-    work = Work(tasks, 4 * tasks * rows * columns + 8 * y.size)
-    return _vote(work, x, y, batch, [*axes.values()], along, memory, bits, majority, dtype=x.dtype, lanes=lanes)
+    memory = Memory._make(map(Scratch, sizes))
+    return _vote(
+        work, x, y, batch, outer, along, memory, bits, dtype=x.dtype, lanes=lanes, registers=registers
+    )

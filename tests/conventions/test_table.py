@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pytest
+import real_peers
+from hypothesis import settings
+
+import stridewise as sw
+from stridewise._conventions import PEERS
+
+MODULES = {"pillow": "PIL", "opencv": "cv2", "torch": "torch", "onnx": "onnxruntime", "scipy": "scipy"}
+ROWS = [row for row in sw.conventions() if row.evidence == "tests"]
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: "-".join((row.peer, row.operators[0], *row.dtypes)))
+def test_each_row_holds_against_the_real_peer(row):
+    pytest.importorskip(MODULES.get(row.peer, "native"))
+    real_peers.check(row, trials=settings.default.max_examples // 4)
+
+
+def test_every_peer_and_every_resize_method_has_a_row():
+    assert {row.peer for row in sw.conventions()} == set(PEERS)
+    for name, peer in PEERS.items():
+        listed = {method for row in sw.conventions() if row.peer == name for method in row.methods}
+        assert listed == set(peer.resize.own_methods() if peer.resize else ())
+
+
+def test_the_manual_shows_the_table():
+    assert repr(sw.conventions()) in (Path(__file__).parents[2] / "docs" / "resize.md").read_text()

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from arrays import assert_same_bits, random_array
+
+import stridewise as sw
+
+TURN = np.array([[0.6, -0.8, 0], [0.8, 0.6, 0], [0, 0, -1]])
+AFFINE = np.block([[TURN * [2.5, 0.7, 0.9], np.array([[10], [-20], [5]])], [np.eye(4)[3]]])
+
+
+def world(affine, shape):
+    return np.moveaxis(np.indices(shape), 0, -1) @ affine[:3, :3].T + affine[:3, 3]
+
+
+def test_every_point_stays_where_it_was():
+    ramp = world(AFFINE, (9, 21, 16)) @ [1, 2, -3]
+    volume, affine = sw.respace(ramp, AFFINE, (1.1, 1.3, 0.5), antialias=False)
+    assert volume.shape == (20, 11, 29)
+    np.testing.assert_allclose(affine[:3, :3], TURN * [1.1, 1.3, 0.5], atol=1e-14)
+    np.testing.assert_allclose(
+        world(affine, volume.shape).mean((0, 1, 2)), world(AFFINE, ramp.shape).mean((0, 1, 2))
+    )
+    inner = np.s_[1:-1, 1:-1, 1:-1]
+    np.testing.assert_allclose(volume[inner], (world(affine, volume.shape) @ [1, 2, -3])[inner], atol=1e-11)
+
+
+def test_the_same_spacing_changes_nothing():
+    x = random_array((3, 4, 5), "int16")
+    volume, affine = sw.respace(x, AFFINE, (2.5, 0.7, 0.9), method="cubic")
+    assert_same_bits(volume, x)
+    assert (affine == AFFINE).all()
+
+
+def test_the_spacing_is_exact_even_if_the_length_stays():
+    volume, _ = sw.respace(np.arange(9.0).reshape(9, 1, 1), np.eye(4), (0.95, 1, 1))
+    np.testing.assert_allclose(volume.ravel(), 4 + 0.95 * np.arange(-4, 5))
+
+
+def test_a_spacing_wider_than_the_volume_leaves_one_voxel():
+    volume, affine = sw.respace(np.arange(27.0).reshape(3, 3, 3), np.eye(4), 1000)
+    np.testing.assert_allclose(volume, [[[13]]])
+    assert affine[:3, 3].tolist() == [1, 1, 1]
+
+
+def test_labels_with_a_layout():
+    x = random_array((2, 6, 8, 8), "uint8") % 3 * 50
+    volume, _ = sw.respace(x, np.diag([2, 0.5, 0.5, 1]), 1, method="label", layout="CZYX")
+    assert_same_bits(volume, sw.resize(x, (12, 4, 4), method="label", layout="CZYX"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "affine", "spacing", "message"),
+    [
+        ((4, 4), np.eye(4), 1, "three axes"),
+        ((4, 4, 4), np.eye(3), 1, r"\(4, 4\)"),
+        ((4, 4, 4), np.diag([1, 0, 1, 1]), 1, "column of zeros"),
+        ((4, 4, 4), np.eye(4) * np.nan, 1, "finite"),
+        ((4, 4, 4), np.eye(4), 0, "positive"),
+        ((4, 4, 4), np.eye(4), 1e-300, "at most"),
+        ((4, 4, 4), np.eye(4), (1, 2), "3 spatial axes"),
+    ],
+)
+def test_bad_arguments(shape, affine, spacing, message):
+    with pytest.raises(ValueError, match=f"^respace: .*{message}"):
+        sw.respace(np.zeros(shape), affine, spacing)
