@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from stridewise._cpu.resize.sums import Sum
 from stridewise._cpu.resize.views import Taps, View, walk
@@ -15,6 +15,7 @@ from stridewise._jit import (
     Pointer,
     Value,
     Var,
+    as_value,
     constant,
     cover,
     i16,
@@ -23,11 +24,17 @@ from stridewise._jit import (
     loop,
     minimum,
     pack_blocks,
+    opaque,
     select,
+    shuffle,
+    split,
+    target,
     u8,
     unrolled,
     zip_blocks,
 )
+
+_Step: TypeAlias = tuple[list[Value], list[Value]]  # the offsets of a few taps' rows, and their words
 
 
 def _zip_rows(rows: Sequence[Value]) -> list[Value]:
@@ -39,9 +46,18 @@ def _zip_rows(rows: Sequence[Value]) -> list[Value]:
     return [part.view(i32) for a, b in zip(*pairs) for part in zip_blocks(a.view(i16), b.view(i16))]
 
 
-def pack_bytes(parts: Sequence[Value]) -> Value:
+def _pack_blocks(parts: Sequence[Value]) -> Value:
     """Four vectors of int32, saturated. Each 16 bytes hold four lanes of each."""
     return pack_blocks(pack_blocks(parts[0], parts[1], i16), pack_blocks(parts[2], parts[3], i16), u8)
+
+
+def narrowed(values: Value, dtype: DType) -> Value:
+    """The values, converted already if that goes faster four registers at a time."""
+    lanes = target().lanes(i32)
+    if (values.dtype, dtype, values.lanes) != (i32, u8, 4 * lanes):
+        return values
+    order = [4 * block + part for part in range(4) for block in range(lanes // 4)]
+    return opaque(shuffle(_pack_blocks(split(values, lanes)).view(i32), order)).view(u8)
 
 
 class Rows(NamedTuple):
@@ -51,6 +67,7 @@ class Rows(NamedTuple):
     sum: Sum
     run: int
     lanes: int
+    steps: int  # 0: known only when the kernel runs
 
     @property
     def result(self) -> DType:
@@ -80,48 +97,57 @@ class Rows(NamedTuple):
         offset_of: Callable[[Value], Int],
     ) -> None:
         """Write `output` at `place` on the result's axis. `offset_of(tap)` finds its rows in the source."""
-        sum, scale = self.sum, taps.axis.scale
-        end = self._list_taps(taps, table, output, offset_of)
+        sum, scale, parts = self.sum, taps.axis.scale, 1 if self.sum.depth == 1 else 4
+        step = functools.partial(self._step, taps, output, offset_of)
+        known = [step(place * sum.depth) for place in range(self.steps)]
+        end = 0 if known else self._list_steps(table, step, taps.axis.width)
         whole = result
         result = whole._replace(slab=lambda slab: whole.pointer({0: slab, self.axis: place}))
         for (row,), (out,) in walk(source, result, [axis for axis in range(self.run) if axis != self.axis]):
             for at in cover(result.run(self.run), self.lanes):
-                parts = 1 if sum.depth == 1 else 4
                 totals = [sum.start(self.lanes // parts, scale) for _ in range(parts)]
-                for offsets, words in self._listed(table, end):
-                    rows = [
-                        (row + at * sum.source.itemsize + o).load(sum.source, self.lanes) for o in offsets
-                    ]
+                for offsets, words in known or self._listed(table, end):
+                    starts = [row + offset + at * sum.source.itemsize for offset in offsets]
+                    rows = [start.load(sum.source, self.lanes) for start in starts]
+                    for start in starts:
+                        source.prefetch(start, self.lanes * sum.source.itemsize)
                     for total, values in zip(totals, rows if parts == 1 else _zip_rows(rows)):
-                        sum.add(total, values, words)
-                done = [sum.finish(total, scale) for total in totals]
-                (out + at * sum.result.itemsize).store(
-                    done[0] if parts == 1 else pack_bytes(done), sum.result
-                )
+                        (sum.add_any if known else sum.add)(total, values, words)
+                done, stored = [sum.finish(total, scale) for total in totals], out + at * sum.result.itemsize
+                result.prefetch(stored, self.lanes * sum.result.itemsize, write=True)
+                stored.store(narrowed(done[0], sum.result) if parts == 1 else _pack_blocks(done), sum.result)
 
-    def _list_taps(self, taps: Taps, table: Pointer, output: Value, offset_of: Callable[[Value], Int]) -> Int:
-        sum, width, end = self.sum, taps.axis.width, Var(0)
-        if not sum.words:
-            table.store(offset_of(constant(0, i64)))
-            return self.entry_bytes
-        row = taps.weights(sum.weight, output)
-        for first in loop(0, width, sum.depth):
-            entry, weights = table + end.value, []
-            for place in range(sum.depth):
-                tap = minimum(first + place, width - 1)
-                (entry + 8 * place).store(offset_of(tap))
-                weights.append(select(tap == first + place, row.item(sum.weight, tap), 0))
-            for place, word in enumerate(sum.pack(weights), sum.depth):
-                (entry + 8 * place).store(word)
-            counts = functools.reduce(operator.or_, [weight != 0 for weight in weights])
-            end.value += select(counts, self.entry_bytes, 0)
+    def _step(self, taps: Taps, output: Value, offset_of: Callable[[Value], Int], first: Int) -> _Step:
+        """The taps from `first` on. One past the table's width reads the last again, with no weight."""
+        sum, row = self.sum, taps.weights(self.sum.weight, output)
+        mine = [first, *(minimum(first + place, taps.axis.width - 1) for place in range(1, sum.depth))]
+        weights = (
+            [
+                row.item(sum.weight, tap)
+                if sum.depth == 1
+                else select(tap == first + place, row.item(sum.weight, tap), 0)
+                for place, tap in enumerate(mine)
+            ]
+            if sum.words
+            else []
+        )
+        return [as_value(offset_of(tap)) for tap in mine], sum.pack(weights)
+
+    def _list_steps(self, table: Pointer, step: Callable[[Int], _Step], width: Value) -> Value:
+        end = Var(0)
+        for first in loop(0, width, self.sum.depth):
+            offsets, words = step(first)
+            for place, field in enumerate([*offsets, *words]):
+                (table + end.value + 8 * place).store(field)
+            end.value += select(functools.reduce(operator.or_, [w != 0 for w in words]), self.entry_bytes, 0)
         return end.value
 
-    def _listed(self, table: Pointer, end: Int) -> Iterator[tuple[list[Value], list[Value]]]:
-        depth = self.sum.depth
+    def _listed(self, table: Pointer, end: Int) -> Iterator[_Step]:
+        sum = self.sum
         for at in loop(0, end, self.entry_bytes):
-            offsets = [(table + at).item(i64, tap) for tap in range(depth)]
-            yield offsets, [(table + at + 8 * (depth + w)).load(self.sum.lane) for w in range(self.sum.words)]
+            fields = [i64] * sum.depth + [sum.lane] * sum.words
+            values = [(table + at + 8 * place).load(dtype) for place, dtype in enumerate(fields)]
+            yield values[: sum.depth], values[sum.depth :]
 
 
 class Pixels(NamedTuple):
@@ -152,15 +178,16 @@ class Pixels(NamedTuple):
                     for tap in unrolled(self.width or taps.axis.width):
                         index = taps.clip(start + tap) if sum.clips else start + tap
                         offset = index * source.strides[self.axis] + at * sum.source.itemsize
-                        words = sum.words and sum.pack(
-                            [taps.weights(sum.weight, output).item(sum.weight, tap)]
-                        )
+                        weights = taps.weights(sum.weight, output)
+                        words = sum.pack([weights.item(sum.weight, tap)] if sum.words else [])
                         for total, row in zip(totals, rows):
+                            source.prefetch(row + offset)
                             sum.add_any(
-                                total, (row + offset).load(sum.source, self.lanes, count=count), words or []
+                                total, (row + offset).load(sum.source, self.lanes, count=count), words
                             )
                     offset = output * result.strides[self.axis] + at * sum.result.itemsize
                     for total, out in zip(totals, outs):
+                        result.prefetch(out + offset, write=True)
                         (out + offset).store(sum.finish(total, scale), sum.result, count=count)
 
 

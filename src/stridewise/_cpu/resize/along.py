@@ -7,12 +7,13 @@ lie, the permutes and the weights are laid out once for a tile, in the order in 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from stridewise._cpu.resize.across import pack_bytes
+from stridewise._cpu.resize.across import narrowed
 from stridewise._cpu.resize.sums import Sum
 from stridewise._cpu.resize.views import Taps, View, walk
 from stridewise._jit import (
@@ -31,6 +32,7 @@ from stridewise._jit import (
     loop,
     maximum,
     minimum,
+    opaque,
     permute,
     select,
     shuffle,
@@ -62,7 +64,8 @@ class Windows(NamedTuple):
     short: bool  # a row may be less than a window or a vector, and is masked
     together: int
     rows: int
-    steps: int  # 0: known only when the kernel runs
+    reuse: int  # the steps that a round takes from one load of the windows
+    rounds: int  # 0: known only when the kernel runs
 
     @property
     def result(self) -> DType:
@@ -79,13 +82,18 @@ class Windows(NamedTuple):
 
     def sections(self, length: Any, width: Any) -> tuple[Any, Any, Any]:
         """The ends of the table's parts: picks and words; offsets of windows; where each output lies."""
-        entries = (length + self.count - 1) // self.count * self._steps(width)
-        vectors = entries * target().vector_bytes * (1 + self.sum.words)
+        entries = (length + self.count - 1) // self.count * self._rounds(width)
+        vectors = entries * self._entry_bytes
         offsets = vectors + entries * 4 * (self.lanes // self.share)
         return vectors, offsets, offsets + 16 * (length + self.lanes)
 
-    def _steps(self, width: Any) -> Any:
-        return self.steps or (width + self.sum.depth - 1) // self.sum.depth
+    @property
+    def _entry_bytes(self) -> int:
+        return self.reuse * (1 + self.sum.words) * target().vector_bytes
+
+    def _rounds(self, width: Any) -> Any:
+        taps = self.reuse * self.sum.depth
+        return self.rounds or (width + taps - 1) // taps
 
     def _vectors(self, length: Value) -> Any:
         return cover(maximum(length, self.count) if self.short else length, self.count)
@@ -105,16 +113,25 @@ class Windows(NamedTuple):
             group, start, channel, weights = (
                 self._spread((c + 4 * at).load(i32, self.count)) for c in columns
             )
-            for step in loop(self._steps(width)):
-                mine = [step * sum.depth + tap for tap in range(sum.depth)]
-                pixels = [group + taps.clip(start + tap.wrap(i32)) * pixel_bytes for tap in mine]
-                windows = minimum(pixels[0][:: self.share], last)
-                origins = shuffle(windows, [lane // self.share for lane in range(self.lanes)])
-                picks = self._picks([each + channel - origins for each in pixels])
-                words = sum.pack([self._weights(taps, weights, tap) for tap in mine]) if sum.words else []
-                for place, vector in enumerate([picks, *words]):
-                    (table + (entry.value * (1 + sum.words) + place) * size).store(vector)
+            for turn in loop(self._rounds(width)):
+                first = turn * self.reuse * sum.depth
+                windows = minimum(
+                    (group + taps.clip(start + first.wrap(i32)) * pixel_bytes)[:: self.share], last
+                )
                 (table + ends[0] + entry.value * 4 * windows.lanes).store(windows)
+                origins = shuffle(windows, [lane // self.share for lane in range(self.lanes)])
+                origins -= constant(
+                    [lane // self.share % self._tables * 64 for lane in range(self.lanes)], i32
+                )
+                for step in loop(self.reuse):
+                    mine = [first + step * sum.depth + tap for tap in range(sum.depth)]
+                    pixels = [taps.clip(start + tap.wrap(i32)) * pixel_bytes for tap in mine]
+                    picks = self._picks([group + each + channel - origins for each in pixels])
+                    words = sum.pack([self._weights(taps, weights, tap) for tap in mine] if sum.words else [])
+                    for place, vector in enumerate([picks, *words]):
+                        (
+                            table + entry.value * self._entry_bytes + (step * (1 + sum.words) + place) * size
+                        ).store(vector)
                 entry.value += 1
 
     def _list_outputs(
@@ -152,7 +169,7 @@ class Windows(NamedTuple):
         fields = []
         for tap, offset in enumerate(offsets):
             for place in range(sum.lane.itemsize // sum.depth // unit):
-                field = (offset // unit + place & 63).wrap(lane) if place < filled else constant(128, lane)
+                field = (offset // unit + place & 127).wrap(lane) if place < filled else constant(128, lane)
                 fields.append(field << 8 * (tap * sum.lane.itemsize // sum.depth + place * unit))
         return functools.reduce(operator.or_, fields)
 
@@ -161,49 +178,71 @@ class Windows(NamedTuple):
         length, windows = as_value(result.run(self.run)), self.lanes // self.share
         offsets_table = table + self.sections(length, taps.axis.width)[0]
         row_bytes = source.run(self.run) * sum.source.itemsize
+        offsets = lambda entry: [
+            offsets_table.item(u32, entry * windows + w).wrap(i64) for w in range(windows)
+        ]  # noqa: E731
         for rows, outs in walk(source, result, range(self.run), self.together, self.rows):
             entry = Var(0)
             for at in self._vectors(length):
+                for offset, row in itertools.product(
+                    offsets(entry.value)[:: 64 // permute_unit(sum)[1]], rows
+                ):
+                    source.prefetch(row + offset)
                 totals = [sum.start(self.lanes, scale) for _ in rows]
-                for _ in unrolled(self._steps(taps.axis.width)):
-                    vectors = table + entry.value * size * (1 + sum.words)
-                    picks = vectors.load(u8, size)
-                    words = [(vectors + size * (1 + w)).load(sum.lane, self.lanes) for w in range(sum.words)]
-                    offsets = [
-                        offsets_table.item(u32, entry.value * windows + w).wrap(i64) for w in range(windows)
+                for _ in unrolled(self._rounds(taps.axis.width)):
+                    places = offsets(entry.value)
+                    vectors = [
+                        (table + entry.value * self._entry_bytes + v).load(u8, size)
+                        for v in range(0, self._entry_bytes, size)
                     ]
                     for total, row in zip(totals, rows):
-                        sum.add_any(total, self._look_up(row, offsets, picks, row_bytes), words)
+                        registers = self._load(row, places, row_bytes)
+                        for step in range(0, len(vectors), 1 + sum.words):
+                            picks, *words = vectors[step : step + 1 + sum.words]
+                            sum.add_any(
+                                total,
+                                self._look_up(registers, picks),
+                                [word.view(sum.lane) for word in words],
+                            )
                     entry.value += 1
                 for out, values in zip(outs, self._results([sum.finish(total, scale) for total in totals])):
-                    (out + at * sum.result.itemsize).store(
-                        values, sum.result, count=length if self.short else None
-                    )
+                    stored = out + at * sum.result.itemsize
+                    result.prefetch(stored, write=True)
+                    stored.store(values, sum.result, count=length if self.short else None)
 
-    def _look_up(self, row: Pointer, offsets: Sequence[Value], picks: Value, row_bytes: Int) -> Value:
-        sum, (unit, window) = self.sum, permute_unit(self.sum)
+    @property
+    def _tables(self) -> int:
+        """The registers that one permute reads."""
+        return 2 if permute_unit(self.sum)[1] == 64 and self.share < self.lanes else 1
+
+    def _load(self, row: Pointer, offsets: Sequence[Value], row_bytes: Int) -> list[Value]:
+        """The windows. Where one is less than a register, each part of a register holds its own."""
+        unit, window = permute_unit(self.sum)
         count = row_bytes // unit.itemsize if self.short else None
         loaded = [(row + offset).load(unit, window // unit.itemsize, count=count) for offset in offsets]
-        turns = (
-            len(loaded) * window // picks.lanes
-        )  # a register holds one window for each that it has room for
-        found = None
-        for turn in range(turns):
-            register = concat(loaded[turn::turns])
-            moved = lookup_blocks(register, picks) if window == 16 else permute([register], picks.view(unit))
-            moved = moved.view(unsigned(sum.lane.itemsize))
-            mine = [lane + self.lanes * (lane // self.share % turns == turn) for lane in range(self.lanes)]
-            found = moved if found is None else shuffle((found, moved), mine)
-        assert found is not None
+        registers = len(loaded) * window // target().vector_bytes
+        return [concat(loaded[first::registers]) for first in range(registers)]
+
+    def _look_up(self, registers: Sequence[Value], picks: Value) -> Value:
+        sum, (unit, window) = self.sum, permute_unit(self.sum)
+        if window == 16:
+            moved = [lookup_blocks(register, picks) for register in registers]
+        else:
+            firsts = range(0, len(registers), self._tables)
+            moved = [permute(registers[at : at + self._tables], picks.view(unit)) for at in firsts]
+        found, *others = (each.view(unsigned(sum.lane.itemsize)) for each in moved)
+        served = [lane // (self.share * self._tables) % len(moved) for lane in range(self.lanes)]
+        for turn, other in enumerate(others, 1):
+            found = shuffle(
+                (found, other), [lane + self.lanes * (served[lane] == turn) for lane in range(self.lanes)]
+            )
         if sum.depth == 2 and window > 16:
             return found & 0x00FF00FF
         return found if sum.depth > 1 else found.wrap(unsigned(sum.source.itemsize)).view(sum.source)
 
     def _results(self, rows: list[Value]) -> list[Value]:
-        if self.sum.result == u8 and rows[0].dtype == i32 and len(rows) % 4 == 0:
-            order = [4 * block + row for row in range(4) for block in range(self.lanes // 4)]
-            fours = [pack_bytes(rows[at : at + 4]).view(u32) for at in range(0, len(rows), 4)]
-            rows = [row for four in fours for row in split(shuffle(four, order).view(u8), self.lanes)]
+        if self.sum.result == u8:
+            rows = split(narrowed(concat(rows), u8), self.lanes)
         if self.padded:
             rows = [shuffle(row, [lane for lane in range(self.lanes) if lane % 4 < 3]) for row in rows]
         return rows

@@ -24,9 +24,18 @@ def row_lanes(sum: Sum) -> int:
     return target().vector_bytes * (4 if sum.words else 2) // sum.lane.itemsize
 
 
-def rows_stage(place: int, sum: Sum, run: int, length: int) -> Rows:
+def known_steps(sum: Sum, axis: Axis) -> int:
+    """The steps, if they are compiled in: only for counts that stay the same from one size to the next."""
+    if axis.width <= 2 or (axis.width <= 4 and axis.outputs > axis.inputs):
+        return -(-axis.width // sum.depth)
+    return 0
+
+
+def rows_stage(place: int, sum: Sum, axis: Axis, run: int, length: int) -> Rows:
     lanes = fitting_lanes(length, row_lanes(sum))
-    return Rows(place, sum.packed if sum.result == u8 and lanes == target().vector_bytes else sum, run, lanes)
+    if sum.result == u8 and lanes == target().vector_bytes:
+        sum = sum.packed
+    return Rows(place, sum, run, lanes, known_steps(sum, axis))
 
 
 def _together(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, int]:
@@ -44,8 +53,8 @@ def _advance(starts: Any, outputs: int) -> int:
     return int(np.maximum.reduce(starts[outputs:] - starts[:-outputs])) if outputs else 0
 
 
-def _share(sum: Sum, axis: Axis, pixel: int, groups: int, least: float) -> tuple[int, bool] | None:
-    """The most lanes, no fewer than `least`, that a window can serve; and whether pixels are padded."""
+def _share(sum: Sum, axis: Axis, pixel: int, groups: int, least: float) -> tuple[int, bool, int] | None:
+    """The most lanes, no fewer than `least`, that a window can serve; whether pixels are padded; and the pixels to spare."""
     window = permute_unit(sum)[1]
     room = window // (pixel * sum.source.itemsize) - sum.depth  # for the start to move in, within a window
     starts, step = axis.starts, (axis.starts.item(-1) - axis.starts.item(0)) / max(axis.outputs - 1, 1)
@@ -55,10 +64,10 @@ def _share(sum: Sum, axis: Axis, pixel: int, groups: int, least: float) -> tuple
         starts = (rows * axis.reads + starts.clip(0)).ravel()
     while share >= least and room >= 0:
         crossed = (pixel - math.gcd(share, pixel) + share - 1) // pixel
-        if crossed * step <= room + 1 and _advance(starts, crossed) <= room:
-            return share, False
+        if crossed * step <= room + 1 and (spare := room - _advance(starts, crossed)) >= 0:
+            return share, False, spare
         if pixel == 3 and share == 4 and sum.words:
-            return share, True
+            return share, True, room
         share //= 2
     return None
 
@@ -84,8 +93,17 @@ def _windows_stage(
         return None
     if (found := _share(sum, axis, pixel, groups, least)) is None or (short and found[1]):
         return None
-    together = _together(after, range(run))
-    return Windows(place, sum, run, *found, short, *together, steps if axis.width <= 2 else 0)
+    share, padded, spare = found
+    known, fitting = known_steps(sum, axis), 1 + spare // sum.depth
+    if known:
+        reuse = known if fitting >= known else 2 if known == 4 and fitting >= 2 else 1
+    else:  # a round of spare steps is wasted, so reuse pays only where loads are most of the work
+        reuse = (
+            1 if fitting < 2 or sum.depth > 1 or share == lanes else 4 if fitting >= 4 and steps >= 8 else 2
+        )
+    return Windows(
+        place, sum, run, share, padded, short, *_together(after, range(run)), reuse, known // reuse
+    )
 
 
 def stage_for(
@@ -95,7 +113,7 @@ def stage_for(
     here, run = target(), max(place + 1, dense)
     length, lanes = math.prod(after[run:]), here.lanes(sum.lane)
     if length >= row_lanes(sum):
-        return rows_stage(place, sum, run, length)
+        return rows_stage(place, sum, axis, run, length)
     if dense <= place and length < lanes:
         # A window costs about as much as two loads of a pixel, and brings `depth` taps.
         packed = sum.packed
@@ -106,10 +124,10 @@ def stage_for(
             return windows
     together, rows = _together(after, [each for each in range(run) if each != place])
     if rows == 1 and length >= lanes:
-        return rows_stage(place, sum, run, length)
+        return rows_stage(place, sum, axis, run, length)
     if here.has_masks and length < lanes and length & length - 1:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
     else:
         lanes = fitting_lanes(length, lanes)
         fit = "one" if lanes == length else "more"
-    return Pixels(place, sum, run, lanes, fit, together, rows, axis.width if axis.width <= 2 else 0)
+    return Pixels(place, sum, run, lanes, fit, together, rows, known_steps(sum, axis))

@@ -99,7 +99,7 @@ def _chain(links: Sequence[_Link], source: View, result: View) -> None:
 def _tile(axes: Sequence[Axis], index: Value) -> list[Taps]:
     """Tiles are all of one size: the last on an axis moves back, and writes some outputs again."""
     counts = [(axis.outputs + axis.writes - 1) // axis.writes for axis in axes[1:]]
-    tile = [Taps(axes[0], 0, 0)]
+    tile = [Taps(axes[0]._replace(reads=axes[0].inputs), 0, 0)]
     for axis, place in zip(axes[1:], unravel(index, counts)):
         first = low = minimum(place * axis.writes, axis.outputs - axis.writes)
         if axis.starts is not None:
@@ -138,17 +138,19 @@ class _Ring:
     def _fill(self) -> None:
         wanted, count = local(8 * self.group), Var(0)
         for leave_if in repeat():
-            leave_if((count.value == self.group) | (self.next_output.value == self.stop))
+            leave_if(self.next_output.value == self.stop)
             start = self.taps.start(self.next_output.value)
-            index = maximum(self.next_input.value, start)
+            index = self.next_input.value = maximum(self.next_input.value, start)
             for is_read in branch(index < start + self.taps.axis.width):
                 if is_read:
+                    leave_if(count.value == self.group)
                     (wanted + 8 * count.value).store(self.taps.clip(index))
                     count.value, self.next_input.value = count.value + 1, index + 1
                 else:
                     self.next_output.value += 1
         x, made = self.x, count.value
-        source = View(lambda slab: x.slab(wanted.item(i64, slab)), [made, *x.shape[1:]], x.strides)
+        lead = maximum(self.next_input.value - wanted.load(i64), x.lead) * x.strides[0]
+        source = View(lambda slab: x.slab(wanted.item(i64, slab)), [made, *x.shape[1:]], x.strides, lead)
         _chain(self.links, source, self.links[-1].held(made, self.head.value))
         self.head.value = self._wrap(self.head.value + self.group)
         self.ready.value += made
@@ -160,13 +162,26 @@ def _slide(
     """Make the slabs `first` to `stop` of one tile of one image."""
     place = next((at for at, link in enumerate(links) if link.taps is taps), None)
     ring = _Ring(links[:place], taps, x, first, stop, group) if place else None
+    ahead = (x.lead * taps.axis.outputs + taps.axis.inputs - 1) // taps.axis.inputs
     for top in loop(first, stop, group):
         count = minimum(group, stop - top)
-        result = View(lambda slab, top=top: y.slab(top + slab), [count, *y.shape[1:]], y.strides)
+        result = View(
+            lambda slab, top=top: y.slab(top + slab),
+            [count, *y.shape[1:]],
+            y.strides,
+            None if group > 4 else maximum(y.lead, group) * y.strides[0],
+        )
         result = result if sink is None else links[-1].held(count)
         if place is None:  # a table here only picks slabs
             index = (lambda output: output) if taps.axis.starts is None else taps.start
-            source = View(lambda slab, top=top: x.slab(index(top + slab)), [count, *x.shape[1:]], x.strides)
+            ahead = maximum(ahead, group)
+            lead = ahead if taps.axis.starts is None else taps.advance(top, ahead)
+            source = View(
+                lambda slab, top=top: x.slab(index(top + slab)),
+                [count, *x.shape[1:]],
+                x.strides,
+                None if group > 4 else lead * x.strides[0],
+            )
             _chain(links, source, result)
         else:
             link, rest = links[place], links[place + 1 :]
@@ -174,14 +189,18 @@ def _slide(
             source, blended = links[place - 1].held(1) if ring else x, link.held(count) if rest else result
             for slab in loop(count):
                 offset_of = ring.advance(top + slab) if ring else link.stage.rows_of(x, taps, top + slab)
+                if not ring:
+                    source = x._replace(lead=taps.advance(top + slab, ahead) * x.strides[0])
                 link.stage.blend(source, blended, taps, link.table, top + slab, slab, offset_of)
             _chain(rest, blended, result)
         if sink is not None:
             sink.write(result, y.slab(0), top)
 
 
-def _view(origin: Pointer, shape: list[Int], strides: list[Int]) -> View:
-    return View(lambda slab: origin + slab * strides[0], shape, strides)
+def _view(origin: Pointer, shape: list[Int], strides: list[Int], size, L) -> View:
+    return View(
+        lambda slab: origin + slab * strides[0], shape, strides, (L - 1) // (math.prod(shape[1:]) * size) + 1
+    )
 
 
 @kernel
@@ -198,19 +217,31 @@ def resize(
     group: int,
 ) -> None:
     """A task is one output slab: by tile, then by image, then along `axes[0]`."""
-    prepared = Var(-1)
+    prepared = [Var(-1) for _ in stages]
     for row, first, stop in runs(tasks.start, tasks.stop, axes[0].outputs):
         index, image = divmod(row, batch.size)
         tile = _tile(axes, index)
         links = _link(stages, tile, memory)
-        with when(index != prepared.value):
-            prepared.value = index
-            for link in links:
-                if isinstance(link.stage, Windows):
+        for link, ready in zip(links, prepared):
+            if isinstance(link.stage, Windows):
+                with when(link.taps.first != ready.value):
+                    ready.value = link.taps.first
                     link.stage.prepare(link.before, link.after, link.taps, link.table)
         x_offset, y_offset = batch.offsets(image)
         x_offset += sum(taps.low * taps.axis.x_stride for taps in tile)
         y_offset += sum(taps.first * taps.axis.y_stride for taps in tile)
-        source = _view(x + x_offset, [axis.reads for axis in axes], [axis.x_stride for axis in axes])
-        result = _view(y + y_offset, [axis.writes for axis in axes], [axis.y_stride for axis in axes])
+        source = _view(
+            x + x_offset,
+            [axis.reads for axis in axes],
+            [axis.x_stride for axis in axes],
+            getattr(stages[0], "sum", stages[0]).source.itemsize,
+            8192,
+        )
+        result = _view(
+            y + y_offset,
+            [axis.writes for axis in axes],
+            [axis.y_stride for axis in axes],
+            stages[-1].result.itemsize,
+            8192,
+        )
         _slide(links, tile[0], source, result, first, stop, group, sink)

@@ -16,8 +16,8 @@ from stridewise._jit import Grid, Operand, Scratch, Step, Work, target
 from stridewise._problems.resize import Resize
 
 _TILE_BYTES = 512 << 10  # of scratch, so that it stays in the second cache
+_SLAB_BYTES = 20 << 10
 _SHORTEST_RUN = 8  # an array with fewer elements side by side passes through scratch
-_SHORTEST_TILE = 256  # in elements side by side
 
 
 class Chain(NamedTuple):
@@ -50,37 +50,55 @@ def axes_of(problem: Resize, x: Operand, y_strides: Sequence[int]) -> tuple[list
     return axes, {place: sum for (place, _), sum in zip(problem.passes, sums)}
 
 
-def _scratch_bytes(axes: Sequence[Axis], passes: Sequence[tuple[int, Sum]]) -> int:
-    """Roughly. The last axis with a pass may lay out a table."""
-    shape, total, size = [axis.reads for axis in axes], 0, 0
-    rows = ROWS if len(passes) < 3 else 1
+def _scratch_bytes(axes: Sequence[Axis], passes: Sequence[tuple[int, Sum]]) -> tuple[int, int]:
+    """Roughly: of the slabs between stages, and of tables."""
+    shape, slabs, tables, size = [axis.reads for axis in axes], 0, 0, 0
+    rows = 1
     for place, sum in passes:
         axis = axes[place]
-        total += size * (rows if place else rows + axis.width)
         shape[place] = axis.writes
+        if place and (pixel := math.prod(shape[place + 1 :])) < 64:
+            rows = ROWS if place == 1 else rows
+            tables += axis.writes * pixel * (16 + 4 * axis.width) if pixel < 16 else 0
+    shape = [axis.reads for axis in axes]
+    for place, sum in passes:
+        slabs += size * (rows if place else ring_slots(axes[0].width, rows))
+        shape[place] = axes[place].writes
         size = math.prod(shape[1:]) * sum.result.itemsize
-        if place and (pixel := math.prod(shape[place + 1 :])) < 16:
-            total += axis.writes * pixel * (16 + 4 * axis.width)
-    return total
+    return slabs, tables
+
+
+def _cut(axis: Axis, parts: int, shortest: int, p2, s2) -> Axis:
+    """Into this many tiles, or fewer, so that they are long enough and overlap little."""
+    n = min(axis.inputs, axis.outputs)
+    parts = max(min(parts, n // shortest), min(p2, n // s2))
+    if axis.starts is not None and axis.width > 1:
+        parts = min(parts, axis.inputs // (4 * (axis.width - 1)))
+    if parts <= 1:
+        return axis
+    reads = writes = -(-axis.outputs // parts)
+    if axis.starts is not None:
+        spans = axis.starts[writes - 1 :] - axis.starts[: axis.outputs - writes + 1]
+        reads = min(int(spans.max()) + axis.width, axis.inputs)
+    return axis._replace(reads=reads, writes=writes)
 
 
 def tiled(chain: Chain) -> Chain:
-    """Cut the axes of a slab, outermost first, while tiles are large and overlap little."""
+    """Cut a slab's axes, outermost first: so that slabs stay in the first cache, and tables in the second."""
     axes, passes = chain
+    size = min(passes[0][1].source.itemsize, passes[-1][1].result.itemsize)
     for place in range(1, len(axes)):
-        excess, axis = _scratch_bytes(axes, passes) / _TILE_BYTES, axes[place]
-        if excess <= 1:
+        slabs, tables = _scratch_bytes(axes, passes)
+        if slabs <= _SLAB_BYTES and slabs + tables <= _TILE_BYTES:
             break
-        least = _SHORTEST_TILE // math.prod([inner.writes for inner in axes[place + 1 :]])
-        if axis.starts is not None:
-            least = max(least, 4 * (axis.width - 1) * axis.outputs // axis.inputs)
-        parts = min(math.ceil(excess), axis.outputs // max(least, 1))
-        if parts > 1:
-            reads = writes = -(-axis.outputs // parts)
-            if axis.starts is not None:
-                spans = axis.starts[writes - 1 :] - axis.starts[: axis.outputs - writes + 1]
-                reads = min(int(spans.max()) + axis.width, axis.inputs)
-            axes[place] = axis._replace(reads=reads, writes=writes)
+        inner = size * math.prod([axis.writes for axis in axes[place + 1 :]])
+        axes[place] = _cut(
+            axes[place],
+            -(-slabs // (_SLAB_BYTES)),
+            -(-4096 // inner),
+            -(-(slabs + tables) // _TILE_BYTES),
+            -(-256 // inner),
+        )
     return chain
 
 
@@ -134,7 +152,7 @@ def schedule(chain: Chain, batch: Grid, x: Operand, y: Operand, sink: Sink | Non
         if place:
             stage = stage_for(place, sum, axis, before, shape, dense)
         else:
-            stage = rows_stage(0, sum, dense, math.prod(shape[dense:]))
+            stage = rows_stage(0, sum, axis, dense, math.prod(shape[dense:]))
         if type(stage) is Rows:
             tables.append(stage.entry_bytes * axis.width)
         else:
@@ -151,6 +169,8 @@ def schedule(chain: Chain, batch: Grid, x: Operand, y: Operand, sink: Sink | Non
         tables.append(0)
         sizes.append(0)
 
+    if max(sizes) <= 4096 and axes[0].starts is None:
+        group = 8
     slots = [group] * len(stages)
     slots[-1] *= sink is not None
     for at, stage in enumerate(stages[1:]):

@@ -19,14 +19,17 @@ from stridewise._jit import (
     Value,
     Var,
     as_value,
+    clamp,
     constant,
     dot_pairs,
+    f32,
     floor,
     fma,
     i8,
     i16,
     i32,
     multiply_high,
+    round_even,
     select,
     splat,
     target,
@@ -116,6 +119,8 @@ class Floats(Sum):
         if self.ties_away:
             size = floor(abs(total) + 0.5)
             total = select(total < 0, -size, size)
+        if (self.lane, self.result) == (f32, u8):  # int32 lanes pack into bytes faster
+            return round_even(clamp(total, 0.0, 255.0)).wrap(i32)
         return total
 
 

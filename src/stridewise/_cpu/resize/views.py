@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from stridewise._jit import DType, Int, Pointer, Value, clamp, i32, i64, loop, minimum
+from stridewise._jit import CACHE_LINE, DType, Int, Pointer, Value, clamp, i32, i64, loop, minimum, select
 
 
 class Axis(NamedTuple):
@@ -34,6 +34,13 @@ class Taps(NamedTuple):
     def start(self, output: Int) -> Value:
         return self.axis.starts.item(i32, self.first + output).wrap(i64) - self.low
 
+    def advance(self, output: Value, count: int) -> Value:
+        """How far the start moves in `count` outputs, if another image follows this one."""
+        axis, later = self.axis, output + count
+        wraps = later >= axis.outputs
+        start = self.start(minimum(select(wraps, later - axis.outputs, later), axis.outputs - 1))
+        return start + select(wraps, axis.inputs, 0) - self.start(output)
+
     def clip(self, index: Value) -> Value:
         return clamp(index, 0, (self.axis.reads - 1).wrap(index.dtype))
 
@@ -47,6 +54,13 @@ class View(NamedTuple):
     slab: Callable[[Int], Pointer]
     shape: Sequence[Int]
     strides: Sequence[Int]
+    lead: Int | None = None  # from here to the slabs that come soon, in an array that may not be in cache
+
+    def prefetch(self, place: Pointer, size: int = 1, *, write: bool = False) -> None:
+        """Ask for what will take the place of these bytes. Stages take turns, which stalls the hardware's guess."""
+        if self.lead is not None:
+            for line in range(0, size, CACHE_LINE):
+                (place + self.lead + line).prefetch(write=write)
 
     def pointer(self, places: dict[int, Int]) -> Pointer:
         offset = sum(place * self.strides[axis] for axis, place in places.items() if axis)
