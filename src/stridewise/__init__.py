@@ -1,33 +1,76 @@
 """Patches, transposes, pooling, resize and local response normalization at the speed of a memory copy."""
 
-import importlib
-from typing import Any
+import importlib as _importlib
+import typing as _typing
 
+from stridewise._dispatch.plan import Plan as Plan
+from stridewise._dispatch.planning import plan as plan
+from stridewise._geometry.spec import Spec as Spec
+from stridewise._jit.compiler import cache_info as cache_info
+from stridewise._jit.targets import compile_lock as _compile_lock
+from stridewise._runtime.threads import get_num_threads as get_num_threads
+from stridewise._runtime.threads import set_num_threads as set_num_threads
+from stridewise._runtime.threads import threads as threads
+
+if _typing.TYPE_CHECKING:
+    from stridewise._conventions.table import conventions as conventions
+    from stridewise._ops.adaptive_pool import adaptive_argmax_pool as adaptive_argmax_pool
+    from stridewise._ops.adaptive_pool import adaptive_avg_pool as adaptive_avg_pool
+    from stridewise._ops.adaptive_pool import adaptive_avg_pool_backward as adaptive_avg_pool_backward
+    from stridewise._ops.adaptive_pool import adaptive_max_pool as adaptive_max_pool
+    from stridewise._ops.adaptive_pool import adaptive_max_pool_backward as adaptive_max_pool_backward
+    from stridewise._ops.lrn import lrn as lrn
+    from stridewise._ops.lrn import lrn_backward as lrn_backward
+    from stridewise._ops.patches import fold as fold
+    from stridewise._ops.patches import patches as patches
+    from stridewise._ops.pool import argmax_pool as argmax_pool
+    from stridewise._ops.pool import avg_pool as avg_pool
+    from stridewise._ops.pool import avg_pool_backward as avg_pool_backward
+    from stridewise._ops.pool import max_pool as max_pool
+    from stridewise._ops.pool import max_pool_backward as max_pool_backward
+    from stridewise._ops.pool import unpool as unpool
+    from stridewise._ops.resize import resize as resize
+    from stridewise._ops.resize import resize_argmax as resize_argmax
+    from stridewise._ops.resize import resize_backward as resize_backward
+    from stridewise._ops.transpose import contiguous as contiguous
+    from stridewise._ops.transpose import depth_to_space as depth_to_space
+    from stridewise._ops.transpose import reorder as reorder
+    from stridewise._ops.transpose import space_to_depth as space_to_depth
+    from stridewise._ops.transpose import transpose as transpose
+    from stridewise._recipes.identify import Match as Match
+    from stridewise._recipes.identify import identify as identify
+    from stridewise._recipes.map_tiles import map_tiles as map_tiles
+    from stridewise._recipes.preprocess import preprocess as preprocess
+    from stridewise._recipes.respace import respace as respace
+
+# Each family is imported on first use, which keeps `import stridewise` short.
 _HOMES = {
-    "_geometry.spec": "Spec",
-    "_dispatch.plan": "Plan",
-    "_dispatch.planning": "plan",
-    "_jit.compiler": "cache_info",
-    "_runtime.threads": "get_num_threads set_num_threads threads",
-    "_ops.patches": "patches fold",
-    "_ops.transpose": "transpose contiguous reorder space_to_depth depth_to_space",
-    "_ops.pool": "max_pool argmax_pool avg_pool unpool max_pool_backward avg_pool_backward",
-    "_ops.adaptive_pool": "adaptive_max_pool adaptive_argmax_pool adaptive_avg_pool "
-    "adaptive_max_pool_backward adaptive_avg_pool_backward",
-    "_ops.lrn": "lrn lrn_backward",
-    "_ops.resize": "resize resize_backward resize_argmax",
     "_conventions.table": "conventions",
-    "_recipes.respace": "respace",
-    "_recipes.preprocess": "preprocess",
-    "_recipes.identify": "identify Match",
+    "_ops.adaptive_pool": "adaptive_argmax_pool adaptive_avg_pool adaptive_avg_pool_backward "
+    "adaptive_max_pool adaptive_max_pool_backward",
+    "_ops.lrn": "lrn lrn_backward",
+    "_ops.patches": "fold patches",
+    "_ops.pool": "argmax_pool avg_pool avg_pool_backward max_pool max_pool_backward unpool",
+    "_ops.resize": "resize resize_argmax resize_backward",
+    "_ops.transpose": "contiguous depth_to_space reorder space_to_depth transpose",
+    "_recipes.identify": "Match identify",
     "_recipes.map_tiles": "map_tiles",
+    "_recipes.preprocess": "preprocess",
+    "_recipes.respace": "respace",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
-__all__ = sorted(_MODULES)
+
+__all__ = ["Plan", "Spec", "cache_info", "get_num_threads", "plan", "set_num_threads", "threads"]
+__all__ += list(_MODULES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> _typing.Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'stridewise' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"stridewise.{_MODULES[name]}"), name)
+    with _compile_lock:
+        value = globals()[name] = getattr(_importlib.import_module(f"stridewise.{_MODULES[name]}"), name)
     return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

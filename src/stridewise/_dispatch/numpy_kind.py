@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from stridewise._dispatch.kinds import Planner
+from stridewise._dispatch.out import is_masked
 from stridewise._geometry.spec import Spec, spec
 
 
 def as_ndarray(name: str, array: Any) -> np.ndarray[Any, Any]:
     if type(array) is np.ndarray:
         return array
-    if isinstance(array, np.ma.MaskedArray):
+    if is_masked(array):
         raise TypeError(f"{name} is a masked array, and its mask would be lost; pass {name}.filled(value)")
     if isinstance(array, Spec):
         raise TypeError(f"{name} is a Spec, which holds no data; only plan() and Plan.reshape() take one")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,11 @@ import numpy as np
 from stridewise._geometry.spec import Spec
 
 _OVERLAP_WORK = 100_000  # bounds NumPy's search for a shared byte; it is only needed for hand-made strides
+
+
+def is_masked(array: Any) -> bool:
+    masked = sys.modules.get("numpy.ma")  # NumPy imports it on first use, which takes a while
+    return masked is not None and isinstance(array, masked.MaskedArray)
 
 
 def out_arrays(out: Any, count: int) -> list[Any]:
@@ -25,7 +31,7 @@ def out_arrays(out: Any, count: int) -> list[Any]:
 def check_out(out: Any, results: tuple[Spec, ...]) -> list[Any]:
     arrays = out_arrays(out, len(results))
     for array, (shape, dtype, _) in zip(arrays, results):
-        if not isinstance(array, np.ndarray) or hasattr(array, "_mask"):
+        if not isinstance(array, np.ndarray) or is_masked(array):
             raise TypeError(f"out is a {type(array).__name__}; for NumPy input it must be a NumPy array")
         if array.dtype != dtype:
             raise TypeError(f"out has dtype {array.dtype}; the result has dtype {dtype}")

@@ -38,6 +38,8 @@ class Spec(_Fields):
             strides = arguments.wholes("strides", strides, least=-MAX_BYTES, most=MAX_BYTES)
             if len(strides) != len(shape):
                 raise ValueError(f"strides is {strides}; shape {shape} needs one stride for each axis")
+            if sum(abs(stride) * length for stride, length in zip(strides, shape)) > MAX_BYTES:
+                raise ValueError(f"strides is {strides}; with shape {shape} it must span at most 2**62 bytes")
         return super().__new__(cls, shape, as_dtype("dtype", dtype), strides)
 
 

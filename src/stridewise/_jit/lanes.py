@@ -55,7 +55,7 @@ def split(value: Value, lanes: int) -> list[Value]:
 def opaque(value: Value) -> Value:
     """The same value. LLVM cannot merge the shuffles before it with those after, which it may do badly."""
     size = value.lanes * value.dtype.itemsize
-    if size < 16 or size & (size - 1):
+    if size < 16 or size & (size - 1) or value.dtype.kind == "b":
         return value
     register = "w" if target().name == "NEON" else "v"
     parts = split(value.view(i32), target().lanes(i32))

@@ -33,7 +33,7 @@ from stridewise._jit import (
 # Bytes that a block takes of each row of the target, and of the source. The source lines of one strip
 # of squares are prefetched while the strip before is moved, so they must fit the second cache.
 _BLOCK_HEIGHT, _STREAMED_HEIGHT, _BLOCK_WIDTH = 1024, 512, 4096
-_LEAST_TASKS = 16  # blocks are made narrower until there are this many, for the threads to share
+_TASK_COST = 256 << 10  # blocks are narrowed to about this, but not into more than 64, for threads to share
 
 
 def _strips(
@@ -181,7 +181,7 @@ def squares(move: Move) -> Step | None:
         down, (_STREAMED_HEIGHT if whole_lines else _BLOCK_HEIGHT) // cell.padded_bytes, side, extra
     )
     batch = grid_of(rest)
-    narrow = max(width * rows.blocks * batch.size // _LEAST_TASKS, 2 * side)
+    narrow = max(width * rows.blocks * batch.size // min(move.cost // _TASK_COST + 1, 64), 2 * side)
     columns = Side.of(across, min(_BLOCK_WIDTH // cell.padded_bytes, narrow), side)
     pitch = (
         -(-(rows.size + extra) * size // CACHE_LINE) | 1

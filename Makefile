@@ -1,0 +1,46 @@
+# Each target sets up what it needs in .venv, so a fresh machine needs only Python and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test lint soak test-targets test-arm test-versions bench docs
+
+demo: $(VENV)/has-cli
+	$(BIN)/stridewise demo $(if $(IMAGE),"$$IMAGE")
+
+test: lint
+	$(BIN)/python -m pytest -n auto --dist loadfile
+
+lint: $(VENV)/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --quiet .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+soak: $(VENV)/has-dev
+	STRIDEWISE_CHECKED=1 $(BIN)/python tests/differential/soak.py $(MINUTES)
+
+test-targets: $(VENV)/has-dev
+	for cpu in x86-64-v2 x86-64-v3; do \
+		STRIDEWISE_CPU=$$cpu $(BIN)/python -m pytest -n auto --dist loadfile --ignore tests/gpu || exit; \
+	done
+
+test-arm: $(VENV)/has-dev
+	PATH="$(abspath $(BIN)):$$PATH" tools/test-arm.sh
+
+test-versions:
+	tools/test-versions.sh
+
+bench: $(VENV)/has-dev
+	$(BIN)/python benchmarks/report.py
+
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(PIP) --editable ".[$*]"
+	touch $@
