@@ -17,7 +17,7 @@ def apply(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
         return _outside_graph(planner, arrays, out)
     if isinstance(planner, Request):
         return _call(planner.operator.name, planner.names, planner.args, planner.options, arrays, out)
-    return _call_plan(_pickled(planner), arrays, out)
+    return _call_plan(_pickled(planner, planner._operator.name, planner._names, planner._frozen), arrays, out)
 
 
 @torch.compiler.disable
@@ -31,7 +31,8 @@ def _call(name: str, names: Any, args: Any, options: Any, arrays: Any, out: Any)
 
 
 @torch.compiler.assume_constant_result
-def _pickled(plan: Any) -> str:
+def _pickled(plan: Any, *guarded: Any) -> str:
+    """torch traces again when the plain values in `guarded` change, but not when the plan does."""
     return pickle.dumps(plan).hex()
 
 

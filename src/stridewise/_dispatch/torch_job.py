@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -26,8 +27,10 @@ from stridewise._dispatch.torch_tensors import (
     torch_dtype,
 )
 from stridewise._geometry.spec import Spec, nbytes
+from stridewise._geometry.taps import whole_taps
 from stridewise._problems.lrn import Lrn, LrnBackward
 from stridewise._problems.preprocess import Preprocess
+from stridewise._problems.resize import Pass, Resize
 from stridewise._runtime.program import Program
 from stridewise._runtime.threads import limit, threads
 
@@ -69,6 +72,8 @@ class Job:
     def differentiable(self) -> Job:
         """With any further results that the gradient needs."""
         problem = self.problem.differentiable()
+        if problem is self.problem:
+            return self
         return Job(self.call._replace(problem=problem), self.specs, self._checks_indices)
 
     @functools.cached_property
@@ -84,13 +89,13 @@ class Job:
         For a Preprocess: from the gradient of the resized stack at `place` to that of its input.
         """
         if place not in self._gradients:
-            forward, dy = self.problem, self.results[0]
-            if isinstance(forward, Preprocess):
-                forward, dy = forward.stacks[place], forward.stacks[place].outputs[0]
-            arrays = (*self.specs, *self.results)
-            call = Call(forward.gradient().problem, self.specs[place].shape)
-            specs = (dy, *[arrays[saved] for saved in self.saved])
-            self._gradients[place] = Job(call, specs, checks_indices=False)
+            if isinstance(self.problem, Preprocess):
+                job: Job = _CropGradient(self.problem.stacks[place], self.specs[place])
+            else:
+                arrays = (*self.specs, *self.results)
+                specs = (self.results[0], *[arrays[saved] for saved in self.saved])
+                job = Job(Call(self.problem.gradient().problem, self.specs[0].shape), specs, False)
+            self._gradients[place] = job
         return self._gradients[place]
 
     def allocate(self, device: torch.device, channels_last: bool) -> list[Tensor]:
@@ -145,6 +150,25 @@ class Job:
     @functools.cached_property
     def _problem_shapes(self) -> list[tuple[int, ...]]:
         return [array.shape for array in (*self.problem.inputs, *self.problem.outputs)]
+
+
+class _CropGradient(Job):
+    """The gradient of a cropped resize: that of the whole one, with zeros around the crop."""
+
+    def __init__(self, resize: Resize, x: Spec) -> None:
+        passes = tuple(Pass(axis, whole_taps(taps.sampling)) for axis, taps in resize.passes)
+        whole = replace(resize, passes=passes)
+        super().__init__(Call(whole.gradient().problem, x.shape), whole.outputs)
+        self.specs = resize.outputs
+        margins = [(0, 0)] * len(resize.x.shape)
+        for axis, taps in resize.passes:
+            margins[axis] = taps.first, taps.sampling.size - taps.first - taps.outputs
+        self._margins = [side for margin in reversed(margins) for side in margin]
+        self._gradients[0] = forward = Job(Call(resize), (x,))
+        forward.saved, forward._gradients[0] = (), self
+
+    def run_into(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        super().run_into([torch.nn.functional.pad(inputs[0], self._margins)], outputs)
 
 
 def job_of(plan: Plan) -> Job:

@@ -184,7 +184,10 @@ def _preprocessed(seen: _Seen) -> list[Any] | None:
     options = seen.options
     if _pinned(options["size"]) is None and options["crop"] is None:
         return None
-    is_stack = len(seen.shape) > len(options["layout"])
+    letters = options["layout"].upper()
+    if "C" in letters and len(seen.shape) > 2:
+        _pinned(seen.shape[letters.index("C") - len(letters)])
+    is_stack = len(seen.shape) > len(letters)
     return [seen.shape[0], *seen.planned[1:]] if is_stack else list(seen.planned)
 
 

@@ -145,7 +145,8 @@ class TracedJob:
 
     def run(self, inputs: Sequence[Tensor], channels_last: bool) -> list[Tensor]:
         dtypes = " ".join(str(dtype).removeprefix("torch.") for dtype in self.dtypes)
-        return _run(list(inputs), self.text, self.numbers, self.steps, self.shape, dtypes, channels_last)
+        detached = [tensor.detach() for tensor in inputs]
+        return _run(detached, self.text, self.numbers, self.steps, self.shape, dtypes, channels_last)
 
 
 @torch.library.custom_op("stridewise::run", mutates_args=(), tags=(torch.Tag.flexible_layout,))

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._ops import lrn, patches, resize, transpose
 from stridewise.torch._arguments import PerAxis, each, layout_of, rank_of, widened
 from stridewise.torch._pooling import adaptive_avg_pool
@@ -88,6 +89,8 @@ def interpolate(
         )
     if size is None and (recompute_scale_factor or mode == "area"):
         scales = each("scale_factor", scale_factor, count)
+        if not all([0 < scale <= MAX_OPTION for scale in scales]):
+            raise ValueError(f"scale_factor is {scale_factor}; it must be above 0 and at most {MAX_OPTION}")
         size, scale_factor = [torch.sym_int(n * z) for n, z in zip(input.shape[2:], scales)], None
     if mode == "area":
         return adaptive_avg_pool(count, input, size)

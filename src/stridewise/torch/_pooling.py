@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, fx
 
 from stridewise._ops import adaptive_pool, pool
@@ -48,10 +49,8 @@ def avg_pool(
     divisor: Any,
 ) -> Tensor:
     layout = layout_of(input, count)
-    if not input.is_floating_point():
-        raise TypeError(
-            f"input has dtype {input.dtype}; give floats, or use stridewise.avg_pool, which rounds"
-        )
+    if input.dtype == torch.int64:  # torch cuts toward zero, where `stridewise.avg_pool` rounds
+        return avg_pool(count, input.double(), size, stride, padding, ceil_mode, counted, divisor).long()
     return pool.avg_pool(
         widened(input, "cpu") if count == 3 else input,
         unwrap(size),

@@ -1,0 +1,44 @@
+"""What needs a process of its own: imports, and DataLoader workers."""
+
+import multiprocessing
+import subprocess
+import sys
+
+import pytest
+
+LOADER = """
+import sys, torch, stridewise as sw
+
+def collate(seeds):
+    x = torch.randn(600, 700, generator=torch.Generator().manual_seed(seeds[0]))
+    return x, sw.transpose(x)
+
+if __name__ == "__main__":
+    collate([0])  # the parent's pool is running when the workers start
+    for start in sys.argv[1:]:
+        options = dict(collate_fn=collate, num_workers=1, multiprocessing_context=start, timeout=120)
+        print([torch.equal(x.T, y) for x, y in torch.utils.data.DataLoader(range(2), **options)])
+"""
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=300)
+
+
+def test_data_loader_workers(tmp_path):
+    pytest.importorskip("torch")
+    starts = [start for start in ("fork", "spawn") if start in multiprocessing.get_all_start_methods()]
+    (script := tmp_path / "loader.py").write_text(LOADER)
+    done = python(script, *starts)
+    assert done.stdout == "[True, True]\n" * len(starts), done.stderr
+
+
+def test_a_call_on_an_ndarray_imports_no_framework():
+    code = "import sys, stridewise as sw; sw.transpose([[1]]); print({'torch', 'jax', 'onnx'} & set(sys.modules))"
+    assert python("-c", code).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("extra", ["torch", "onnx"])
+def test_a_missing_extra_gives_its_install_command(extra):
+    done = python("-c", f"import sys; sys.modules['{extra}'] = None; import stridewise.{extra}")
+    assert f"pip install 'stridewise[{extra}]'" in done.stderr.splitlines()[-1]
