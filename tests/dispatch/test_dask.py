@@ -224,7 +224,7 @@ def test_result_chunks_are_equal_and_bounded():
         assert np.prod(sw.patches(x[None, None], 3, like="torch").chunksize) <= 50_000
         check(sw.resize, (VOLUME, (40, 50, 60)), {}, da.from_array)
     with pytest.raises(MemoryError, match="chunks, and the limit is"):
-        sw.resize(da.zeros((4, 4, 4)), (10**6,) * 3, method="nearest")
+        sw.resize(da.zeros((4, 4, 4), dtype="uint8"), (10**6,) * 3, method="nearest")
 
 
 def test_names_follow_the_call():

@@ -25,7 +25,9 @@ def info() -> None:
         "python": platform.python_version(),
     }
     for package in _PACKAGES:
-        rows[package] = next((found.version for found in metadata.distributions(name=package)), "not installed")
+        rows[package] = next(
+            (found.version for found in metadata.distributions(name=package)), "not installed"
+        )
     for name, value in rows.items():
         typer.echo(f"{name:12}{value}")
 

@@ -13,7 +13,7 @@ MILLIMETRES = {"nanometer": 1e-6, "micrometer": 1e-3, "millimeter": 1.0, "centim
 
 @dataclass(frozen=True)
 class Raster:
-    data: Any  # a NumPy array, a Dask array, or a `Stored` that is still on disk
+    data: Any  # a NumPy array, or a Dask array for what is large
     layout: str | None  # of the letters T, C, Z, Y and X; None if the file does not name its axes
     # From the indices on the spatial axes, in the array's order, and a 1, to a place in `unit`.
     affine: NDArray[Any] | None = None
@@ -36,9 +36,24 @@ class Raster:
         steps = np.linalg.norm(self.grid[:-1, :-1], axis=0).tolist()
         return {(self.layout or "")[axis]: step for axis, step in zip(self.spatial, steps)}
 
+    @property
+    def aligned_grid(self) -> NDArray[Any]:
+        """`grid` for formats that hold no rotation or flip. One that has any starts at the origin."""
+        aligned = grid_affine(self.spacing.values(), self.grid[:-1, -1])
+        return aligned if np.allclose(aligned, self.grid, atol=0) else grid_affine(self.spacing.values())
+
+    def unscaled(self) -> Raster:
+        """With the values that the stored ones stand for."""
+        notes = dict(self.notes)
+        slope, intercept = notes.pop("scaling", (1.0, 0.0))
+        if (slope, intercept) == (1.0, 0.0):
+            return self
+        real = self.data.astype(np.promote_types(self.data.dtype, np.float32)) * slope + intercept
+        return replace(self, data=real, notes=notes)
+
     def ordered(self, letters: str) -> Raster:
         """A view with the axes in the order that they have in `letters`."""
-        assert self.layout is not None
+        assert self.layout is not None, "name the axes first"
         layout = "".join(letter for letter in letters if letter in self.layout)
         axes = [self.layout.index(letter) for letter in layout]
         columns = [*(self.spatial.index(axis) for axis in axes if axis in self.spatial), -1]

@@ -14,14 +14,23 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from stridewise._cli.errors import blaming
+from stridewise._cli.job import Job
 from stridewise._cli.raster import Raster
 
 Image.MAX_IMAGE_PIXELS = 2**28  # Pillow refuses twice this; its own default refuses some phones' pictures
 COLOURS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _WITHOUT_ALPHA = ("JPEG", "BMP", "PPM", "PDF", "EPS", "PCX")
-_WITH_PALETTE = ("PNG", "GIF", "BMP")
+_WITH_PALETTE = ("PNG", "GIF")
 # For each EXIF orientation: whether to swap the axes, and then the steps down and across.
-_TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
+_TURNS = {
+    2: (0, 1, -1),
+    3: (0, -1, -1),
+    4: (0, -1, 1),
+    5: (1, 1, 1),
+    6: (1, 1, -1),
+    7: (1, -1, -1),
+    8: (1, -1, 1),
+}
 
 
 def read_photograph(path: Path) -> NDArray[np.uint8]:
@@ -80,13 +89,25 @@ def _pixels(image: Image.Image, notes: dict[str, Any]) -> tuple[NDArray[Any], st
 def without_palette(photo: Raster) -> Raster:
     if photo.colour != "P":
         return photo
-    pixels = photo.notes["palette"][photo.data]
+    palette, data = photo.notes["palette"], photo.data
+    if isinstance(data, np.ndarray):
+        pixels = palette[data]
+    else:
+        pixels = data.map_blocks(
+            palette.__getitem__, new_axis=2, chunks=(*data.chunks, palette.shape[1:]), dtype="u1"
+        )
     return replace(photo, data=pixels, layout="YXC", colour=COLOURS[pixels.shape[2]])
 
 
-def write(path: Path, raster: Raster, job: Any) -> None:
-    kind = Image.registered_extensions()[path.suffix.lower()]
-    photo = _as_photo(raster)
+def kind_of(suffix: str) -> str | None:
+    """Pillow's name for the format, if it can write it."""
+    kind = Image.registered_extensions().get(suffix.lower())
+    return kind if kind in Image.SAVE else None
+
+
+def write(path: Path, raster: Raster, job: Job) -> None:
+    kind = kind_of(path.suffix)
+    photo = _as_photo(raster, job)
     if kind not in _WITH_PALETTE:
         photo = without_palette(photo)
     if kind != "JPEG":
@@ -102,7 +123,7 @@ def write(path: Path, raster: Raster, job: Any) -> None:
         _image(photo).save(path, kind, quality=95, **carried)
 
 
-def _as_photo(raster: Raster) -> Raster:
+def _as_photo(raster: Raster, job: Job) -> Raster:
     raster = raster.ordered("TZYXC")
     shape, layout, dtype = raster.data.shape, raster.layout or "", raster.data.dtype
     lengths = {"Y": 1, "X": 1, "C": 1} | dict(zip(layout, shape))
@@ -110,7 +131,9 @@ def _as_photo(raster: Raster) -> Raster:
         raise ValueError(f"axes {layout} of shape {shape} are not one picture; use .tif, .npy or .zarr")
     if dtype.kind not in "ub" or dtype.itemsize > 2:
         raise ValueError(f"a picture holds uint8 or uint16, not {dtype}; use .tif, .npy or .zarr")
-    pixels = np.asarray(raster.data).reshape([lengths[letter] for letter in "YXC"[: 2 + (lengths["C"] > 1)]])
+    pixels = job.in_memory(raster.data).reshape(
+        [lengths[letter] for letter in "YXC"[: 2 + (lengths["C"] > 1)]]
+    )
     pixels = pixels * np.uint8(255) if dtype.kind == "b" else pixels.astype(dtype.name, copy=False)
     return replace(raster, data=pixels, colour=raster.colour or COLOURS[lengths["C"]])
 
@@ -150,7 +173,9 @@ def _without_inks(photo: Raster) -> Raster:
         from PIL import ImageCms
 
         screen = ImageCms.createProfile("sRGB")
-        image = ImageCms.profileToProfile(image, ImageCms.ImageCmsProfile(io.BytesIO(profile)), screen, outputMode="RGB")
+        image = ImageCms.profileToProfile(
+            image, ImageCms.ImageCmsProfile(io.BytesIO(profile)), screen, outputMode="RGB"
+        )
         notes["icc_profile"] = image.info["icc_profile"]
     return replace(photo, data=np.asarray(image.convert("RGB")), colour="RGB", notes=notes)
 

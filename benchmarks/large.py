@@ -1,0 +1,169 @@
+"""Larger than memory: Dask, pyramids and tiled inference.
+
+    python benchmarks/large.py [PART ...] [--folder DIR]
+
+The parts `memory` and `slide` need about 10 GB of disk in the folder. Peers that are not installed are left out.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import zarr
+from timing import best_times, data
+
+import stridewise as sw
+
+CHUNK = (256, 256, 256)  # 32 MiB of uint16
+
+
+def noise(shape, dtype="uint16"):
+    """About as hard to compress as a microscope's."""
+    return np.random.default_rng(0).integers(100, 164, shape, "uint8").astype(dtype)
+
+
+def graph(folder):
+    """Seconds to build a graph."""
+    for counts in ((10, 10, 10), (25, 20, 20), (10_000, 1, 1)):
+        x = da.zeros(np.multiply(counts, CHUNK), chunks=CHUNK, dtype="uint16")
+        calls = {
+            "resize": lambda x=x: sw.resize(x, scale=0.5, layout="ZYX"),
+            "argmax_pool": lambda x=x: sw.argmax_pool(x, 3, stride=2, padding=1, layout="ZYX"),
+        }
+        times = best_times(calls, seconds=0)
+        print(f"graph of {counts} chunks:", ", ".join(f"{name} {t:.2f} s" for name, t in times.items()))
+
+
+def speed(folder):
+    """A volume in memory, halved whole and in chunks of 32 MiB."""
+    x = np.tile(noise(CHUNK), (2, 2, 4))
+    lazies = {
+        "slices of one array": da.from_array(x, CHUNK, name=False),
+        "cubes of their own": da.from_array(x, CHUNK, name=False).map_blocks(np.copy).persist(),
+        "slabs of their own": da.from_array(x, (32, -1, -1), name=False).map_blocks(np.copy).persist(),
+    }
+    out = np.zeros([n // 2 for n in x.shape], x.dtype)
+    for threads in (1, 2):
+        calls = {"whole": lambda: sw.resize(x, scale=0.5, layout="ZYX")}
+        for name, lazy in lazies.items():
+            calls[name] = lambda lazy=lazy, n=threads: sw.resize(lazy, out.shape).persist(num_workers=n)
+        with sw.threads(threads):
+            times = best_times(calls, seconds=1.5)
+        for name, seconds in times.items():
+            rate, ratio = x.nbytes / seconds / 1e9, seconds / times["whole"]
+            print(f"{threads} threads, {name:20} {rate:5.2f} GB/s  {ratio:.2f}x the whole array's time")
+
+
+def peers(folder):
+    """The same job in chunks of 32 MiB. Ours antialiases; the peers are spared that."""
+    from skimage.transform import resize
+
+    x = da.from_array(np.tile(noise(CHUNK), (1, 2, 2)), CHUNK, name=False).map_blocks(np.copy).persist()
+    half, size = tuple(n // 2 for n in CHUNK), tuple(n // 2 for n in x.shape)
+    options = dict(order=1, anti_aliasing=False, preserve_range=True)
+    results = {
+        "ours": sw.resize(x, size),
+        "scikit-image": x.map_blocks(resize, half, chunks=half, dtype=float, **options),
+    }
+    if importlib.util.find_spec("dask_image"):
+        from dask_image.ndinterp import affine_transform
+
+        results["dask-image"] = affine_transform(x, 2 * np.eye(3), 0.5, size, order=1, output_chunks=half)
+    times = best_times({name: result.persist for name, result in results.items()}, seconds=1)
+    for name, seconds in times.items():
+        print(f"{name:13} {x.nbytes / seconds / 1e9:5.2f} GB/s  {seconds / times['ours']:5.1f}x our time")
+
+
+def tiles(folder):
+    """An identity model over a volume in memory."""
+    import torch
+    from monai.inferers import sliding_window_inference as monai
+
+    torch.set_num_threads(sw.get_num_threads())
+    for shape, side, overlap, batch in (((1, 256, 256, 256), 96, 0.25, 4), ((4, 192, 192, 192), 64, 0.5, 1)):
+        x = data((1, *shape))
+        ours = dict(x=x, size=side, overlap=overlap, batch=batch, layout="NCZYX")
+        theirs = (torch.from_numpy(x), (side,) * 3, batch, lambda stack: stack, overlap, "gaussian")
+        calls = {
+            "ours": lambda ours=ours: sw.map_tiles(lambda stack: stack, **ours),
+            "MONAI": lambda theirs=theirs: monai(*theirs),
+        }
+        times = best_times(calls, sw.get_num_threads(), seconds=1)
+        shown = ", ".join(f"{name} {seconds * 1e3:.0f} ms" for name, seconds in times.items())
+        print(f"{shape}, tiles of {side}, overlap {overlap}: {shown}, {times['MONAI'] / times['ours']:.1f}x")
+
+
+def stored(path, shape, chunk, dtype):
+    """A compressed Zarr array whose chunks are links to one file of noise, so it is made at once."""
+    array = zarr.create_array(path, shape=shape, chunks=chunk, dtype=dtype)
+    array[tuple(map(slice, chunk))] = noise(chunk, dtype)
+    first, *others = (Path(path, "c", *map(str, place)) for place in np.ndindex(array.cdata_shape))
+    for file in others:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        os.link(first, file)
+    return array
+
+
+def in_a_process(name, size, *arguments):
+    start = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, used = os.wait4(child.pid, 0)
+    assert status == 0, name
+    seconds, cpu = time.perf_counter() - start, used.ru_utime + used.ru_stime
+    print(
+        f"{name:16} {size / 1e9:5.2f} GB: {seconds:5.1f} s, {cpu:5.1f} s of CPU, peak {used.ru_maxrss / 1e6:.2f} GB"
+    )
+
+
+def memory(folder, counts=((2, 4, 3), (4, 8, 8))):
+    """Zarr to Zarr, each job in a process of its own."""
+    script = (
+        "import sys, dask.array as da, stridewise as sw;"
+        "sw.resize(da.from_zarr(sys.argv[1]), scale=0.5, layout='ZYX').to_zarr(sys.argv[2])"
+    )
+    jobs = {
+        "sw.resize": ("-c", script),
+        "resize command": ("-m", "stridewise", "resize", "--scale", 0.5),
+        "pyramid command": ("-m", "stridewise", "pyramid"),
+    }
+    for (name, job), count in itertools.product(jobs.items(), counts):
+        with tempfile.TemporaryDirectory(dir=folder) as here:
+            source = stored(Path(here, "a.zarr"), np.multiply(count, CHUNK).tolist(), CHUNK, "uint16")
+            in_a_process(name, source.nbytes, *job, Path(here, "a.zarr"), Path(here, "b.zarr"))
+
+
+def slide(folder):
+    """An identity model over 40,000 x 40,000, from Zarr to Zarr."""
+    script = (
+        "import sys, zarr, stridewise as sw; x = zarr.open_array(sys.argv[1]);"
+        "out = zarr.create_array(sys.argv[2], shape=x.shape, chunks=x.chunks, dtype=x.dtype);"
+        "sw.map_tiles(lambda stack: stack, x, 512, overlap=64, batch=4, layout='YX', out=out)"
+    )
+    for dtype in ("uint8", "float32"):
+        with tempfile.TemporaryDirectory(dir=folder) as here:
+            source = stored(Path(here, "a.zarr"), (40_000, 40_000), (1024, 1024), dtype)
+            in_a_process(
+                f"tiles, {dtype}", source.nbytes, "-c", script, Path(here, "a.zarr"), Path(here, "b.zarr")
+            )
+
+
+PARTS = {part.__name__: part for part in (graph, speed, peers, tiles, memory, slide)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--folder", help="for temporary files")
+    given = parser.parse_args()
+    for chosen in given.parts or PARTS:
+        if chosen != "tiles" or importlib.util.find_spec("monai"):
+            PARTS[chosen](given.folder)
