@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stridewise._problems.base import Problem
 
@@ -19,13 +21,16 @@ def run(
     The tensors have the problem's shapes and any strides. Outputs are not empty and overlap no input.
     Checking a caller's indices waits for the device; indices that we made ourselves need no check.
     """
-    from stridewise._gpu.program import program_for
-
-    program_for(problem, [*inputs, *outputs], checks_indices)(*inputs, *outputs)
+    _program().run(problem, [*inputs, *outputs], checks_indices)
 
 
 def explain(problem: Problem) -> str:
     """The kernels that run a problem on C-contiguous tensors."""
-    from stridewise._gpu.program import describe
+    return _program().describe(problem)
 
-    return describe(problem)
+
+@functools.cache
+def _program() -> Any:
+    if importlib.util.find_spec("triton") is None:
+        raise TypeError("tensors on a GPU need the package Triton: pip install 'stridewise[gpu]'")
+    return importlib.import_module(f"{__name__}.program")

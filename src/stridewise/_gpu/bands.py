@@ -1,0 +1,59 @@
+"""A table of taps, rewritten for a thread that computes several neighbouring outputs."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stridewise._geometry.taps import Taps
+
+
+class Band(NamedTuple):
+    """Output `side * c + r` weighs input `starts[c] + s` by `weights[r, s, c]`.
+
+    All outputs of a cell count from one start, so they read the same expressions and share them. Only taps of
+    weight zero are added or dropped, which changes no sum.
+    """
+
+    starts: NDArray[Any]
+    weights: NDArray[Any]
+    step: int | None  # set if starts[c] is starts[0] + c * step
+
+    @property
+    def taps(self) -> int:
+        """How many products a cell takes."""
+        return int(self.weights.any(axis=2).sum())
+
+
+@functools.lru_cache(64)
+def band_of(taps: Taps, side: int) -> Band:
+    table = taps.table()
+    outputs, places = np.nonzero(table.weights)
+    inputs, (cell, row) = table.starts[outputs] + places, np.divmod(outputs, side)
+    cells = -(-taps.outputs // side)
+
+    def counted_from(starts: NDArray[Any], step: int | None) -> Band:
+        shifts = inputs - starts[cell]
+        first = int(shifts.min()) if len(shifts) else 0
+        weights = np.zeros((side, int(shifts.max(initial=first)) - first + 1, cells), table.weights.dtype)
+        weights[row, shifts - first, cell] = table.weights[outputs, places]
+        return Band((starts + first).astype(np.int32), weights, step)
+
+    listed = counted_from(table.starts[::side], None)
+    middle = listed.starts[cells // 4 : cells - cells // 4]
+    steps = np.unique(np.diff(middle))
+    if len(steps) != 1:
+        return listed
+    even = np.arange(cells) * int(steps[0])
+    if np.ptp(listed.starts - even) > 2 * listed.weights.shape[1]:
+        return listed
+    regular = counted_from(even, int(steps[0]))
+    return regular if regular.taps <= listed.taps + side else listed
+
+
+def period_of(taps: Taps) -> int | None:
+    """The fewest outputs, if they are few, after which the taps repeat."""
+    return next((side for side in (1, 2, 3, 4, 8) if band_of(taps, side).step is not None), None)

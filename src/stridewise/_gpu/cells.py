@@ -1,0 +1,95 @@
+"""How outputs are shared among threads. Each thread computes a small box of them: its cell."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from stridewise._gpu.language.indices import FIRST, SECOND, Whole, lanes, least, number, program, unravel
+from stridewise._gpu.language.kernel import Kernel
+from stridewise._gpu.language.memory import Point, write
+from stridewise._gpu.language.values import Value
+from stridewise._gpu.language.views import VECTOR_BYTES, View
+
+THREADS = 128
+_INTERPRETED_THREADS = 4096  # the interpreter's time goes by the program, not by the element
+
+
+class Cell(NamedTuple):
+    """`sides` are written out output by output. Along `lane_axis`, `lanes` outputs share their code."""
+
+    sides: Mapping[int, int] = {}
+    lane_axis: int = 0
+    lanes: int = 1
+    threads: int = THREADS
+
+
+class Reuse(NamedTuple):
+    """What a window along one axis asks of a cell."""
+
+    period: int = 1  # outputs this far apart have the same pattern of taps
+    shares: bool = False  # whether neighbouring periods read the same elements
+
+
+def vector_lanes(views: Sequence[View], axis: int) -> int:
+    """How many elements along an axis every one of the views can move as one aligned vector."""
+    if not all(view.strides[axis] == 1 and view.starts_aligned for view in views):
+        return 1
+    others = [view.strides[other] for view in views for other in view.fastest_first() if other != axis]
+    return math.gcd(VECTOR_BYTES // views[0].dtype.itemsize, *(view.shape[axis] for view in views), *others)
+
+
+def choose_cell(out: View, source: View, windows: Mapping[int, Reuse], unrolled: bool = True) -> Cell:
+    """A cell that moves whole vectors, and is deep enough to share loads and to hide their latency."""
+    axes = out.fastest_first()
+    if not axes:
+        return Cell()
+    fast, lanes = axes[0], 1
+    sides = {axis: windows[axis].period if unrolled else 1 for axis in axes if axis in windows}
+    if fast not in windows:
+        lanes = vector_lanes([out, source], fast)
+    elif unrolled and out.strides[fast] == source.strides[fast] == 1:
+        sides[fast] = math.lcm(sides[fast], math.gcd(VECTOR_BYTES // out.dtype.itemsize, out.shape[fast]))
+    for axis in axes[1:] if unrolled else ():
+        if axis in windows and windows[axis].shares and lanes * math.prod(sides.values()) <= 16:
+            sides[axis] *= 2 if sides[axis] > 1 else 4
+    spare = [axis for axis in axes[1:] if axis not in windows]
+    if spare and (more := min(8 // (lanes * math.prod(sides.values())), out.shape[spare[-1]])) > 1:
+        if unrolled or lanes > 1:
+            sides[spare[-1]] = more if unrolled else 1
+        else:
+            return Cell(sides, spare[-1], 1 << more.bit_length() - 1)
+    return Cell({axis: min(side, out.shape[axis]) for axis, side in sides.items()}, fast, lanes)
+
+
+def points(kernel: Kernel, out: View, cell: Cell) -> list[Point]:
+    """Lay the kernel's threads over `out`, and give the points of each one's cell; some may lie outside."""
+    cell = cell if kernel.tailored else Cell()
+    axes = out.fastest_first()
+    steps = {axis: cell.sides.get(axis, 1) * (cell.lanes if axis == cell.lane_axis else 1) for axis in axes}
+    counts = {axis: count for axis in axes if (count := -(-out.shape[axis] // steps[axis])) > 1}
+    cells = math.prod(counts.values())
+    threads = _INTERPRETED_THREADS if kernel.interpreted and cells > 4 * THREADS else cell.threads
+    kernel.tile, kernel.programs, kernel.warps = (cell.lanes, threads), -(-cells // threads), threads // 32
+    # Spare threads redo the last cell, which costs less than a mask on every access. The minimum also hides
+    # from Triton a contiguity that would spoil the layout.
+    thread = program(kernel) * threads + lanes(kernel, threads, SECOND)
+    index = least(thread, number(kernel, cells - 1), always=True)
+    corner: list[Whole] = [0] * len(out.shape)
+    for axis, at in zip(counts, unravel(index, [number(kernel, count) for count in counts.values()])):
+        corner[axis] = at * steps[axis]
+    if cell.lanes > 1:
+        corner[cell.lane_axis] += lanes(kernel, cell.lanes, FIRST)
+    shifts = [
+        range(0, steps.get(axis, 1), cell.lanes if axis == cell.lane_axis else 1) for axis in range(len(corner))
+    ]
+    return [tuple(at + by for at, by in zip(corner, shift)) for shift in itertools.product(*shifts)]
+
+
+def compute(kernel: Kernel, outs: Sequence[View], cell: Cell, formula: Callable[[Point], Sequence[Value]]) -> None:
+    """Store `formula(point)`, a value for each of `outs`, at every point. All loads come before any store."""
+    results = [(point, formula(point)) for point in points(kernel, outs[0], cell)]
+    for place, out in enumerate(outs):
+        write(kernel, out, [(point, values[place]) for point, values in results])

@@ -1,0 +1,135 @@
+"""The windows that hold an element. Gradients gather over them, so they need no atomics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise._geometry.bins import Bins
+from stridewise._geometry.slide import Slide
+from stridewise._geometry.window import Window
+from stridewise._gpu.cells import Reuse
+from stridewise._gpu.job import Job
+from stridewise._gpu.language.indices import Whole, high_of, inside, least, low_of, number
+from stridewise._gpu.language.kernel import Kernel
+from stridewise._gpu.language.memory import Point, read_index
+from stridewise._gpu.language.values import Mask, State, both, repeat
+
+MOST_UNROLLED = 32  # windows over one element
+_LONGEST_PERIOD = 4
+
+
+class Tap(NamedTuple):
+    """Place `place` of window `output`. Outputs off the axis are left to the masks of `read`."""
+
+    output: Whole
+    place: Whole
+    real: Mask = True
+
+
+class Covering(NamedTuple):
+    """Along one axis. `at(position)` gives how many windows to try, and a function for the nth."""
+
+    most: int
+    at: Callable[[Whole], tuple[Whole, Callable[[Whole], Tap]]]
+    reuse: Reuse = Reuse()
+
+
+def by_window(kernel: Kernel, window: Window, inflate: int = 1) -> Covering:
+    """From the last window to the first."""
+    size, stride, dilation = window.size, window.stride, window.dilation
+    reach = -(-window.span // stride)
+
+    def at(element: Whole) -> tuple[Whole, Callable[[Whole], Tap]]:
+        position = element * inflate + window.before
+
+        def by_place(place: Whole) -> Tap:
+            output, off = divmod(position - place * dilation, stride)
+            return Tap(output, place, off < 1)
+
+        def by_output(back: Whole) -> Tap:
+            last, phase = divmod(position, stride)
+            if window.outputs < reach:
+                last = least(last, window.outputs - 1)
+                phase = position - last * stride
+            place, off = divmod(phase + back * stride, dilation)
+            return Tap(last - back, place, both(off < 1, place < size))
+
+        return most, by_place if size == most < reach else by_output
+
+    most = min(size, reach, window.outputs)
+    return Covering(most, at, Reuse(stride if stride <= _LONGEST_PERIOD else 1, reach > 1))
+
+
+def by_bins(kernel: Kernel, bins: Bins) -> Covering:
+    whole, count = number(kernel, bins.whole), number(kernel, bins.bins)
+
+    def at(element: Whole) -> tuple[Whole, Callable[[Whole], Tap]]:
+        def nth(back: Whole) -> Tap:
+            output = ((element + 1) * count - 1) // whole - back
+            return Tap(output, element - output * whole // count, output >= element * count // whole)
+
+        return most, nth
+
+    most = min(-(-bins.bins // bins.whole) + 1, bins.bins)
+    return Covering(most, at)
+
+
+def by_table(job: Job, kernel: Kernel, slide: Slide) -> Covering:
+    """For any edge rule: the taps of the axis are listed, sorted by the element that they read."""
+    window = slide.window
+    starts = window.start(0) + window.stride * np.arange(window.outputs)
+    elements = slide.elements((starts[:, None] + window.dilation * np.arange(window.size)).ravel())
+    order = np.argsort(elements, kind="stable")
+    bounds = np.searchsorted(elements[order], np.arange(len(slide.held) + 1))
+    dtype = np.int32 if len(order) < 2**31 else np.int64
+    taps = job.table((slide, "taps"), order.astype(dtype))
+    firsts = job.table((slide, "firsts"), bounds[:-1].astype(dtype))
+    counts = job.table((slide, "counts"), np.diff(bounds).astype(dtype))
+    most = int(np.diff(bounds).max())
+
+    def at(element: Whole) -> tuple[Whole, Callable[[Whole], Tap]]:
+        first = read_index(kernel, firsts, [element], 0, len(order))
+        count = read_index(kernel, counts, [element], 0, most)
+
+        def nth(turn: Whole) -> Tap:
+            output, place = divmod(read_index(kernel, taps, [first + turn], 0, len(order) - 1), window.size)
+            return Tap(output, place, turn < count)
+
+        return count, nth
+
+    return Covering(max(most, MOST_UNROLLED + 1), at)
+
+
+def unrolls(coverings: Mapping[int, Covering]) -> bool:
+    return math.prod(covering.most for covering in coverings.values()) <= MOST_UNROLLED
+
+
+def reuses(coverings: Mapping[int, Covering]) -> dict[int, Reuse]:
+    return {axis: covering.reuse for axis, covering in coverings.items()}
+
+
+def gather(
+    coverings: Mapping[int, Covering], point: Point, visit: Callable[[dict[int, Tap], Mask, State], State], state: State
+) -> State:
+    """`state = visit(taps, real, state)` for each window that may hold `point`; `taps` has one for each axis."""
+    axes = list(coverings)
+
+    def descend(taps: dict[int, Tap], real: Mask, state: State) -> State:
+        if real is False:
+            return state
+        if len(taps) == len(axes):
+            return visit(taps, real, state)
+        axis = axes[len(taps)]
+        count, nth = coverings[axis].at(point[axis])
+
+        def step(turn: Any, state: State) -> State:
+            tap = nth(turn)
+            return descend(taps | {axis: tap}, both(real, tap.real), state)
+
+        return repeat(count, step, state, unrolls(coverings))
+
+    return descend({}, True, state)

@@ -1,0 +1,202 @@
+"""Maxima and averages over windows or bins."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from stridewise._geometry.bins import Bins
+from stridewise._geometry.dtypes import accumulator
+from stridewise._geometry.window import Window
+from stridewise._gpu import unpool
+from stridewise._gpu.cells import Reuse, choose_cell, compute
+from stridewise._gpu.job import Job
+from stridewise._gpu.language.casts import comparable, convert, lowest
+from stridewise._gpu.language.indices import (
+    FIRST,
+    SECOND,
+    Whole,
+    choose,
+    index_of,
+    inside,
+    lanes,
+    number,
+    program,
+    unravel,
+    value_of,
+)
+from stridewise._gpu.language.kernel import Kernel
+from stridewise._gpu.language.memory import Point, moved, offset_of, read, write
+from stridewise._gpu.language.values import Mask, State, Value, both, constant, either, repeat, select, total
+from stridewise._gpu.language.views import View
+from stridewise._gpu.windows import average, index_dtype, place_steps, simplified, taps_of, windows_of
+from stridewise._problems.pool import AvgPool, MaxPool, PoolProblem
+
+_MOST_UNROLLED = 32  # places in a window; the threads of a program share any larger one
+_LONGEST_SHARE = 256
+
+
+def lower(job: Job, problem: PoolProblem, *views: View) -> None:
+    if not isinstance(problem, MaxPool | AvgPool):
+        return unpool.lower(job, problem, *views)
+    encoding = problem.encoding if isinstance(problem, MaxPool) else None
+    *outs, x, positions = simplified(problem.pooling, encoding, *views[1:], views[0])
+    kernel = job.kernel("max_pool" if isinstance(problem, MaxPool) else "avg_pool")
+    windows = windows_of(problem.pooling)
+    if math.prod(_most_taps(window) for window in windows.values()) > _MOST_UNROLLED:
+        return _pool_together(kernel, problem, x, outs, positions)
+
+    def formula(point: Point) -> list[Value]:
+        if isinstance(problem, AvgPool):
+            return [convert(average(problem, _sum(kernel, x, windows, point), point), x.dtype)]
+        best, *code = _maximum(kernel, problem, x, windows, point, positions)
+        return [convert(best, x.dtype), *(_index(problem, each, point, positions) for each in code)]
+
+    reuses = {axis: Reuse(1, isinstance(w, Window) and w.span > w.stride) for axis, w in windows.items()}
+    compute(kernel, outs, choose_cell(outs[0], x, reuses), formula)
+
+
+def _most_taps(window: Window | Bins) -> int:
+    """How many taps to try. Of a window longer than its axis, only the real ones are."""
+    return min(window.size, window.length)
+
+
+def _tap(kernel: Kernel, window: Window | Bins, output: Whole, turn: Whole) -> tuple[Whole, Whole, Mask]:
+    """The place and the position of a tap, and False if it is in the array but not in the window."""
+    taps = taps_of(kernel, window, output)
+    place = turn + taps.first if window.size > window.length else turn
+    exact = isinstance(window, Window) and window.size <= window.length
+    return place, taps.start + place * taps.gap, exact or place < taps.stop
+
+
+def _sum(kernel: Kernel, x: View, windows: dict[int, Any], point: Point, when: Mask = True) -> Value:
+    """Row by row, so that overlapping windows share the sums of their rows."""
+    if not windows:
+        return convert(read(kernel, x, point, when), accumulator(x.dtype))
+    (axis, window), *rest = windows.items()
+
+    def row(turn: Whole) -> Value:
+        _, position, real = _tap(kernel, window, point[axis], turn)
+        return _sum(kernel, x, dict(rest), moved(point, axis, position), both(when, real))
+
+    return total(kernel, _most_taps(window), row, accumulator(x.dtype), True)
+
+
+def _code(kernel: Kernel, problem: MaxPool, axis: int, place: Whole, position: Whole, positions: View) -> Whole:
+    """What a tap adds to its index, beyond the window's own start."""
+    assert problem.encoding
+    if problem.encoding.steps:
+        window = windows_of(problem.pooling)[axis]
+        gap = window.dilation if isinstance(window, Window) else 1
+        return place * gap * number(kernel, positions.strides[axis], ("code", axis))
+    if problem.encoding.repeats_edge:
+        place = choose(position < 1, 0, place)
+    return place * place_steps(problem.pooling)[axis]
+
+
+def _index(problem: MaxPool, code: Value, point: Point, positions: View) -> Value:
+    assert problem.encoding
+    kernel, windows = code.kernel, windows_of(problem.pooling)
+    corner = [taps_of(kernel, windows[a], at).start if a in windows else at for a, at in enumerate(point)]
+    return (code + value_of(kernel, offset_of(kernel, positions, corner), code.dtype)).cast(problem.encoding.dtype)
+
+
+def _code_dtype(problem: MaxPool) -> str:
+    """Wide enough for a tap in the padding too."""
+    assert problem.encoding
+    spans = [w.span if isinstance(w, Window) else 1 for w in problem.pooling.windows]
+    steps = problem.encoding.steps or [0] * len(problem.pooling.shape)
+    return index_dtype(problem.encoding.limit + sum(n * steps[a] for a, n in zip(problem.pooling.axes, spans)))
+
+
+def _beats(earlier: Value, later: Value) -> Mask:
+    return either(earlier >= later, earlier.is_nan())
+
+
+def _maximum(
+    kernel: Kernel, problem: MaxPool, x: View, windows: dict[int, Any], point: Point, positions: View, when: Mask = True
+) -> State:
+    """The maximum, and its code if there are indices. Row by row, from the last tap to the first."""
+    codes = [constant(kernel, 0, _code_dtype(problem))] if problem.encoding else []
+    if not windows:
+        return comparable(read(kernel, x, point, when, lowest(x.dtype))), *codes
+    (axis, window), *rest = windows.items()
+    count = _most_taps(window)
+    nothing = (comparable(constant(kernel, lowest(x.dtype), x.dtype)), *codes)
+
+    def step(turn: Whole, best: State) -> State:
+        place, position, real = _tap(kernel, window, point[axis], count - 1 - turn)
+        row = _maximum(kernel, problem, x, dict(rest), moved(point, axis, position), positions, both(when, real))
+        wins = _beats(row[0], best[0])
+        if problem.encoding:
+            code = value_of(kernel, _code(kernel, problem, axis, place, position, positions), row[1].dtype)
+            row = (row[0], row[1] + code)
+            wins = both(wins, real, inside(position, number(kernel, window.length, ("length", x.slot, axis))))
+        return row if best is nothing else tuple(select(wins, new, old) for new, old in zip(row, best))
+
+    return repeat(count, step, nothing)
+
+
+def _pool_together(kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: list[View], positions: View) -> None:
+    """Each row of the tile is one output, whose taps are dealt to the columns."""
+    windows, y = windows_of(problem.pooling), outs[0]
+    counts = [_most_taps(window) for window in reversed(windows.values())]
+    places = math.prod(counts)
+    share = min(1 << (places // 4).bit_length(), _LONGEST_SHARE)  # from the window alone, as it orders the sum
+    rows = max(512 // share, 4 if x.fastest_first()[:1] != [problem.pooling.axes[-1]] else 1) * (1 + (share > 64))
+    kernel.tile, kernel.programs = (rows, share), -(-y.size // rows)
+    axes = y.fastest_first() or [0]
+    output = program(kernel) * rows + lanes(kernel, rows, FIRST)
+    at = dict(zip(axes, unravel(output, [number(kernel, y.shape[axis]) for axis in axes])))
+    point = tuple(at.get(axis, 0) for axis in range(len(y.shape)))
+    turns = -(-places // share)
+
+    def locate(tap: Whole) -> tuple[Point, Mask, dict[int, Whole]]:
+        element, masks, chosen = list(point), [tap < places], {}
+        for (axis, window), turn in zip(reversed(windows.items()), unravel(tap, counts)):
+            chosen[axis], element[axis], real = _tap(kernel, window, point[axis], turn)
+            masks += [real, inside(element[axis], number(kernel, window.length, ("length", x.slot, axis)))]
+        return tuple(element), both(*masks), chosen
+
+    if isinstance(problem, AvgPool):
+
+        def term(turn: Whole) -> Value:
+            element, real, _ = locate(turn * share + lanes(kernel, share, SECOND))
+            return convert(read(kernel, x, element, real), accumulator(x.dtype))
+
+        sums = _pairwise(total(kernel, turns, term, accumulator(x.dtype), True))
+        return write(kernel, y, [(point, convert(average(problem, sums, point), y.dtype))])
+
+    def step(turn: Whole, best: State) -> State:
+        tap = (turns - 1 - turn) * share + lanes(kernel, share, SECOND)
+        element, real, _ = locate(tap)
+        value = comparable(read(kernel, x, element, real))
+        wins = both(real, _beats(value, best[0]))
+        return select(wins, value, best[0]), select(wins, value_of(kernel, tap, best[1].dtype), best[1])
+
+    nothing = comparable(constant(kernel, lowest(x.dtype), x.dtype)), constant(kernel, places, index_dtype(2 * places))
+    element, _, chosen = locate(index_of(_first_maximum(*repeat(turns, step, nothing), places), 0, places, FIRST))
+    write(kernel, y, [(point, read(kernel, x, element))])
+    if problem.encoding:
+        code = sum(_code(kernel, problem, axis, chosen[axis], element[axis], positions) for axis in windows)
+        index = _index(problem, value_of(kernel, code, _code_dtype(problem)), point, positions)
+        write(kernel, outs[1], [(point, index)])
+
+
+def _pairwise(sums: Value) -> Value:
+    """The sum of each row, in an order that does not depend on how Triton lays the tile out."""
+    (rows, columns), sums = sums.kernel.tile, sums.filled()
+    while (columns := columns // 2) >= 1:
+        sums = sums.like(f"tl.sum(tl.reshape({sums}, {(rows, columns, 2)}), 2)")
+    return sums
+
+
+def _first_maximum(best: Value, tap: Value, none: int) -> Value:
+    """Of each row, the least tap that holds a NaN, or else the least that holds the maximum."""
+    nan = best.is_nan()
+    top = select(nan, lowest(best.dtype), best).across("max")
+    first = select(best.equals(top), tap, none).across("min")
+    if nan is False:
+        return first
+    first_nan = select(nan, tap, none).across("min")
+    return select(first_nan < none, first_nan, first)

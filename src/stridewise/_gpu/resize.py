@@ -1,0 +1,197 @@
+"""Resampling. Narrow passes run as one kernel; wide ones hand on their sums in scratch memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stridewise._geometry.dtypes import DType, is_float
+from stridewise._geometry.taps import Taps
+from stridewise._gpu.bands import band_of, period_of
+from stridewise._gpu.cells import Cell, Reuse, choose_cell, compute
+from stridewise._gpu.job import Job
+from stridewise._gpu.language.casts import convert, round_away
+from stridewise._gpu.language.indices import Whole, greatest, least, number
+from stridewise._gpu.language.kernel import Kernel
+from stridewise._gpu.language.memory import Point, moved, read, read_index
+from stridewise._gpu.language.values import State, Value, constant, fma, repeat, select
+from stridewise._gpu.language.views import View, merged
+from stridewise._problems.resize import Pass, Resize
+
+_ALWAYS_UNROLLED = 4  # taps; a kernel for many sizes loops over any more
+_MOST_UNROLLED = 48
+_MOST_FUSED = 16  # taps of one output, over all passes
+
+Sampler = Callable[[Point], Value]
+
+
+def lower(job: Job, problem: Resize, x: View, y: View) -> None:
+    if problem.arithmetic.kind == "copy":
+        return _nearest(job, problem, x.as_bits(), y.as_bits())
+    groups = _groups(problem, job.tailored)
+    for group in groups:
+        shape = list(x.shape)
+        for place in group:
+            shape[problem.passes[place].axis] = problem.passes[place].taps.outputs
+        out = y if group is groups[-1] else job.scratch(tuple(shape), _between(problem), y.fastest_first())
+        _resample(job, problem, group, x, out)
+        x = out
+
+
+def _between(problem: Resize) -> DType:
+    """The dtype that holds what one pass gives the next."""
+    rounds = problem.arithmetic.kind == "bytes" or problem.arithmetic.rounds_passes
+    return problem.dtype if rounds else np.dtype(problem.arithmetic.sums)
+
+
+def _groups(problem: Resize, tailored: bool) -> list[list[int]]:
+    groups: list[list[int]] = []
+    taps = 0
+    for place, (_, each) in enumerate(problem.passes):
+        width = each.table().width
+        if groups and taps * width <= _MOST_FUSED:
+            groups[-1].append(place)
+            taps *= width
+        else:
+            groups.append([place])
+            taps = width
+    return groups
+
+
+def _cell(kernel: Kernel, passes: Sequence[Pass], x: View, y: View) -> Cell:
+    if not kernel.tailored:
+        return Cell()
+    unrolled = all(taps.table().width <= _MOST_UNROLLED for _, taps in passes)
+    periods = {axis: period_of(taps) for axis, taps in passes}
+    reuses = {axis: Reuse(period or 1, period is not None) for axis, period in periods.items()}
+    cell = choose_cell(y, x, reuses, unrolled)
+    irregular = {axis for axis, period in periods.items() if period is None}
+    if irregular:
+        return choose_cell(y, x, reuses, False)
+    return cell
+
+
+def _resample(job: Job, problem: Resize, group: Sequence[int], x: View, y: View) -> None:
+    passes = [problem.passes[place] for place in group]
+    y, x = merged([y, x], [axis for axis, _ in passes])
+    kernel = job.kernel("resize")
+    cell = _cell(kernel, passes, x, y)
+    sample = sampler(job, kernel, problem, group, x, cell)
+    compute(kernel, [y], cell, lambda point: [convert(sample(point), y.dtype)])
+
+
+def sampler(job: Job, kernel: Kernel, problem: Resize, group: Sequence[int], x: View, cell: Cell) -> Sampler:
+    """The function that gives the result of these passes at a point, rounded as the arithmetic says."""
+    sums = np.dtype(problem.arithmetic.sums)
+
+    def source(point: Point) -> Value:
+        return read(kernel, x, point)
+
+    for place in group:
+        source = _pass(job, kernel, problem, place, source, cell.sides.get(problem.passes[place].axis, 1), sums)
+    return source
+
+
+def _pass(job: Job, kernel: Kernel, problem: Resize, place: int, source: Sampler, side: int, sums: DType) -> Sampler:
+    axis, taps = problem.passes[place]
+    cuts = problem.arithmetic.kind == "truncated" and place == 1
+    weigh = _weigher(job, kernel, taps, side)
+
+    def add(total: Value, weight: Value, value: Value, may_be_zero: bool) -> Value:
+        if cuts:
+            return total + (weight * (value >> 4) >> 16)
+        more = fma(weight, value, total) if problem.arithmetic.fused else total + weight * value
+        return select(weight.differs(0), more, total) if may_be_zero and is_float(problem.x.dtype) else more
+
+    def sample(point: Point) -> Value:
+        def step(position: Whole, weight: Value, may_be_zero: bool, total: Value) -> Value:
+            if cuts:
+                position = least(greatest(position, 0), number(kernel, taps.inputs - 1, taps))
+            return add(total, weight, convert(source(moved(point, axis, position)), sums), may_be_zero)
+
+        return _rounded(problem, place, weigh(point[axis], step, constant(kernel, 0, sums)))
+
+    return sample
+
+
+def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int) -> Callable[[Whole, Any, Value], Value]:
+    """`weigh(output, step, total)` runs `total = step(position, weight, may_be_zero, total)` over its taps."""
+    table = taps.table()
+    if not kernel.tailored or table.width > _MOST_UNROLLED:
+        start_of = starts_reader(job, kernel, taps)
+        weights = job.table((taps, "weights"), table.weights.T)
+        width = table.width if table.width <= _ALWAYS_UNROLLED else number(kernel, table.width)
+
+        def looped(output: Whole, step: Any, total: Value) -> Value:
+            start = start_of(output)
+
+            def turn(tap: Whole, state: State) -> State:
+                return (step(start + tap, read(kernel, weights, [tap, output]), True, state[0]),)
+
+            return repeat(width, turn, (total,))[0]
+
+        return looped
+    band = band_of(taps, side)
+    starts = job.table((taps, side, "starts"), band.starts)
+    banded = job.table((taps, side, "weights"), band.weights)
+    low, high = int(band.starts.min()), int(band.starts.max())
+    lightest, heaviest, never_zero = band.weights.min(axis=2), band.weights.max(axis=2), band.weights.all(axis=2)
+
+    def unrolled(output: Whole, step: Any, total: Value) -> Value:
+        cell, row = divmod(output, side)
+        start = read_index(kernel, starts, [cell], low, high) if band.step is None else cell * band.step + low
+        for shift, (least_weight, most) in enumerate(zip(lightest[row], heaviest[row])):
+            if least_weight != most:
+                total = step(start + shift, read(kernel, banded, [row, shift, cell]), not never_zero[row, shift], total)
+            elif most:
+                total = step(start + shift, total.peer(most), False, total)
+        return total
+
+    return unrolled
+
+
+def starts_reader(job: Job, kernel: Kernel, taps: Taps) -> Callable[[Whole], Whole]:
+    values = taps.table().starts
+    starts = job.table((taps, "starts"), values)
+    return lambda output: read_index(kernel, starts, [output], int(values[0]), int(values[-1]))
+
+
+def _rounded(problem: Resize, place: int, total: Value) -> Value:
+    arithmetic, last = problem.arithmetic, place == len(problem.passes) - 1
+    if arithmetic.kind == "float":
+        if last and arithmetic.factor != 1:
+            total *= arithmetic.factor
+        if not (last or arithmetic.rounds_passes):
+            return total
+        return convert(round_away(total) if arithmetic.ties_away else total, problem.dtype)
+    if arithmetic.kind == "bytes":
+        bits = problem.passes[place].taps.table().bits
+    elif not last:
+        return total
+    else:
+        bits = 2 if arithmetic.kind == "truncated" else sum(taps.table().bits for _, taps in problem.passes)
+    return convert(total + (1 << bits - 1) >> bits, problem.dtype)
+
+
+def _nearest(job: Job, problem: Resize, x: View, y: View) -> None:
+    y, x = merged([y, x], [axis for axis, _ in problem.passes])
+    kernel = job.kernel("nearest")
+    cell = _cell(kernel, problem.passes, x, y)
+    readers = {axis: _nearest_reader(job, kernel, taps, cell.sides.get(axis, 1)) for axis, taps in problem.passes}
+
+    def formula(point: Point) -> list[Value]:
+        return [read(kernel, x, [readers[axis](at) if axis in readers else at for axis, at in enumerate(point)])]
+
+    compute(kernel, [y], cell, formula)
+
+
+def _nearest_reader(job: Job, kernel: Kernel, taps: Taps, side: int) -> Callable[[Whole], Whole]:
+    starts = taps.table().starts
+    if kernel.tailored and len(starts) > side:
+        step = int(starts[side] - starts[0])
+        if np.all(starts[side:] - starts[:-side] == step):
+            return lambda output: output // side * step + int(starts[output % side])
+    return starts_reader(job, kernel, taps)

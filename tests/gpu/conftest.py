@@ -1,0 +1,13 @@
+"""Triton reads TRITON_INTERPRET once, on import. Without a GPU, the kernels' tests get a process of their own."""
+
+import importlib.util
+import os
+
+if not all(map(importlib.util.find_spec, ("torch", "triton"))):
+    collect_ignore_glob = ["*"]
+elif os.environ.get("TRITON_INTERPRET") == "1":
+    collect_ignore = ["test_compiles.py", "test_interpreter.py"]
+else:
+    import torch
+
+    collect_ignore = ["test_interpreter.py"] if torch.cuda.is_available() else ["running"]
