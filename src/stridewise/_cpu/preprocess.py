@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._cpu.resize.schedule import Chain, axes_of, schedule
+from stridewise._cpu.resize import as_words
+from stridewise._cpu.resize.axes import layout_of
+from stridewise._cpu.resize.schedule import schedule
 from stridewise._cpu.resize.views import View
 from stridewise._jit import (
     Const,
     DType,
-    Grid,
     Int,
     Operand,
     Pointer,
@@ -28,7 +29,6 @@ from stridewise._jit import (
     loop,
     shuffle,
     target,
-    unsigned,
 )
 from stridewise._problems.preprocess import Preprocess
 from stridewise._problems.resize import Resize
@@ -139,12 +139,13 @@ def _stack(problem: Preprocess, stack: Resize, x: Operand, y: Operand, sinks: di
     kind = stack.dtype, x.shape[channels], planar
     if kind not in sinks:
         sinks[kind] = _normalize(problem, y, *kind)
+    result = stack.dtype
     if stack.arithmetic.kind == "copy":
-        x = x._replace(dtype=unsigned(x.dtype.itemsize))
-    axes, sums = axes_of(stack, x, (0, 0, 0, 0))
-    order = (rows, channels, columns) if planar else (rows, columns, channels)
-    chain = Chain([axes[axis] for axis in order], [(order.index(axis), sum) for axis, sum in sums.items()])
-    return schedule(chain, Grid(x.shape[:1], (x.strides[:1], y.strides[:1])), x, y, sinks[kind])
+        x = as_words(x)
+        result = x.dtype
+    order = (0, rows, channels, columns) if planar else (0, rows, columns, channels)
+    layout = layout_of(stack, x, (y.strides[0], 0, 0, 0), order, joins=False)
+    return schedule(stack, layout, x, y, result, sinks[kind])
 
 
 def lower(problem: Preprocess, *operands: Operand) -> list[Step]:

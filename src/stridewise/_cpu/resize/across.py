@@ -78,6 +78,9 @@ class Rows(NamedTuple):
         """Of a step in the list: the offset of each tap, then the words."""
         return 8 * (self.sum.depth + self.sum.words)
 
+    def table_bytes(self, shape: Sequence[int], width: int) -> int:
+        return 0 if self.steps else self.entry_bytes * width
+
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:
         for output in loop(result.shape[self.axis]):
             self.blend(source, result, taps, table, output, output, self.rows_of(source, taps, output))
@@ -165,6 +168,9 @@ class Pixels(NamedTuple):
     @property
     def result(self) -> DType:
         return self.sum.result
+
+    def table_bytes(self, shape: Sequence[int], width: int) -> int:
+        return 0
 
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:
         sum, scale, length = self.sum, taps.axis.scale, result.run(self.run)

@@ -53,6 +53,16 @@ def permute_unit(sum: Sum) -> tuple[DType, int]:
     return u8, 64 if here.name == "AVX-512" and "avx512vbmi" in here.features else 16
 
 
+def _decode(raw: Value, dtype: DType) -> Value:
+    """Elements of this dtype, from their bytes as they lie in memory."""
+    if dtype.kind == "b":
+        return raw != 0
+    if dtype.isnative:
+        return raw.view(dtype)
+    swapped = [byte ^ dtype.itemsize - 1 for byte in range(raw.lanes * dtype.itemsize)]
+    return shuffle(raw.view(u8), swapped).view(dtype.newbyteorder("="))
+
+
 class Windows(NamedTuple):
     """A row is the axes from `run` on. `rows` of them, from axis `together`, share the table's loads."""
 
@@ -80,7 +90,10 @@ class Windows(NamedTuple):
         """The outputs in a vector."""
         return self.lanes // 4 * 3 if self.padded else self.lanes
 
-    def sections(self, length: Any, width: Any) -> tuple[Any, Any, Any]:
+    def table_bytes(self, shape: Sequence[int], width: int) -> int:
+        return self._sections(math.prod(shape[self.run :]), width)[-1]
+
+    def _sections(self, length: Any, width: Any) -> tuple[Any, Any, Any]:
         """The ends of the table's parts: picks and words; offsets of windows; where each output lies."""
         entries = (length + self.count - 1) // self.count * self._rounds(width)
         vectors = entries * self._entry_bytes
@@ -102,7 +115,7 @@ class Windows(NamedTuple):
         """Lay out the table, for a source and a result of these shapes."""
         sum, width, size = self.sum, taps.axis.width, target().vector_bytes
         length, pixel = math.prod(after[self.run :]), as_value(math.prod(after[self.axis + 1 :]))
-        ends = self.sections(length, width)
+        ends = self._sections(length, width)
         columns = [table + ends[1] + 4 * (length + self.lanes) * column for column in range(4)]
         self._list_outputs(before, after, taps, columns)
         last = maximum(math.prod(before[self.run :]) * sum.source.itemsize - permute_unit(sum)[1], 0).wrap(
@@ -176,7 +189,7 @@ class Windows(NamedTuple):
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:
         sum, scale, size = self.sum, taps.axis.scale, target().vector_bytes
         length, windows = as_value(result.run(self.run)), self.lanes // self.share
-        offsets_table = table + self.sections(length, taps.axis.width)[0]
+        offsets_table = table + self._sections(length, taps.axis.width)[0]
         row_bytes = source.run(self.run) * sum.source.itemsize
         offsets = lambda entry: [
             offsets_table.item(u32, entry * windows + w).wrap(i64) for w in range(windows)
@@ -238,7 +251,7 @@ class Windows(NamedTuple):
             )
         if sum.depth == 2 and window > 16:
             return found & 0x00FF00FF
-        return found if sum.depth > 1 else found.wrap(unsigned(sum.source.itemsize)).view(sum.source)
+        return found if sum.depth > 1 else _decode(found.wrap(unsigned(sum.source.itemsize)), sum.source)
 
     def _results(self, rows: list[Value]) -> list[Value]:
         if self.sum.result == u8:

@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows, permute_unit
 from stridewise._cpu.resize.sums import Sum
-from stridewise._cpu.resize.views import Axis
 from stridewise._jit import fitting_lanes, target, u8
 
 ROWS = 4  # that share their weights
 _MOST_STEPS = 1024  # of windows, whose table is several times the size of the weights
 _LONGEST_JOINED = 1024  # short rows are joined into one, up to this many outputs
+_LONGEST_ROW = 2**28  # in bytes, so that offsets fit int32 even at four times the length
+
+
+class Pass(NamedTuple):
+    """A pass over slabs. Long lengths and widths are only the least that they may be."""
+
+    place: int  # 0 is the sliding axis
+    sum: Sum
+    width: int
+    slope: int
+    before: Sequence[int]  # the shapes of its source and its result
+    after: Sequence[int]
+    dense: int  # from this axis on, both are contiguous
+    within: Callable[[int, int, int], bool]  # whether starts move, over outputs in groups, by at most a limit
+
+    def known_steps(self, sum: Sum) -> int:
+        """The steps, if they are compiled in: only for counts that stay the same from one size to the next."""
+        return -(-self.width // sum.depth) if self.width <= (4 if self.slope < 2 else 2) else 0
 
 
 def row_lanes(sum: Sum) -> int:
@@ -24,18 +39,10 @@ def row_lanes(sum: Sum) -> int:
     return target().vector_bytes * (4 if sum.words else 2) // sum.lane.itemsize
 
 
-def known_steps(sum: Sum, axis: Axis) -> int:
-    """The steps, if they are compiled in: only for counts that stay the same from one size to the next."""
-    if axis.width <= 2 or (axis.width <= 4 and axis.outputs > axis.inputs):
-        return -(-axis.width // sum.depth)
-    return 0
-
-
-def rows_stage(place: int, sum: Sum, axis: Axis, run: int, length: int) -> Rows:
-    lanes = fitting_lanes(length, row_lanes(sum))
-    if sum.result == u8 and lanes == target().vector_bytes:
-        sum = sum.packed
-    return Rows(place, sum, run, lanes, known_steps(sum, axis))
+def _rows(job: Pass, run: int) -> Rows:
+    lanes = fitting_lanes(math.prod(job.after[run:]), row_lanes(job.sum))
+    sum = job.sum.packed if job.sum.result == u8 and lanes == target().vector_bytes else job.sum
+    return Rows(job.place, sum, run, lanes, job.known_steps(sum))
 
 
 def _together(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, int]:
@@ -47,87 +54,66 @@ def _together(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, int]:
     return longest, ROWS if shape[longest] > 2 else 1
 
 
-def _advance(starts: Any, outputs: int) -> int:
-    """The most by which the start can move over this many outputs."""
-    outputs = min(outputs, len(starts) - 1)
-    return int(np.maximum.reduce(starts[outputs:] - starts[:-outputs])) if outputs else 0
+def _reuses(job: Pass, sum: Sum, share: int) -> list[int]:
+    """How many steps might be taken from one load of the windows, best first."""
+    if known := job.known_steps(sum):
+        return [reuse for reuse in (4, 3, 2, 1) if known % reuse == 0]
+    if sum.depth > 1 or share == target().lanes(sum.lane):  # loads cost less than steps past the width
+        return [1]
+    return [4, 2, 1] if job.width >= 8 else [2, 1]
 
 
-def _share(sum: Sum, axis: Axis, pixel: int, groups: int, least: float) -> tuple[int, bool, int] | None:
-    """The most lanes, no fewer than `least`, that a window can serve; whether pixels are padded; and the pixels to spare."""
+def _fit_windows(job: Pass, sum: Sum, pixel: int, groups: int) -> tuple[int, bool, int] | None:
+    """The most lanes that a window can serve, whether pixels are padded for it, and the reuse."""
     window = permute_unit(sum)[1]
-    room = window // (pixel * sum.source.itemsize) - sum.depth  # for the start to move in, within a window
-    starts, step = axis.starts, (axis.starts.item(-1) - axis.starts.item(0)) / max(axis.outputs - 1, 1)
-    share = window // sum.lane.itemsize
-    if groups > 1:
-        rows = np.arange(min(groups, 2 + share // axis.outputs))[:, None]
-        starts = (rows * axis.reads + starts.clip(0)).ravel()
-    while share >= least and room >= 0:
-        crossed = (pixel - math.gcd(share, pixel) + share - 1) // pixel
-        if crossed * step <= room + 1 and (spare := room - _advance(starts, crossed)) >= 0:
-            return share, False, spare
-        if pixel == 3 and share == 4 and sum.words:
-            return share, True, room
+    share, held = window // sum.lane.itemsize, window // (pixel * sum.source.itemsize)
+    # With fewer lanes than this, windows are slower than loading pixels.
+    least = max(pixel * window / (64 * sum.depth) * (1 if pixel & pixel - 1 else 2), 1)
+    while share >= least:
+        for padded in (False, True) if (pixel, share) == (3, 4) and sum.words else (False,):
+            crossed = 0 if padded else (pixel - math.gcd(share, pixel) + share - 1) // pixel
+            for reuse in _reuses(job, sum, share):
+                room = held - reuse * sum.depth
+                if crossed * job.slope // 2 <= room and (not crossed or job.within(crossed, groups, room)):
+                    return share, padded, reuse
         share //= 2
     return None
 
 
-def _windows_stage(
-    place: int, sum: Sum, axis: Axis, before: Sequence[int], after: Sequence[int], dense: int, least: float
-) -> Windows | None:
-    here, pixel = target(), math.prod(after[place + 1 :])
-    lanes, steps = here.vector_bytes // sum.lane.itemsize, -(-axis.width // sum.depth)
-    if steps > _MOST_STEPS or sum.source.itemsize > sum.lane.itemsize or sum.source.kind == "b":
+def _windows(job: Pass, pixel: int) -> Windows | None:
+    place, sum, here = job.place, job.sum.packed, target()
+    source, lanes, length = sum.source, here.lanes(sum.lane), job.after[place] * pixel
+    if job.width > _MOST_STEPS * sum.depth or source.itemsize > sum.lane.itemsize:
         return None
-    run, groups, length = place, 1, axis.writes * pixel
-    if (
-        length < 2 * lanes
-        and place > dense
-        and length * after[place - 1] <= _LONGEST_JOINED
-        and not sum.clips
-    ):
-        run, groups = place - 1, after[place - 1]
-    row_bytes = groups * before[place] * pixel * sum.source.itemsize
+    run, groups, outer = place, 1, job.after[place - 1]
+    if length < 2 * lanes and place > job.dense and length * outer <= _LONGEST_JOINED and not sum.clips:
+        run, groups = place - 1, outer
+    row_bytes = groups * job.before[place] * pixel * source.itemsize
     short = groups * length < lanes or row_bytes < permute_unit(sum)[1]
-    if (short and not here.has_masks) or row_bytes >= 2**31 or not sum.source.isnative:
+    if (short and not here.has_masks) or row_bytes >= _LONGEST_ROW:
         return None
-    if (found := _share(sum, axis, pixel, groups, least)) is None or (short and found[1]):
+    if (fit := _fit_windows(job, sum, pixel, groups)) is None or (short and fit[1]):
         return None
-    share, padded, spare = found
-    known, fitting = known_steps(sum, axis), 1 + spare // sum.depth
-    if known:
-        reuse = known if fitting >= known else 2 if known == 4 and fitting >= 2 else 1
-    else:  # a round of spare steps is wasted, so reuse pays only where loads are most of the work
-        reuse = (
-            1 if fitting < 2 or sum.depth > 1 or share == lanes else 4 if fitting >= 4 and steps >= 8 else 2
-        )
+    share, padded, reuse = fit
+    together, rows = _together(job.after, range(run))
     return Windows(
-        place, sum, run, share, padded, short, *_together(after, range(run)), reuse, known // reuse
+        place, sum, run, share, padded, short, together, rows, reuse, job.known_steps(sum) // reuse
     )
 
 
-def stage_for(
-    place: int, sum: Sum, axis: Axis, before: Sequence[int], after: Sequence[int], dense: int
-) -> Rows | Pixels | Windows:
-    """For a pass within the slab. From axis `dense` on, both its source and its result are contiguous."""
-    here, run = target(), max(place + 1, dense)
-    length, lanes = math.prod(after[run:]), here.lanes(sum.lane)
-    if length >= row_lanes(sum):
-        return rows_stage(place, sum, axis, run, length)
-    if dense <= place and length < lanes:
-        # A window costs about as much as two loads of a pixel, and brings `depth` taps.
-        packed = sum.packed
-        least = max(
-            length * permute_unit(sum)[1] / (packed.depth * 64) * (1 if length & length - 1 else 2), 1
-        )
-        if windows := _windows_stage(place, packed, axis, before, after, dense, least):
-            return windows
-    together, rows = _together(after, [each for each in range(run) if each != place])
+def stage_for(job: Pass) -> Rows | Pixels | Windows:
+    here, place, run = target(), job.place, max(job.place + 1, job.dense)
+    length, lanes = math.prod(job.after[run:]), here.lanes(job.sum.lane)
+    if not place or length >= row_lanes(job.sum):
+        return _rows(job, run)
+    if job.dense <= place and length < lanes and (windows := _windows(job, length)):
+        return windows
+    together, rows = _together(job.after, [axis for axis in range(run) if axis != place])
     if rows == 1 and length >= lanes:
-        return rows_stage(place, sum, axis, run, length)
+        return _rows(job, run)
     if here.has_masks and length < lanes and length & length - 1:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
     else:
         lanes = fitting_lanes(length, lanes)
         fit = "one" if lanes == length else "more"
-    return Pixels(place, sum, run, lanes, fit, together, rows, known_steps(sum, axis))
+    return Pixels(place, job.sum, run, lanes, fit, together, rows, job.known_steps(job.sum))

@@ -6,15 +6,20 @@ image. If the sliding axis has a pass, the stages before it fill a ring with the
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from stridewise._cpu.resize.across import Move, Pixels, Rows
 from stridewise._cpu.resize.along import Windows
-from stridewise._cpu.resize.views import Axis, Taps, View
+from stridewise._cpu.resize.views import Taps, View
+from stridewise._cpu.resize.axes import Axis
+from stridewise._cpu.resize.sums import Sum
 from stridewise._jit import (
     CACHE_LINE,
+    DType,
     Grid,
     Int,
     Pointer,
@@ -38,6 +43,21 @@ from stridewise._jit import (
 )
 
 Stage: TypeAlias = "Rows | Pixels | Windows | Move"
+
+
+_LEAD_BYTES = 8192  # how far ahead to prefetch: what memory delivers in the time that it takes to answer
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """What is compiled in."""
+
+    rank: int
+    passes: tuple[tuple[int, Sum], ...]
+    slide: int  # the axes before this one are the batch; the stages count theirs from it
+    stages: tuple[Stage, ...]
+    group: int  # the slabs that go through the chain together
+    prefetches: bool
 
 
 class Sink(Protocol):
@@ -102,7 +122,7 @@ def _tile(axes: Sequence[Axis], index: Value) -> list[Taps]:
     tile = [Taps(axes[0]._replace(reads=axes[0].inputs), 0, 0)]
     for axis, place in zip(axes[1:], unravel(index, counts)):
         first = low = minimum(place * axis.writes, axis.outputs - axis.writes)
-        if axis.starts is not None:
+        if axis.starts:
             low = clamp(axis.starts.item(i32, first).wrap(i64), 0, axis.inputs - axis.reads)
         tile.append(Taps(axis, first, low))
     return tile
@@ -112,10 +132,12 @@ class _Ring:
     """The slabs that the sliding pass still needs. Those that no output reads are never made."""
 
     def __init__(
-        self, links: Sequence[_Link], taps: Taps, x: View, first: Value, stop: Value, group: int
+        self, links: Sequence[_Link], taps: Taps, x: View, run: tuple[Value, Value], form: Form, lead: Value
     ) -> None:
-        self.links, self.taps, self.x, self.stop, self.group = links, taps, x, stop, group
-        self.slots = ring_slots(taps.axis.width, group)
+        first, self.stop = run
+        self.links, self.taps, self.x, self.group = links, taps, x, form.group
+        self.lead = lead if form.prefetches else None
+        self.slots = ring_slots(taps.axis.width, form.group)
         self.start = Var(taps.start(first))  # of the current output
         self.tail, self.head, self.ready = Var(0), Var(0), Var(0)
         self.next_input, self.next_output = Var(self.start.value), Var(first)
@@ -148,80 +170,95 @@ class _Ring:
                     count.value, self.next_input.value = count.value + 1, index + 1
                 else:
                     self.next_output.value += 1
-        x, made = self.x, count.value
-        lead = maximum(self.next_input.value - wanted.load(i64), x.lead) * x.strides[0]
-        source = View(lambda slab: x.slab(wanted.item(i64, slab)), [made, *x.shape[1:]], x.strides, lead)
+        made = count.value
+        lead = None if self.lead is None else maximum(self.next_input.value - wanted.load(i64), self.lead)
+        source = self.x.part(lambda slab: wanted.item(i64, slab), made, lead)
         _chain(self.links, source, self.links[-1].held(made, self.head.value))
         self.head.value = self._wrap(self.head.value + self.group)
         self.ready.value += made
 
 
+def _lead(view: View, dtype: DType) -> Value:
+    """In slabs."""
+    return (_LEAD_BYTES - 1) // (view.run(1) * dtype.itemsize) + 1
+
+
 def _slide(
-    links: list[_Link], taps: Taps, x: View, y: View, first: Value, stop: Value, group: int, sink: Sink | None
+    form: Form, links: list[_Link], taps: Taps, x: View, y: View, run: tuple[Value, Value], sink: Sink | None
 ) -> None:
-    """Make the slabs `first` to `stop` of one tile of one image."""
+    """Make a run of the slabs of one tile of one image."""
+    group, (first, stop), axis = form.group, run, taps.axis
+    x_lead, y_lead = _lead(x, form.passes[0][1].source), _lead(y, form.passes[-1][1].result)
+    outputs_ahead = (x_lead * axis.outputs - 1) // axis.inputs + 1
     place = next((at for at, link in enumerate(links) if link.taps is taps), None)
-    ring = _Ring(links[:place], taps, x, first, stop, group) if place else None
-    ahead = (x.lead * taps.axis.outputs + taps.axis.inputs - 1) // taps.axis.inputs
+    ring = _Ring(links[:place], taps, x, run, form, x_lead) if place else None
     for top in loop(first, stop, group):
         count = minimum(group, stop - top)
-        result = View(
-            lambda slab, top=top: y.slab(top + slab),
-            [count, *y.shape[1:]],
-            y.strides,
-            None if group > 4 else maximum(y.lead, group) * y.strides[0],
+        result = y.part(
+            lambda slab, top=top: top + slab, count, maximum(y_lead, group) if form.prefetches else None
         )
         result = result if sink is None else links[-1].held(count)
-        if place is None:  # a table here only picks slabs
-            index = (lambda output: output) if taps.axis.starts is None else taps.start
-            ahead = maximum(ahead, group)
-            lead = ahead if taps.axis.starts is None else taps.advance(top, ahead)
-            source = View(
-                lambda slab, top=top: x.slab(index(top + slab)),
-                [count, *x.shape[1:]],
-                x.strides,
-                None if group > 4 else lead * x.strides[0],
+        if place is None:  # a table on this axis only picks slabs
+            index, ahead = taps.start if axis.starts else lambda output: output, maximum(outputs_ahead, group)
+            lead = taps.advance(top, ahead) if axis.starts else ahead
+            _chain(
+                links,
+                x.part(
+                    lambda slab, top=top, index=index: index(top + slab),
+                    count,
+                    lead if form.prefetches else None,
+                ),
+                result,
             )
-            _chain(links, source, result)
         else:
             link, rest = links[place], links[place + 1 :]
             assert isinstance(link.stage, Rows)
-            source, blended = links[place - 1].held(1) if ring else x, link.held(count) if rest else result
+            blended = link.held(count) if rest else result
             for slab in loop(count):
-                offset_of = ring.advance(top + slab) if ring else link.stage.rows_of(x, taps, top + slab)
-                if not ring:
-                    source = x._replace(lead=taps.advance(top + slab, ahead) * x.strides[0])
-                link.stage.blend(source, blended, taps, link.table, top + slab, slab, offset_of)
+                output = top + slab
+                if ring:
+                    source, offset_of = links[place - 1].held(1), ring.advance(output)
+                else:
+                    source = x.part(
+                        lambda slab: slab, 1, taps.advance(output, outputs_ahead) if form.prefetches else None
+                    )
+                    offset_of = link.stage.rows_of(x, taps, output)
+                link.stage.blend(source, blended, taps, link.table, output, slab, offset_of)
             _chain(rest, blended, result)
         if sink is not None:
             sink.write(result, y.slab(0), top)
 
 
-def _view(origin: Pointer, shape: list[Int], strides: list[Int], size, L) -> View:
-    return View(
-        lambda slab: origin + slab * strides[0], shape, strides, (L - 1) // (math.prod(shape[1:]) * size) + 1
-    )
+def _bounded(address: Value, size: Int) -> Pointer:
+    return Pointer.at(address, (address, address + size))
+
+
+def _read_numbers(numbers: Pointer, scratch: Pointer, form: Form) -> tuple[list[Axis], list[Pointer]]:
+    """The axes, with pointers to their tables; and each stage's table and slabs, in turn."""
+    fields, ends = len(Axis._fields), 2 * len(form.stages) + 1
+    words = [numbers.item(i64, at) for at in range(ends + form.rank * fields)]
+    areas = [_bounded(scratch.address + low, high - low) for low, high in itertools.pairwise(words[:ends])]
+    axes = [Axis(*words[at : at + fields])._replace(starts=None) for at in range(ends, len(words), fields)]
+    for place, sum in form.passes:
+        axis = Axis(*words[ends + place * fields :][:fields])
+        weights = _bounded(axis.weights, axis.outputs * axis.width * sum.weight.itemsize)
+        axes[place] = axis._replace(starts=_bounded(axis.starts, 4 * axis.outputs), weights=weights)
+    return axes, areas
 
 
 @kernel
 def resize(
-    tasks: Tasks,
-    x: Pointer,
-    y: Pointer,
-    batch: Grid,
-    axes: Sequence[Axis],
-    memory: Sequence[tuple[Pointer, Pointer]],
-    sink: Sink | None,
-    *,
-    stages: tuple[Stage, ...],
-    group: int,
+    tasks: Tasks, x: Pointer, y: Pointer, numbers: Pointer, scratch: Pointer, sink: Sink | None, *, form: Form
 ) -> None:
-    """A task is one output slab: by tile, then by image, then along `axes[0]`."""
-    prepared = [Var(-1) for _ in stages]
+    """A task is one output slab: by tile, then by image, then along the sliding axis."""
+    every, areas = _read_numbers(numbers, scratch, form)
+    outer, axes = every[: form.slide] or [Axis(1, 1, 1, 1, 0, 0)], every[form.slide :]
+    lengths, _, _, _, *strides = list(zip(*outer))[:6]
+    batch, prepared = Grid(lengths, tuple(strides)), [Var(-1) for _ in form.stages]
     for row, first, stop in runs(tasks.start, tasks.stop, axes[0].outputs):
         index, image = divmod(row, batch.size)
         tile = _tile(axes, index)
-        links = _link(stages, tile, memory)
+        links = _link(form.stages, tile, list(zip(areas[::2], areas[1::2])))
         for link, ready in zip(links, prepared):
             if isinstance(link.stage, Windows):
                 with when(link.taps.first != ready.value):
@@ -230,18 +267,6 @@ def resize(
         x_offset, y_offset = batch.offsets(image)
         x_offset += sum(taps.low * taps.axis.x_stride for taps in tile)
         y_offset += sum(taps.first * taps.axis.y_stride for taps in tile)
-        source = _view(
-            x + x_offset,
-            [axis.reads for axis in axes],
-            [axis.x_stride for axis in axes],
-            getattr(stages[0], "sum", stages[0]).source.itemsize,
-            8192,
-        )
-        result = _view(
-            y + y_offset,
-            [axis.writes for axis in axes],
-            [axis.y_stride for axis in axes],
-            stages[-1].result.itemsize,
-            8192,
-        )
-        _slide(links, tile[0], source, result, first, stop, group, sink)
+        source = View.of(x + x_offset, [axis.reads for axis in axes], [axis.x_stride for axis in axes])
+        result = View.of(y + y_offset, [axis.writes for axis in axes], [axis.y_stride for axis in axes])
+        _slide(form, links, tile[0], source, result, (first, stop), sink)

@@ -15,7 +15,7 @@ import numpy as np
 
 from stridewise._jit import (
     DType,
-    Number,
+    Int,
     Value,
     Var,
     as_value,
@@ -23,6 +23,7 @@ from stridewise._jit import (
     constant,
     dot_pairs,
     f32,
+    f64,
     floor,
     fma,
     i8,
@@ -63,7 +64,7 @@ class Sum:
     def pack(self, weights: Sequence[Value]) -> list[Value]:
         return [weights[0].to(self.lane)]
 
-    def start(self, lanes: int, scale: Number) -> list[Var]:
+    def start(self, lanes: int, scale: Int) -> list[Var]:
         return [Var(constant(0, self.lane, lanes))]
 
     def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
@@ -73,7 +74,7 @@ class Sum:
     def add_any(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
         self.add(totals, values, words)
 
-    def finish(self, totals: list[Var], scale: Number) -> Value:
+    def finish(self, totals: list[Var], scale: Int) -> Value:
         """What is stored, once it is converted to `result`."""
         return totals[0].value
 
@@ -94,7 +95,7 @@ class Floats(Sum):
     fused: bool
     finite: bool  # the values come from integers
     ties_away: bool
-    scaled: bool  # the total is multiplied by `scale`
+    scaled: bool  # `scale` holds the bits of a factor
 
     def _added(self, total: Value, values: Value, weight: Value) -> Value:
         return fma(values, weight, total) if self.fused else total + values * weight
@@ -112,10 +113,10 @@ class Floats(Sum):
             counts = weight != 0
             totals[0].value = self._added(total, select(counts, values, 0.0), select(counts, weight, -0.0))
 
-    def finish(self, totals: list[Var], scale: Number) -> Value:
+    def finish(self, totals: list[Var], scale: Int) -> Value:
         total = totals[0].value
         if self.scaled:
-            total *= as_value(scale).to(self.lane)
+            total *= as_value(scale).view(f64).to(self.lane)
         if self.ties_away:
             size = floor(abs(total) + 0.5)
             total = select(total < 0, -size, size)
@@ -137,14 +138,14 @@ class Integers(Sum):
         kind = Quads if self.long_weights and has_byte_quads() else Pairs
         return kind(self.source, self.result, self.lane, self.long_weights)
 
-    def start(self, lanes: int, scale: Number) -> list[Var]:
+    def start(self, lanes: int, scale: Int) -> list[Var]:
         half = (1 << as_value(scale).wrap(i32)) >> 1 if self.result == u8 else constant(0, i32)
         return [Var(splat(half, lanes)), *(Var(constant(0, i32, lanes)) for _ in range(self.words - 1))]
 
     def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
         totals[0].value += values.wrap(i32) * words[0]
 
-    def finish(self, totals: list[Var], scale: Number) -> Value:
+    def finish(self, totals: list[Var], scale: Int) -> Value:
         digits = [total.value << 32 // self.depth * place for place, total in enumerate(totals)]
         total = functools.reduce(operator.add, digits)
         return total if self.result == i32 else total >> as_value(scale).wrap(i32)
@@ -190,13 +191,13 @@ class Truncated(Sum):
 
     clips = True
 
-    def start(self, lanes: int, scale: Number) -> list[Var]:
+    def start(self, lanes: int, scale: Int) -> list[Var]:
         return [Var(constant(2, i16, lanes))]
 
     def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
         totals[0].value += multiply_high(values, words[0])
 
-    def finish(self, totals: list[Var], scale: Number) -> Value:
+    def finish(self, totals: list[Var], scale: Int) -> Value:
         return totals[0].value >> 2
 
 

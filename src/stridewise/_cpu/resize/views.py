@@ -1,4 +1,4 @@
-"""The axes of a resize, and the boxes that its stages read and write."""
+"""What the stages of a resize work on: tables of taps, and slabs."""
 
 from __future__ import annotations
 
@@ -6,22 +6,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from stridewise._cpu.resize.axes import Axis
 from stridewise._jit import CACHE_LINE, DType, Int, Pointer, Value, clamp, i32, i64, loop, minimum, select
-
-
-class Axis(NamedTuple):
-    """Numbers and arrays in a plan; values and pointers in a kernel. Only an axis with a pass has a table."""
-
-    inputs: Any
-    outputs: Any
-    reads: Any  # of a tile
-    writes: Any
-    x_stride: Any
-    y_stride: Any
-    starts: Any = None
-    weights: Any = None
-    width: Any = None
-    scale: Any = None  # what the pass's sum finishes with
 
 
 class Taps(NamedTuple):
@@ -34,7 +20,7 @@ class Taps(NamedTuple):
     def start(self, output: Int) -> Value:
         return self.axis.starts.item(i32, self.first + output).wrap(i64) - self.low
 
-    def advance(self, output: Value, count: int) -> Value:
+    def advance(self, output: Value, count: Int) -> Value:
         """How far the start moves in `count` outputs, if another image follows this one."""
         axis, later = self.axis, output + count
         wraps = later >= axis.outputs
@@ -55,6 +41,15 @@ class View(NamedTuple):
     shape: Sequence[Int]
     strides: Sequence[Int]
     lead: Int | None = None  # from here to the slabs that come soon, in an array that may not be in cache
+
+    @staticmethod
+    def of(origin: Pointer, shape: Sequence[Int], strides: Sequence[Int]) -> View:
+        return View(lambda slab: origin + slab * strides[0], shape, strides)
+
+    def part(self, index: Callable[..., Int], count: Int, lead: Int | None) -> View:
+        """The slabs `index(0)` to `index(count - 1)`. The lead counts slabs."""
+        distance = None if lead is None else lead * self.strides[0]
+        return View(lambda slab: self.slab(index(slab)), [count, *self.shape[1:]], self.strides, distance)
 
     def prefetch(self, place: Pointer, size: int = 1, *, write: bool = False) -> None:
         """Ask for what will take the place of these bytes. Stages take turns, which stalls the hardware's guess."""

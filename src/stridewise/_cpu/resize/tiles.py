@@ -1,0 +1,52 @@
+"""Cutting slabs into tiles that stay in cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from stridewise._cpu.resize.axes import Axis
+from stridewise._cpu.resize.choice import ROWS
+from stridewise._cpu.resize.pipeline import ring_slots
+from stridewise._cpu.resize.sums import Sum
+
+# Slabs should stay in the first cache, but not at the price of short runs in the arrays. Together with the
+# tables they should stay in the second, at almost any price.
+_SLAB_BYTES, _SLAB_RUN = 20 << 10, 4096
+_ALL_BYTES, _ALL_RUN = 512 << 10, 256
+_LEAST_OVERLAPS = 4  # a tile reads this many times what it shares with the next
+
+
+def _scratch_bytes(axes: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slide: int) -> tuple[int, int]:
+    """Roughly: of the slabs between stages, and of the stages' tables."""
+    shape, group, size, slabs, ring, tables = [axis.reads for axis in axes], 1, 0, 0, 0, 0
+    for place, sum in passes:
+        slabs, ring = (slabs, size) if place == slide else (slabs + size, ring)
+        shape[place] = axes[place].writes
+        size, pixel = math.prod(shape[slide + 1 :]) * sum.result.itemsize, math.prod(shape[place + 1 :])
+        if place == slide + 1 and pixel < 64:
+            group = ROWS
+        if place > slide and pixel < 16:
+            tables += shape[place] * pixel * (16 + 4 * axes[place].width)
+    return slabs * group + ring * ring_slots(axes[slide].width, group), tables
+
+
+def tiled(
+    whole: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slide: int, advance: Callable[[int, int], int]
+) -> list[Axis]:
+    """Cut the axes inside `slide`, outermost first. `advance(place, outputs)` bounds a start's move."""
+    axes, size = list(whole), min(passes[0][1].source.itemsize, passes[-1][1].result.itemsize)
+    for place in range(slide + 1, len(axes)):
+        axis, (slabs, tables) = axes[place], _scratch_bytes(axes, passes, slide)
+        length = min(axis.reads, axis.writes)
+        inner = size * math.prod([each.writes for each in axes[place + 1 :]])
+        parts = max(
+            min(-(-slabs // _SLAB_BYTES), length * inner // _SLAB_RUN),
+            min(-(-(slabs + tables) // _ALL_BYTES), length * inner // _ALL_RUN),
+        )
+        parts = min(parts, axis.writes, axis.reads // max(_LEAST_OVERLAPS * (axis.width - 1), 1))
+        if parts > 1:
+            writes = -(-axis.outputs // parts)
+            reads = min(advance(place, writes - 1) + axis.width, axis.inputs) if axis.width else writes
+            axes[place] = axis._replace(reads=reads, writes=writes)
+    return axes
