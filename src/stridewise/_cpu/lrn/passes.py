@@ -1,0 +1,163 @@
+"""Kernels for any window: passes over a tile, through per-thread scratch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from stridewise._cpu.lrn.formula import Constants, Formula
+from stridewise._cpu.lrn.sliding import SumOverRows
+from stridewise._cpu.lrn.tiles import (
+    Arrays,
+    Box,
+    Place,
+    Taps,
+    Tile,
+    Tiling,
+    View,
+    positions,
+    tiles,
+    with_axis,
+)
+from stridewise._jit import (
+    Int,
+    Pointer,
+    Tasks,
+    Value,
+    Var,
+    i32,
+    kernel,
+    loop,
+    minimum,
+    select,
+    unrolled,
+    when,
+)
+
+Terms = Callable[[Place], Value]
+
+
+@kernel
+def lrn_passes(
+    tasks: Tasks, tiling: Tiling, arrays: Arrays, constants: Constants, scratch: tuple[Pointer, ...]
+) -> None:
+    formula = Formula(constants)
+    for tile in tiles(tasks, tiling, arrays):
+        squares = _window_sums(tile, formula.square, tile.box, tiling.window, _buffers(tile, scratch))
+        for place in tile.walk(tile.box):
+            formula.store_result(place, formula.scale(squares(place)))
+
+
+@kernel
+def lrn_backward_passes(
+    tasks: Tasks, tiling: Tiling, arrays: Arrays, constants: Constants, scratch: tuple[Pointer, ...]
+) -> None:
+    formula, mirrored = Formula(constants), tuple(taps.mirrored() for taps in tiling.window)
+
+    def backward(tile: Tile, directs: View, *buffers: View) -> None:
+        free, reached = list(buffers), tile.around(tile.box, mirrored)
+        squares = None if arrays.scale else _window_sums(tile, formula.square, reached, tiling.window, free)
+
+        def share(place: Place) -> Value:
+            scale = formula.scale(squares(place)) if squares else formula.given_scale(place)
+            direct = formula.direct(place, scale)
+            place.store(directs, direct)
+            return formula.share(place, scale, direct)
+
+        shares = _window_sums(tile, share, tile.box, mirrored, free[::-1])
+        for place in tile.walk(tile.box):
+            formula.store_gradient(place, place.load(directs), shares(place))
+
+    for tile in tiles(tasks, tiling, arrays):
+        backward(tile, *_buffers(tile, scratch))
+
+
+def _buffers(tile: Tile, scratch: tuple[Pointer, ...]) -> list[View]:
+    """Scratch that holds the tile, its halo and its padding."""
+    axes = tile.tiling.axes
+    first = sum((start - axis.margin) * axis.pitch for (start, _), axis in zip(tile.box, axes))
+    return [View(part - first, tile.tiling.dtype, tuple(axis.pitch for axis in axes)) for part in scratch]
+
+
+def _window_sums(tile: Tile, terms: Terms, box: Box, window: tuple[Taps, ...], buffers: list[View]) -> Terms:
+    """The function that sums `terms` over the window of any place in `box`.
+
+    All axes but the last are summed now. The two buffers trade places as they go; the second ends up free.
+    """
+    if len(window) > 1 and isinstance(window[0].back, int) and window[0].axis < len(box) - 1:
+        first, window = window[0], window[1:]
+        _slide(tile, terms, tile.around(box, window), first, buffers[0])
+    else:
+        for place in tile.walk(tile.around(box, window)):
+            place.store(buffers[0], terms(place))
+    for done, taps in enumerate(window, 1):
+        sums = _axis_sums(tile, buffers[0], tile.around(box, window[done - 1 :]), box, taps)
+        if done == len(window):
+            return sums
+        for place in tile.walk(tile.around(box, window[done:])):
+            place.store(buffers[1], sums(place))
+        buffers.reverse()
+    alone = buffers[0]
+    return lambda place: place.load(alone)
+
+
+def _slide(tile: Tile, terms: Terms, box: Box, taps: Taps, sums: View) -> None:
+    """Sum along one axis as the terms are made, which saves a pass."""
+    axis = taps.axis
+    (start, stop), (first_term, last_term) = box[axis], tile.around(box, (taps,))[axis]
+    for column in tile.walk(with_axis(box, axis, (0, 1))):
+        window = SumOverRows(taps, [tile.nothing])
+        for at in loop(first_term, stop + window.lag):
+            term = Var(tile.nothing)
+            with when(at < last_term):
+                term.value = terms(column.moved(axis, at))
+            (total,) = window.push([term.value])
+            with when(at - window.lag >= start):
+                column.moved(axis, at - window.lag).store(sums, total)
+
+
+def _axis_sums(tile: Tile, terms: View, held: Box, wanted: Box, taps: Taps) -> Terms:
+    """The function that sums along one axis at any place in `wanted`, from `held` in a buffer."""
+    tiling, (axis, back, forward, step, period, phases) = tile.tiling, taps
+    if period is None:
+        with when(tile.is_first | (tiling.keeps_padding == 0)):
+            _pad(tile, terms, held, wanted, taps)
+    else:
+        phases -= held[-1][0] // period * period * i32.itemsize
+
+    def term(place: Place, tap: Int) -> Value:
+        values = (place.pointer(terms) + tap * (step * terms.strides[axis])).load(tiling.dtype, tiling.lanes)
+        if period is None or tap == 0:
+            return values
+        phase = (phases + place.at[-1] * i32.itemsize).load(i32, tiling.lanes)
+        return select(phase >= -tap if tap < 0 else phase < (period - tap).wrap(i32), values, tile.nothing)
+
+    def unrolled_sum(place: Place) -> Value:
+        first, *rest = (term(place, tap) for tap in range(-back, forward + 1))
+        return sum(rest, first)
+
+    def looped_sum(place: Place) -> Value:
+        """Over just the taps at which some lane is in the array."""
+        first = place.at[axis]
+        last = first + tiling.lanes - 1 if axis == len(held) - 1 else first
+        room, total = tiling.axes[axis].length - 1 - first, Var(tile.nothing)
+        for tap in loop(-minimum(back, last // step), minimum(forward, room // step) + 1):
+            total.value += term(place, tap)
+        return total.value
+
+    return unrolled_sum if isinstance(back, int) else looped_sum
+
+
+def _pad(tile: Tile, terms: View, held: Box, wanted: Box, taps: Taps) -> None:
+    """Fill the places past `held` that the sums for `wanted` read."""
+    lanes, (axis, back, forward, step, *_) = tile.tiling.lanes, taps
+    start, stop = held[axis]
+    if axis == len(held) - 1:
+        width = max(back, forward) * step if isinstance(back, int) else lanes
+        for row in positions(held[:-1]):
+            for gap in unrolled((width + lanes - 1) // lanes):
+                for at in (start - (gap + 1) * lanes, stop + gap * lanes):
+                    Place(tile, (*row, at)).store(terms, tile.nothing)
+    elif isinstance(back, int):
+        for outside in ((wanted[axis][0] - back, start), (stop, wanted[axis][1] + forward)):
+            for place in tile.walk(with_axis(held, axis, outside)):
+                place.store(terms, tile.nothing)

@@ -1,0 +1,165 @@
+"""Chooses between a pipeline and passes, and cuts the arrays into tiles for it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stridewise._cpu.lrn.dims import Dim, choose_lanes, find_dims, grid_of
+from stridewise._cpu.lrn.pipelines import Pipeline
+from stridewise._cpu.lrn.tiles import Axis, Taps, Tiling, View
+from stridewise._jit import Const, DType, Grid, Operand, known_if, target
+from stridewise._problems.lrn import Lrn, LrnBackward
+
+TILE_BYTES = 8 << 10  # of one array, so that all that the passes touch stays in the first cache
+LEAST_TILE = 4  # times what it costs to cut the axis; it outranks TILE_BYTES
+SHORT_ROW = 8  # vectors; up to this, passes go down the columns
+PIPELINE_ROWS = 512  # in a tile, where the window lies along the rows
+AHEAD_IN_ROW, AHEAD_OVER_ROWS = 256, 2048  # bytes from a place to the one prefetched
+
+
+class Cutting(NamedTuple):
+    """The axes of a tile, the last in the lanes, and its length on each."""
+
+    dims: list[Dim]
+    lengths: list[int]
+    batch: list[Dim]
+    lanes: int
+    pipeline: Pipeline | None = None  # None: passes
+
+
+class Plan(NamedTuple):
+    tiling: Tiling
+    views: list[View]
+    tasks: int
+    buffer_bytes: int
+    pipeline: Pipeline | None
+
+
+def plan_tiles(problem: Lrn | LrnBackward, operands: Sequence[Operand], dtype: DType, crowded: bool) -> Plan:
+    """`crowded` says that the formula leaves few registers free."""
+    everything = find_dims(problem, operands)
+    cutting = _for_pipeline(everything, operands, dtype, crowded) or _for_passes(everything, operands, dtype)
+    dims, lengths, batch, lanes, pipeline = cutting
+    axes, window, buffer_bytes = _lay_out(cutting, dtype.itemsize)
+    grid, block = grid_of(batch, operands), dims[-1].block
+    tiling = Tiling(
+        grid,
+        axes,
+        window,
+        block and (Const(block) if pipeline else known_if(block, 4, 8, 16, 32)),
+        Const(lanes),
+        dtype,
+        by_columns=not pipeline and lengths[-1] <= SHORT_ROW * lanes,
+        keeps_padding=int(all(tile == dim.length for tile, dim in zip(lengths, dims) if dim.parts)),
+    )
+    views = [_view(operand, i, i >= len(problem.inputs), cutting, grid) for i, operand in enumerate(operands)]
+    return Plan(tiling, views, grid.size * math.prod(axis.tiles for axis in axes), buffer_bytes, pipeline)
+
+
+def _round_up(length: int, multiple: int) -> int:
+    return -(-length // multiple) * multiple
+
+
+def _for_pipeline(
+    dims: list[Dim], operands: Sequence[Operand], dtype: DType, crowded: bool
+) -> Cutting | None:
+    parts, most, registers = (
+        [part for dim in dims for part in dim.parts],
+        target().lanes(dtype),
+        target().registers,
+    )
+    if len(parts) != 1 or not parts[0].unrolls:
+        return None
+    last, rest = choose_lanes(dims, operands, most, merges=False)
+    lanes, (_, back, forward) = last.lanes(most), parts[0].reach
+    if not last.parts:  # the window runs down the rows
+        (rows,), batch = [dim for dim in rest if dim.parts], [dim for dim in rest if not dim.parts]
+        width = min(1 if crowded or registers < 32 or back + forward > 6 else 2, last.count // lanes)
+        cutting = Cutting([rows, last], [rows.count, width * lanes], batch, lanes, Pipeline(width, 1, 0, 1))
+        return cutting if lanes == most else None
+    width, whole_vectors = (
+        last.count // lanes,
+        last.count == last.length and (last.block or last.count) % lanes == 0,
+    )
+    if not whole_vectors or 4 * width > registers or lanes < max(back, forward, most // 2):
+        return None
+    *batch, rows = rest
+    pause = registers // width // (16 if crowded else 8)  # rows that wait in registers between stages
+    pipeline = Pipeline(width, *((min(pause, 2),) * 3 if pause else (1, 0, 1)))
+    length = -(-rows.count // -(-rows.count // PIPELINE_ROWS))
+    return Cutting([rows, last], [length, last.count], batch, lanes, pipeline)
+
+
+def _for_passes(dims: list[Dim], operands: Sequence[Operand], dtype: DType) -> Cutting:
+    most, elements = target().lanes(dtype), TILE_BYTES // dtype.itemsize
+    last, rest = choose_lanes(dims, operands, most, merges=True)
+    lanes, run = last.lanes(most), last.block or last.count
+    if _round_up(run, 2 * lanes) <= 1.15 * _round_up(run, lanes) and run >= 2 * lanes:
+        lanes *= 2  # two registers a turn halve the work of the loops
+    rows, batch = [dim for dim in rest if dim.parts], [dim for dim in rest if not dim.parts]
+    if not rows and batch and (last.block or last.count < elements // 2):
+        rows.append(batch.pop())
+    return Cutting([*rows, last], _tile_lengths([*rows, last], lanes, elements), batch, lanes)
+
+
+def _tile_lengths(dims: list[Dim], lanes: int, elements: int) -> list[int]:
+    """Halve the axis that minds least, until a tile is small or every cut would waste too much."""
+    unit, lengths = dims[-1].block or lanes, [dim.count for dim in dims]
+    cuts = [dim.halo + 1 for dim in dims]  # what one more cut costs, in elements along the axis
+    cuts[-1] += 2 * unit
+    while math.prod(lengths) > elements:
+        axis = max(range(len(dims)), key=lambda axis: lengths[axis] / cuts[axis])
+        if lengths[axis] < 2 * LEAST_TILE * cuts[axis]:
+            break
+        lengths[axis] = -(-lengths[axis] // 2)
+    return [*lengths[:-1], min(_round_up(lengths[-1], unit), dims[-1].count)]
+
+
+def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[Taps, ...], int]:
+    """The axes and the window as a kernel takes them, and the bytes of one scratch buffer."""
+    axes: list[Axis] = []
+    window, pitch = {}, itemsize
+    for number, (dim, tile) in reversed(list(enumerate(zip(cutting.dims, cutting.lengths)))):
+        unit = 1 if axes else cutting.lanes
+        halo, padding = min(dim.halo, max(dim.length, dim.count) - tile), 0
+        for (axis, back, forward), unrolls, step, period in dim.parts:
+            padding = max(padding, max(back, forward) * step if unrolls else unit * (not axes))
+            reach = (
+                (Const(back), Const(forward))
+                if unrolls
+                else (min(back, dim.length), min(forward, dim.length))
+            )
+            phases = period and np.arange(tile + 2 * halo + period, dtype=np.int32) % period
+            window[axis] = Taps(Const(number), *reach, known_if(step, 1, 8, 16), period, phases)
+        margin = sum(_round_up(part, unit) for part in (halo, padding, dim.block or 0))
+        counts = (dim.length, dim.start, dim.start + dim.count, tile, -(-dim.count // tile))
+        axes.insert(0, Axis(*counts, margin, pitch if axes else Const(pitch)))
+        pitch *= _round_up(tile, unit) + 2 * margin
+    return tuple(axes), tuple(window[axis] for axis in sorted(window)), pitch
+
+
+def _view(operand: Operand, number: int, is_output: bool, cutting: Cutting, batch: Grid) -> View:
+    def offset(dim: Dim, position: int) -> int:
+        return (
+            position // dim.block * dim.block_strides[number] if dim.block else position * dim.strides[number]
+        )
+
+    dims, last = cutting.dims, cutting.dims[-1]
+    if cutting.pipeline or math.prod(cutting.lengths) * operand.dtype.itemsize > 2 * TILE_BYTES:
+        over_rows = cutting.pipeline and last.parts
+        stride = dims[0 if over_rows else -1].strides[number]
+        ahead = -(-(AHEAD_OVER_ROWS if over_rows else AHEAD_IN_ROW) // max(abs(stride), 1)) * stride
+    else:  # the next tile
+        steps = [offset(dim, tile) for dim, tile in zip(dims, cutting.lengths) if tile < dim.count]
+        ahead = steps[-1] if steps else batch.strides[number][-1]
+    if is_output:  # moved back, to be indexed as the inputs are
+        operand = operand.strided((), (), -sum(offset(dim, dim.start) for dim in dims))
+    strides = (
+        *(dim.strides[number] for dim in dims[:-1]),
+        known_if(last.strides[number], operand.dtype.itemsize),
+    )
+    return View(operand, operand.dtype, strides, last.block_strides[number] if last.block else None, ahead)

@@ -1,0 +1,213 @@
+"""Powers of float32 and float64 vectors. A lane's bits depend on neither its neighbours nor the vector's width."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise._jit.arithmetic import any_of, clamp, fma, is_nan, minimum, sqrt
+from stridewise._jit.control import Var, branch, when
+from stridewise._jit.lanes import concat, machine_call, permute, split, widen
+from stridewise._jit.targets import target
+from stridewise._jit.values import (
+    DType,
+    Number,
+    Value,
+    constant,
+    f32,
+    i8,
+    i16,
+    i32,
+    select,
+    u32,
+    unify,
+    unsigned,
+)
+
+_LARGEST_EXPONENT = 2.0**100  # any larger one gives the same 0, 1 or infinity
+_QUARTER_OCTAVE = 21  # the bits of a float32 below those that tell its quarter of an octave
+
+
+class Table(NamedTuple):
+    """Powers at the centres of two registers' worth of quarter octaves, and the series around a centre."""
+
+    first_bits: Any
+    inverses: Any  # of the centres
+    powers: Any
+    series: tuple[Any, ...]
+
+    @staticmethod
+    def of(exponent: float, dtype: DType, usual: float) -> Table | None:
+        if dtype != f32 or target().vector_bytes < 32 or abs(exponent) > 4 or not 1e-6 <= usual <= 1e6:
+            return None
+        first = int(np.float32(usual).view(i32)) >> _QUARTER_OCTAVE << _QUARTER_OCTAVE
+        centres = first + (2 * np.arange(2 * target().lanes(f32), dtype=i32) + 1 << _QUARTER_OCTAVE - 1)
+        inverses, series = 1 / centres.view(f32), [1.0]
+        while (
+            len(series) < 8 or abs(series[-1]) / 9 ** len(series) > 2**-25
+        ):  # a base is within 1/9 of its centre
+            series.append(series[-1] * (exponent + 1 - len(series)) / len(series))
+        return Table(first, inverses, (inverses.astype(np.float64) ** -exponent).astype(f32), tuple(series))
+
+
+class Exponent(NamedTuple):
+    """What `power` needs to know of its exponent. A planner makes it with `of`, as a kernel's argument."""
+
+    whole: Any
+    high: Any  # its leading bits, whose product with a base's binary exponent is exact
+    low: Any  # the rest
+    at_zero: Any  # the power of 0
+    at_infinity: Any
+    at_minus_one: Any
+    at_nan: Any
+    least_bits: Any  # bases from here to the inverse are normal numbers, and so are their powers
+    most_bits: Any
+    table: Table | None
+
+    @staticmethod
+    def of(exponent: float, dtype: DType, usual: float = 1.0) -> Exponent:
+        """Bases from `usual` to some octaves above it are the fastest."""
+        limits = np.finfo(dtype)
+        whole = min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
+        fraction, places = math.frexp(whole)
+        high = math.ldexp(round(math.ldexp(fraction, limits.nmant // 2)), places - limits.nmant // 2)
+        at_zero, at_infinity = (math.inf, 0.0) if whole < 0 else (0.0, math.inf) if whole else (1.0, 1.0)
+        at_minus_one, at_nan = math.nan if whole % 1 else 1 - 2 * (whole % 2), math.nan if whole else 1.0
+        octaves = int((limits.maxexp - 4) / max(abs(whole), 1))
+        least, most = ((limits.maxexp - 1 + shift) << limits.nmant for shift in (-octaves, octaves))
+        specials, table = (at_zero, at_infinity, at_minus_one, at_nan), Table.of(whole, dtype, usual)
+        return Exponent(whole, high, whole - high, *specials, least, most, table)
+
+
+def power_function(exponent: Exponent) -> Callable[[Value], Value]:
+    """C's `pow` with this exponent, special values included. Make it outside the kernel's loops.
+
+    It is right to about `2 + abs(exponent)` units in the last place.
+    """
+    if exponent.table is None:
+        return lambda base: _power_by_logarithm(base, exponent)
+    table, entries = exponent.table, 2 * target().lanes(f32)
+    inverses, powers = (column.load(f32, entries) for column in (table.inverses, table.powers))
+    series = [1.0, *(term.to(f32) for term in table.series[1:])]
+
+    def power(base: Value) -> Value:
+        entry = (base.view(u32) - table.first_bits.wrap(u32)) >> _QUARTER_OCTAVE
+        offset = fma(base, _look_up(inverses, entry), -1.0)
+        result = Var(_look_up(powers, entry) * _polynomial(offset, series))
+        with when(any_of(entry >= entries)):
+            result.value = select(entry >= entries, _power_by_logarithm(base, exponent), result.value)
+        return result.value
+
+    return power
+
+
+def _look_up(column: Value, entries: Value) -> Value:
+    lanes = target().lanes(f32)
+    registers = split(column, lanes)
+    return concat([permute(registers, widen(part, lanes))[: part.lanes] for part in split(entries, lanes)])
+
+
+def _power_by_logarithm(base: Value, exponent: Exponent) -> Value:
+    bits = base.view(unsigned(base.dtype.itemsize))
+    least, most = exponent.least_bits.wrap(bits.dtype), exponent.most_bits.wrap(bits.dtype)
+    result = Var(base)
+    for unusual in branch(any_of(bits - least >= most - least)):
+        result.value = (_power_of_any if unusual else _power_of_ordinary)(base, exponent)
+    return result.value
+
+
+def _power_of_ordinary(base: Value, exponent: Exponent) -> Value:
+    octave, logarithm = _log2(base)
+    rounded = (octave + logarithm) * exponent.whole.to(base.dtype) + _rounder(base)
+    rest = _product_less(rounded - _rounder(base), exponent, octave, logarithm)
+    return (_bits(_exp2(rest)) + (_bits(rounded) << np.finfo(base.dtype).nmant)).view(base.dtype)
+
+
+def _power_of_any(base: Value, exponent: Exponent) -> Value:
+    dtype, limits, size = base.dtype, np.finfo(base.dtype), abs(base)
+    subnormal = size < limits.tiny
+    octave, logarithm = _log2(select(subnormal, size * 2.0**limits.nmant, size))
+    octave = select(subnormal, octave - limits.nmant, octave)
+    product = clamp(
+        (octave + logarithm) * exponent.whole.to(dtype), -1.5 * limits.maxexp, 1.5 * limits.maxexp
+    )
+    whole = product + _rounder(base) - _rounder(base)
+    result = _exp2(clamp(_product_less(whole, exponent, octave, logarithm), -1.0, 1.0))
+    shift = _bits(whole + _rounder(base)) - _bits(constant(_rounder(base), dtype))
+    for part in (shift >> 1, shift - (shift >> 1)):  # in two steps, to reach subnormals and infinity
+        result *= ((part + limits.maxexp - 1) << limits.nmant).view(dtype)
+    result = select(size == 0, exponent.at_zero.to(dtype), result)
+    result = select(size == math.inf, exponent.at_infinity.to(dtype), result)
+    sign = exponent.at_minus_one.to(dtype)
+    ignores_sign = ((size == 0) | (size == math.inf)) & is_nan(sign)
+    result = select((_bits(base) < 0) & ~ignores_sign, result * sign, result)
+    return select(is_nan(base), exponent.at_nan.to(dtype), result)
+
+
+def _bits(value: Value) -> Value:
+    return value.view(np.dtype(f"i{value.dtype.itemsize}"))
+
+
+def _rounder(model: Value) -> float:
+    """Adding this rounds to a whole number, which then stands in the sum's low bits."""
+    return 1.5 * 2.0 ** np.finfo(model.dtype).nmant
+
+
+def _polynomial(at: Value, coefficients: Sequence[Number]) -> Value:
+    total = unify(at, coefficients[-1])[1]
+    for coefficient in coefficients[-2::-1]:
+        total = fma(total, at, coefficient)
+    return total
+
+
+def _log2(normal: Value) -> tuple[Value, Value]:
+    """The logarithm as a whole number, and a rest between -1/2 and 1/2."""
+    dtype, places = normal.dtype, np.finfo(normal.dtype).nmant
+    octave = (_bits(normal) - _bits(constant(math.sqrt(0.5), dtype))) >> places
+    near_one = (_bits(normal) - (octave << places)).view(dtype)
+    ratio = (near_one - 1) / (near_one + 1)  # the logarithm is twice its inverse hyperbolic tangent
+    series = [2 / math.log(2) / (2 * term + 1) for term in range(5 if dtype == f32 else 11)]
+    return octave.wrap(i32).to(dtype), ratio * _polynomial(ratio * ratio, series)
+
+
+def _product_less(whole: Value, exponent: Exponent, octave: Value, logarithm: Value) -> Value:
+    """`exponent * (octave + logarithm) - whole`, with the large terms cancelling exactly."""
+    full, high, low = (part.to(whole.dtype) for part in exponent[:3])
+    return fma(logarithm, full, fma(octave, low, fma(octave, high, -whole)))
+
+
+def _exp2(small: Value) -> Value:
+    terms = range(8 if small.dtype == f32 else 14)
+    return _polynomial(small, [math.log(2) ** term / math.factorial(term) for term in terms])
+
+
+def power_minus_three_quarters(base: Value) -> Value:
+    """`base ** -0.75`, for a base that is neither -0 nor -inf."""
+    root = sqrt(base)
+    if base.dtype != f32 or target().name == "NEON":
+        return 1 / (root * sqrt(root))
+    # A second root and a division would wait for the same unit as the first root; refining a guess does not.
+    guess = _guess_inverse_root(root)
+    square = guess * guess
+    cube = square * guess
+    error = minimum(fma(-root, square, 1.0), 0.5)  # it is NaN at 0 and infinity, where the cube is right
+    slope = 1.5 if target().name == "AVX-512" else fma(error, 1.875, 1.5)  # (1 - error) ** -1.5, as a series
+    return fma(cube * error, slope, cube)
+
+
+def _guess_inverse_root(value: Value) -> Value:
+    """Good to 14 bits on AVX-512, and to 11 on other x86 targets."""
+    if value.lanes < 4:
+        return _guess_inverse_root(concat([value, value]))[: value.lanes]
+    lanes = min(value.lanes, target().lanes(f32))
+    if target().name == "AVX-512":
+        name, rest = (
+            f"avx512.rsqrt14.ps.{lanes * 32}",
+            (constant(0, f32, lanes), constant(-1, i16 if lanes == 16 else i8)),
+        )
+    else:
+        name, rest = "avx.rsqrt.ps.256" if lanes == 8 else "sse.rsqrt.ps", ()
+    return concat([machine_call(f"x86.{name}", f32, lanes, part, *rest) for part in split(value, lanes)])
