@@ -1,4 +1,4 @@
-"""What a size never seen before costs, beyond running its kernels. The target is 30 microseconds and no compile.
+"""What a new size costs, beyond running its kernels. The target is 30 microseconds and no compile.
 
 Every image has a height and a width of its own, and there are more of them than any cache holds.
 """

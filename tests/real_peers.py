@@ -204,7 +204,7 @@ def _blocks(x):
 
 
 def random_case(dtype, rng):
-    """An NHWC image and a size. Whole ratios and unchanged axes, where peers take other routes, are common."""
+    """An NHWC image and a size. Whole ratios, where peers take other routes, are common."""
     size, lengths = rng.integers(1, 50, 2), rng.integers(1, 90, 2)
     lengths = [lengths, lengths, lengths, 2 * size, size * rng.integers(1, 5, 2)][rng.integers(5)]
     shape, dtype = (1, *lengths, 3), np.dtype(dtype)

@@ -74,6 +74,7 @@ def test_a_weight_next_to_a_half_is_left_to_the_c_library(monkeypatch):
         return lambda *arrays: answers.append(builders.builder(*key)(*arrays)) or answers[-1]
 
     monkeypatch.setattr(tables, "builder", builder)
+    monkeypatch.setattr(tables, "_prepared", tables._prepared.__wrapped__)
     table = tables.build_table(sampling(2, 1, "lanczos3", antialias=True, weights="fixed", bits=0))
     assert answers[0] == builders.IN_DOUBT
     assert table.weights.tolist() == [[1, 1]]

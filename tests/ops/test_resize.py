@@ -55,8 +55,16 @@ def test_a_method_for_each_of_four_axes_in_the_order_listed():
 
 @pytest.mark.parametrize(
     ("source", "result"),
-    [("uint8", None), ("int16", None), (">i4", None), ("float16", None), (bfloat16, None)]
-    + [("float32", "int8"), ("uint16", "float64"), ("bool", "float32")],
+    [
+        ("uint8", None),
+        ("int16", None),
+        (">i4", None),
+        ("float16", None),
+        (bfloat16, None),
+        ("float32", "int8"),
+        ("uint16", "float64"),
+        ("bool", "float32"),
+    ],
 )
 def test_dtypes_round_half_to_even_and_saturate(source, result):
     values = np.random.default_rng(0).integers(0, 2 if source == "bool" else 256, 40) * 1.0

@@ -27,6 +27,8 @@ def find_peer(like: Any, family: str) -> Peer | None:
     """The peer that `like=` names, among those that have the field `family`."""
     if like is None:
         return None
+    if type(like) is str and getattr(peer := PEERS.get(like), family, None):
+        return peer
     return PEERS[
         arguments.choice("like", like, [name for name, peer in PEERS.items() if getattr(peer, family)])
     ]

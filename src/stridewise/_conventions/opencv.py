@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from stridewise._conventions.resampling import (
     Recipe,
     ResizeRules,
     Style,
+    is_unchanged,
     plain_recipe,
     rounds_to_integers,
     single,
@@ -69,34 +71,45 @@ _METHODS = {
 }
 
 
-def _refiltered(samplings: Sequence[Sampling], *filters: Filter) -> list[Sampling]:
-    return [Sampling(*sampling[:3], new) for sampling, new in zip(samplings, filters)]
+def _samplings(extents: Sequence[Extent], places: Sequence[Place | None], *filters: Filter) -> list[Sampling]:
+    return [
+        Sampling(e.length, e.size, place, own) for e, place, own in zip(extents, places, filters) if place
+    ]
 
 
-def _shrink_by_area(style: Style, samplings: list[Sampling], channels: int) -> Recipe:
-    steps = [sampling.place.step for sampling in samplings]
+def _shrink_by_area(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
+    steps, places = [_step(extent) for extent in extents], [_cells(extent) for extent in extents]
     cells = Filter("area", slack=1e-3, weights=style.arithmetic.sums)
     if not rounds_to_integers(style):
-        return Recipe(_refiltered(samplings, cells, cells), style.arithmetic)
+        return Recipe(_samplings(extents, places, cells, cells), style.arithmetic)
     if any(abs(step - round(step)) >= sys.float_info.epsilon for step in steps):
         return Recipe(
-            _refiltered(samplings, cells, cells), style.arithmetic._replace(fused=False), _WIDTH_FIRST
+            _samplings(extents, places, cells, cells), style.arithmetic._replace(fused=False), _WIDTH_FIRST
         )
     halves = steps == [2, 2] and channels in (1, 3, 4)
     if halves and sums_bytes(style):
-        return Recipe(_refiltered(samplings, _HALVES, _HALVES), _WIDE, _WIDTH_FIRST)
+        return Recipe(_samplings(extents, places, _HALVES, _HALVES), _WIDE, _WIDTH_FIRST)
     ones = cells._replace(sums_to_step=True)
     mean = style.arithmetic._replace(factor=single(1 / math.prod(steps)), ties_away=halves)
-    return Recipe(_refiltered(samplings, ones, ones), mean)
+    return Recipe(_samplings(extents, places, ones, ones), mean)
 
 
-def _interpolate(style: Style, samplings: list[Sampling], own: Filter) -> Recipe:
-    if not sums_bytes(style):
-        return Recipe(_refiltered(samplings, own, own), style.arithmetic)
+@functools.lru_cache(64)
+def _fixed_point(own: Filter) -> tuple[Filter, Filter, Arithmetic]:
+    """The filters for rows and for columns of bytes, and their arithmetic."""
     fixed = own._replace(weights="even", bits=8 if own.shape == "linear" else 11)
     if own.shape == "linear-single":
-        return Recipe(_refiltered(samplings, fixed._replace(edge="apart"), fixed), _TRUNCATED, _WIDTH_FIRST)
-    return Recipe(_refiltered(samplings, fixed, fixed), _WIDE, _WIDTH_FIRST)
+        return fixed._replace(edge="apart"), fixed, _TRUNCATED
+    return fixed, fixed, _WIDE
+
+
+def _interpolate(
+    style: Style, extents: Sequence[Extent], places: Sequence[Place | None], own: Filter
+) -> Recipe:
+    if not sums_bytes(style):
+        return Recipe(_samplings(extents, places, own, own), style.arithmetic)
+    rows, columns, arithmetic = _fixed_point(own)
+    return Recipe(_samplings(extents, places, rows, columns), arithmetic, _WIDTH_FIRST)
 
 
 def _is_own(style: Style, extents: Sequence[Extent]) -> bool:
@@ -108,30 +121,28 @@ def _is_own(style: Style, extents: Sequence[Extent]) -> bool:
         and method.coords == "half_pixel"
         and not (extents[0].box or extents[1].box or method.filter.antialias or method.filter.fills)
         and method.filter.edge == ("drop" if method.filter.shape == "area" else "edge")
-        and method.filter.cubic_a in (-0.75, -0.5)
     )
 
 
 def _recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
     own = style.methods[0].filter
-    plain = plain_recipe(style, extents, channels)
-    if own.shape == "nearest" or not any(plain.samplings) or not _is_own(style, extents):
-        return plain
+    if (
+        own.shape == "nearest"
+        or not _is_own(style, extents)
+        or all(map(is_unchanged, style.methods, extents))
+    ):
+        return plain_recipe(style, extents, channels)
     steps = [_step(extent) for extent in extents]
-
-    def placed(places: Sequence[Place | None]) -> list[Sampling]:
-        return [Sampling(e.length, e.size, place, own) for e, place in zip(extents, places) if place]
-
     halves = steps == [2, 2] and (own.shape == "linear-single" or (own.shape == "linear" and channels != 2))
     if halves or (own.shape == "area" and min(steps) >= 1):
-        return _shrink_by_area(style, placed([_cells(extent) for extent in extents]), channels)
+        return _shrink_by_area(style, extents, channels)
     if own.shape == "area":
         places = [
             Place(0.0, step, 1.0, 0.0, 0.0, e.factor or e.size / e.length, DOUBLE, "steps")
             for e, step in zip(extents, steps)
         ]
-        return _interpolate(style, placed(places), Filter("linear-single", edge="edge", weights=own.weights))
-    return _interpolate(style, placed([style.methods[0].places["half_pixel"](e) for e in extents]), own)
+        return _interpolate(style, extents, places, Filter("linear-single", edge="edge", weights=own.weights))
+    return _interpolate(style, extents, list(map(style.methods[0].places["half_pixel"], extents)), own)
 
 
 OPENCV = Peer(

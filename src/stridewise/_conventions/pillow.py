@@ -13,6 +13,7 @@ from stridewise._conventions.resampling import (
     ResizeRules,
     Style,
     last_axis_first,
+    plain_recipe,
     rounds_to_integers,
     single,
     spelled,
@@ -56,12 +57,10 @@ def _adapt(style: Style) -> Style:
 
 def _rules(height_first: Callable[[Extent, Extent], bool]) -> ResizeRules:
     def recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
-        samplings, arithmetic, order = last_axis_first(style, extents, channels)
-        if arithmetic is not BYTES and arithmetic is not _WIDE_INTEGERS:
-            return Recipe(samplings, arithmetic)
-        return Recipe(
-            samplings, arithmetic, (0, 1) if len(extents) == 2 and height_first(*extents) else order
-        )
+        samplings, arithmetic, order = plain_recipe(style, extents, channels)
+        if arithmetic is BYTES or arithmetic is _WIDE_INTEGERS:
+            order = (0, 1) if len(extents) == 2 and height_first(*extents) else last_axis_first(extents)
+        return Recipe(samplings, arithmetic, order)
 
     methods = {name: _method(name) for name in ("nearest", "linear", "cubic", "box", "hamming")}
     methods["lanczos"] = _method("lanczos3")

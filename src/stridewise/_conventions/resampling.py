@@ -114,9 +114,8 @@ def plain_recipe(style: Style, extents: Sequence[Extent], channels: int) -> Reci
     return Recipe(samplings, style.arithmetic)
 
 
-def last_axis_first(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
-    samplings = plain_recipe(style, extents, channels).samplings
-    return Recipe(samplings, style.arithmetic, range(len(extents) - 1, -1, -1))
+def last_axis_first(extents: Sequence[Extent]) -> range:
+    return range(len(extents) - 1, -1, -1)
 
 
 def with_weights(style: Style, arithmetic: Arithmetic, weights: str, bits: int = 0) -> Style:

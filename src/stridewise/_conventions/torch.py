@@ -94,7 +94,8 @@ def _adapt(style: Style) -> Style:
 
 
 def _recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
-    return (last_axis_first if style.arithmetic is BYTES else plain_recipe)(style, extents, channels)
+    samplings, arithmetic, order = plain_recipe(style, extents, channels)
+    return Recipe(samplings, arithmetic, last_axis_first(extents) if arithmetic is BYTES else order)
 
 
 TORCH = Peer(

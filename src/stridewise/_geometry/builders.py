@@ -82,14 +82,14 @@ def _blocks(n: Numbers, form: str, lanes: int) -> Iterator[tuple[Value, Value, V
 
 
 def pick(numbers: Pointer, starts: Value, weights: Value, _: Value, form: str, dtype: DType) -> None:
-    """The table of "nearest". Its arrays are padded to whole runs."""
+    """The table of "nearest". Like `weigh`, it takes arrays padded to whole runs, and returns the same."""
     n = _read(numbers)
     unit = (1 << n.bits.wrap(i64)).to(f64)
     for first, x, inside in _blocks(n, form, LANES):
         index = select(n.rounds_down != 0, floor(x + (n.slack - n.origin)), ceil(x - (n.slack + n.origin)))
         (_data(starts, i32) + first * 4).store(clamp(index, 0.0, n.length - 1).wrap(i32))
         (_data(weights, dtype) + first * dtype.itemsize).store(select(inside, unit, 0.0), dtype)
-    finish(-1)
+    finish(-(32 + n.bits.wrap(i64)))
 
 
 class _Rows(NamedTuple):
@@ -113,7 +113,7 @@ def weigh(
     kind: str,
     lanes: int,
 ) -> None:
-    """The table of any other filter. Returns `32 * width + bits`. `kind` is a filter's `weights`, or "apart"."""
+    """The table of any other filter. Returns `32 * width + bits`. `kind` is its `weights`, or "apart"."""
     n = _read(numbers)
     size, length, reach = (value.wrap(i64) for value in (n.size, n.length, n.reach))
     padded = (size + lanes - 1) // lanes * lanes
@@ -201,7 +201,7 @@ def _rescaled(n: Numbers, w: Value, total: Value, shape: str) -> Value:
 
 
 def _place_windows(starts: Pointer, rows: Value, length: Value, span: Callable[[Value], Any]) -> Value:
-    """Stores starts that never decrease and stay in bounds, and returns the least width that holds each span."""
+    """Stores starts that never decrease and stay in bounds, and returns the least width for them."""
     start, width = Var(length - 1), Var(1)
     for back in loop(rows):
         low, high = span(rows - 1 - back)

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from stridewise._geometry import builders
 from stridewise._geometry.builders import IN_DOUBT, LANES, NOTES, builder
 from stridewise._geometry.filters import Numbers
-from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
-from stridewise._jit import f32, f64, i32
+from stridewise._geometry.sampling import MAX_WEIGHTS, Filter, Sampling
+from stridewise._jit import DType, f32, f64, i32
 from stridewise._jit.control import failures
 
-_SMALL = 2**13  # the longest axis whose table is cheap to keep
+_LONG_ROW = 2**13  # padding a few rows this long to a whole run would waste memory
 _DTYPES = {"float32": f32, "float64": f64}
 _pack_numbers = struct.Struct(f"{len(Numbers._fields)}d").pack
 
@@ -39,9 +39,14 @@ class Table(NamedTuple):
 
 
 def _cached(build: Callable[[Sampling], Table]) -> Callable[[Sampling], Table]:
-    """Keeps many small tables, and a few large ones."""
-    small, large = functools.lru_cache(256)(build), functools.lru_cache(8)(build)
-    return lambda sampling: (small if sampling.length + sampling.size <= _SMALL else large)(sampling)
+    """Keeps many small tables and fewer large ones. A photograph of a new size often has a known side."""
+    small, medium, large = (functools.lru_cache(count)(build) for count in (1024, 64, 8))
+
+    def find(sampling: Sampling) -> Table:
+        extent = sampling.length + sampling.size
+        return (small if extent <= 2**11 else medium if extent <= 2**15 else large)(sampling)
+
+    return find
 
 
 def _result(returned: int) -> int:
@@ -51,29 +56,35 @@ def _result(returned: int) -> int:
     return -returned
 
 
+@functools.lru_cache(256)
+def _prepared(own: Filter, form: str, lanes: int) -> tuple[Callable[..., int], DType, tuple[float, ...]]:
+    """A filter's builder, the dtype of its weights, and its numbers from `cubic_a` to `rounds_down`."""
+    dtype, slack, bits = _DTYPES.get(own.weights, i32), own.slack, own.bits
+    if own.shape == "nearest":
+        build = builder(builders.pick, form, dtype)
+        slack = 0.5 + slack if own.rounding.startswith("round") else 0.0
+        bits = min(bits, 14) if own.weights == "fitted" else bits
+    else:
+        build = builder(
+            builders.weigh, own.shape, form, "apart" if own.edge == "apart" else own.weights, lanes
+        )
+    flags = own.edge == "drop", own.fills, own.sums_to_step, own.rounding in ("floor", "round_prefer_ceil")
+    return build, dtype, tuple(map(float, (own.cubic_a, slack, bits, *flags)))
+
+
 @_cached
 def build_table(sampling: Sampling) -> Table:
-    length, size, place, (shape, _, edge, fills, cubic_a, rounding, slack, kind, bits, sums_to_step) = (
-        sampling
-    )
-    reach, dtype = sampling.reach, _DTYPES.get(kind, i32)
-    rounds_down = rounding in ("floor", "round_prefer_ceil")
-    if shape == "nearest":
-        slack = 0.5 + slack if rounding.startswith("round") else 0.0
-        bits = min(bits, 14) if kind == "fitted" else bits
-    numbers = (*place[:7], length, size, reach, sampling.stretch, cubic_a, slack, bits)
-    numbers += (edge == "drop", fills, sums_to_step, rounds_down)
-    lanes = LANES if size >= LANES or reach <= _SMALL else 1  # padding a few long rows would waste memory
+    length, size, place, own = sampling
+    reach = sampling.reach
+    lanes = LANES if size >= LANES or reach <= _LONG_ROW else 1
+    build, dtype, constants = _prepared(own, place.form, lanes)
+    numbers = (*place[:7], length, size, reach, sampling.stretch, *constants)
     padded = size + -size % lanes
     starts, weights = np.empty(padded, i32), np.empty(padded * reach, dtype)
-    if shape == "nearest":
-        _result(builder(builders.pick, place.form, dtype)(_pack_numbers(*numbers, 0), starts, weights, None))
-        return Table(starts[:size], weights[:size, None], bits)
-    weigh = builder(builders.weigh, shape, place.form, "apart" if edge == "apart" else kind, lanes)
-    scratch = np.empty(padded * (NOTES + reach))
-    found = weigh(_pack_numbers(*numbers, kind == "float64"), starts, weights, scratch)
+    scratch = None if own.shape == "nearest" else np.empty(padded * (NOTES + reach))
+    found = build(_pack_numbers(*numbers, own.weights == "float64"), starts, weights, scratch)
     if found == IN_DOUBT:
-        found = weigh(_pack_numbers(*numbers, True), starts, weights, scratch)
+        found = build(_pack_numbers(*numbers, True), starts, weights, scratch)
     width, bits = divmod(_result(found), 32)
     return Table(starts[:size], np.ndarray((size, width), dtype, weights), bits)
 
@@ -87,8 +98,8 @@ def transposed_table(sampling: Sampling) -> Table:
     width = _result(transpose(struct.pack("4d", *numbers, 0), old_starts, flat, found))
     if length * width > MAX_WEIGHTS:
         raise MemoryError(
-            f"the gradient of resizing an axis from {length} to {sampling.size} takes {length * width} weights; "
-            f"the limit is {MAX_WEIGHTS}"
+            f"the gradient of resizing an axis from {length} to {sampling.size} "
+            f"takes {length * width} weights; the limit is {MAX_WEIGHTS}"
         )
     starts, weights = np.concatenate((old_starts, found[:length])), np.zeros(length * width, flat.dtype)
     _result(transpose(struct.pack("4d", *numbers, width), starts, flat, weights))

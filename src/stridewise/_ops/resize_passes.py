@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stridewise._conventions.resampling import Extent, Recipe
-from stridewise._geometry.sampling import MAX_WEIGHTS
+from stridewise._conventions.resampling import Extent
+from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
 from stridewise._geometry.spec import Spec
 from stridewise._geometry.taps import Taps, same_taps
 from stridewise._ops.resize_options import Settled, fill_bytes
@@ -28,8 +28,7 @@ def make_resize(
     every: bool = False,
 ) -> Resize:
     """The resize of `axes`. An axis that stays as it is has no pass, unless `every` or none would be left."""
-    recipe = settled.rules.recipe(settled.style, extents, channels)
-    samplings = recipe.samplings
+    samplings, arithmetic, order = settled.rules.recipe(settled.style, extents, channels)
     if None in samplings and (every or not any(samplings)):
         own = settled.style.methods[0].filter
         samplings = [
@@ -37,7 +36,7 @@ def make_resize(
             for place, (sampling, e) in enumerate(zip(samplings, extents))
         ]
     passes = []
-    for place in recipe.order or _cheapest_order(recipe._replace(samplings=samplings), axes):
+    for place in order or _cheapest_order(samplings, axes):
         if sampling := samplings[place]:
             if sampling.size * sampling.reach > MAX_WEIGHTS:
                 raise MemoryError(
@@ -45,14 +44,14 @@ def make_resize(
                     f"{sampling.size * sampling.reach} weights; the limit is {MAX_WEIGHTS}"
                 )
             passes.append(Pass(axes[place], Taps(sampling, False, 0, sampling.size, 0, sampling.length)))
-    return Resize(x, tuple(passes), recipe.arithmetic, settled.dtype)
+    return Resize(x, tuple(passes), arithmetic, settled.dtype)
 
 
-def _cheapest_order(recipe: Recipe, axes: Sequence[int]) -> list[int]:
+def _cheapest_order(samplings: Sequence[Sampling | None], axes: Sequence[int]) -> list[int]:
     """Passes by how much they shrink the work after them, for what they cost themselves."""
     last = max(axes)
     keys = []
-    for place, sampling in enumerate(recipe.samplings):
+    for place, sampling in enumerate(samplings):
         if sampling:
             cost = (sampling.reach + 1) * (_LAST_AXIS_COST if axes[place] == last else 1)
             keys.append(((1 - sampling.length / sampling.size) / cost, axes[place], place))
