@@ -129,6 +129,8 @@ def test_fill_of_every_kind(dtype, fill):
         ("f4", 1j),
         ("f4", [1, 2]),
         ("?", 2),
+        ("U2", "abc"),
+        ("i8", 2.0**63),
         ("f8", 10**400),
     ],
 )
@@ -165,6 +167,7 @@ def test_bad_options(options, message):
         (dict(reduce="max"), ValueError, "reduce is 'max'"),
         (dict(weights="box"), ValueError, "weights is 'box'"),
         (dict(weights=[1, 2, 3]), ValueError, r"window's shape \(2,\)"),
+        (dict(weights=[[1], [2, 3]]), ValueError, "weights is"),
         (dict(weights=[1, np.nan]), ValueError, "weights holds nan"),
         (dict(weights=[1j, 1]), TypeError, "weights is"),
         (dict(patches=np.zeros((2, 2), "c8")), TypeError, "dtype complex64"),

@@ -24,7 +24,10 @@ def check_weights(weights: Any, shape: Shape) -> Weights:
         return None
     if isinstance(weights, str):
         return arguments.choice("weights", weights, _PROFILES)
-    values = np.asarray(weights)
+    try:
+        values = np.asarray(weights)
+    except ValueError:
+        raise ValueError(f"weights is {weights!r}; it must have the window's shape {shape}") from None
     if np.ma.isMaskedArray(weights) or not dtypes.is_number(values.dtype):
         raise TypeError(f"weights is {weights!r}; give 'gaussian', 'hann' or a plain array of real numbers")
     if values.shape != shape:

@@ -223,7 +223,7 @@ def _named_axes(layout: Layout, order: Any) -> list[list[int]]:
 def _element(fill: Any, dtype: DType) -> bytes:
     """`fill` as the bytes of one element. Floats are rounded; nothing else may change its value."""
     element = np.zeros((), dtype)
-    if type(fill) is int and fill == 0:
+    if type(fill) is int and fill == 0:  # the default suits every dtype
         return element.tobytes()
     message = f"fill is {fill!r}; it must be one value that dtype {dtype} can hold"
     if dtypes.is_number(dtype) or dtype.kind in "fc":
@@ -235,8 +235,10 @@ def _element(fill: Any, dtype: DType) -> bytes:
             element[()] = fill
     except (TypeError, ValueError, OverflowError):
         raise ValueError(message) from None
-    if dtype.kind in "iub" and element.item() != np.asarray(fill).item():
-        raise ValueError(message)
-    if dtypes.is_float(dtype) and math.isinf(element.item()) and not math.isinf(fill):
+    changed = dtype.kind in "iubSU" and element != np.asarray(
+        fill, dtype.kind if dtype.kind in "SU" else object
+    )
+    overflowed = dtypes.is_float(dtype) and math.isinf(element.item()) and not math.isinf(fill)
+    if changed or overflowed:
         raise ValueError(message)
     return element.tobytes()

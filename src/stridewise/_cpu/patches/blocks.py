@@ -81,7 +81,7 @@ class Block(NamedTuple):
 
         @functools.cache
         def load(place: Place) -> Value:
-            row = sum((index * pitch for index, pitch in zip(place[0], pitches) if index), source)
+            row = source + sum(index * pitch for index, pitch in zip(place[0], pitches) if index)
             return (row + place[1] * self.unit).load(dtype, self.lanes)
 
         for start, places in self.vectors():

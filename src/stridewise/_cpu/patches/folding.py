@@ -18,8 +18,7 @@ from stridewise._geometry.slide import Slide
 from stridewise._jit import Const, Operand, Step, Work, fitting_lanes, known_if, target
 from stridewise._problems.patches import Fold
 
-MOST_PLACES = 64  # unrolled along the grid
-MOST_PHASES = 32
+MOST_PHASES = 32  # each has a vector of sums
 MOST_VECTORS = 4  # in a chunk, which share the search for its taps
 LONGEST_LINE = 2**30  # so that masks compare 32-bit lanes
 
@@ -141,7 +140,8 @@ def _lay_lanes(problem: Fold, image: Operand, patches: Operand, held: range, pla
     plain &= (window.before + window.length + window.after) * channels.length < LONGEST_LINE
     joined = (along.image, to_place) == (channels.length * channels.image, channels.length * channels.patches)
     in_rows = plain and joined and window.dilation == 1 and window.size > 1 and channels.length < lanes
-    in_phases = plain and window.size <= MOST_PLACES and window.stride <= MOST_PHASES
+    places = target().vector_bytes  # they are unrolled, and each takes more code on a narrower machine
+    in_phases = plain and window.size <= places and window.stride <= min(places, MOST_PHASES)
     others = [each for each in loops if each.axis != along.axis]
     start = (problem, image, patches, held)
     if in_rows and (

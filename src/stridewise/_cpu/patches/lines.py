@@ -72,7 +72,7 @@ class Axis(NamedTuple):
         element -= self.first
         return element * self.stride, _below(element, self.held) & (hole == 0)
 
-    def interior(self, position: Value, step: Int, count: Value) -> tuple[Int, Int]:
+    def interior(self, position: Value, step: Int, count: Int) -> tuple[Int, Int]:
         """Of `count` positions, `step` apart, the run that reads evenly spaced elements."""
         if self.has_holes:
             return count, count
@@ -161,7 +161,7 @@ def _copy_line(
     row: Pointer,
     into: Pointer,
     position: Value,
-    count: Value,
+    count: Int,
     line: Loop,
     axis: Axis,
     item: Item,
