@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    problem: Problem, inputs: Sequence[Tensor], outputs: Sequence[Tensor], *, checks_indices: bool = True
+    problem: Problem, inputs: Sequence[Tensor], outputs: Sequence[Tensor], checks_indices: bool = True
 ) -> None:
     """Queue the kernels of a problem on the current stream of the tensors' device.
 
