@@ -19,7 +19,7 @@ lint: $(VENV)/has-dev
 	$(BIN)/lint-imports --no-cache
 
 soak: $(VENV)/has-dev
-	STRIDEWISE_CHECKED=1 $(BIN)/python tests/differential/soak.py $(MINUTES)
+	$(BIN)/python tests/differential/soak.py $(MINUTES)
 
 test-targets: $(VENV)/has-dev
 	for cpu in x86-64-v2 x86-64-v3; do \

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -56,69 +57,52 @@ class Runner:
     def _run(self, arrays: Sequence[NDArray], out: Any) -> Any:
         """Run on plain ndarrays that match the specs."""
         if out is None:
-            results = targets = [allocate() for allocate in self._allocators]
+            results = [allocate() for allocate in self._allocators]
+            self._run_apart((*arrays, *results))
+            return self._call.pack(results)
+        results = check_out(out, self._results)
+        if any([np.may_share_memory(result, array) for result in results for array in arrays]):
+            temporaries = [allocate() for allocate in self._allocators]
+            self._run_apart((*arrays, *temporaries))
+            for source, result in zip(temporaries, results):
+                copy = Transpose(spec(source.shape, source.dtype), tuple(range(source.ndim)), source.dtype)
+                runner_for(copy)(source, out=result)
         else:
-            results = check_out(out, self._results)
-            targets = [
-                allocate()
-                if any(np.may_share_memory(result, array) for array in arrays)
-                else np.asarray(result)
-                for result, allocate in zip(results, self._allocators)
-            ]
-        everything = (*arrays, *targets)
-        strides = tuple([array.strides for array in everything])
+            self._run_apart((*arrays, *map(np.asarray, results)))
+        return self._call.pack(results)
+
+    def _run_apart(self, arrays: Sequence[NDArray]) -> None:
+        """Run on the inputs, followed by results that do not overlap them."""
+        strides = tuple([array.strides for array in arrays])
         program = self._programs.get(strides)
         if program is None:
             program = self._program(strides)
         else:  # only a call that recurs is worth a guard
-            self._guard(program, everything)
-        program.run(*everything)
-        if targets is not results:
-            for result, target in zip(results, targets):
-                if target.size and not np.may_share_memory(result, target):
-                    identity = Transpose(
-                        spec(target.shape, target.dtype), tuple(range(target.ndim)), target.dtype
-                    )
-                    runner_for(identity)(target, out=result)
-        return self._call.pack(results)
-
-    def _guard(self, program: Program, arrays: Sequence[NDArray]) -> None:
-        launch = functools.partial(launcher(), program.words, make_guard(arrays, len(self._specs)))
-        vars(launch)["points_into"] = program, [array.dtype for array in arrays]
-        self._launch = launch
+            launch = functools.partial(launcher(), program.words, make_guard(arrays, len(self._specs)))
+            vars(launch)["points_into"] = program, [array.dtype for array in arrays]
+            self._launch = launch
+        program.run(*arrays)
 
     def _program(self, strides: tuple[Shape, ...]) -> Program:
-        problem = self._call.problem
-        steps = []
-        if self._results[0].dtype.itemsize and 0 not in self._results[0].shape:
-            operands = [
-                Operand(slot, 0, shape, apart, dtype, byte_extent(shape, apart, dtype.itemsize)).split(
-                    inner.shape
-                )
-                for slot, ((shape, dtype, _), apart, inner) in enumerate(
-                    zip(
-                        (*self._specs, *self._results),
-                        strides,
-                        (*problem.inputs, *problem.outputs),
-                        strict=True,
-                    )
-                )
-            ]
-            steps = _cpu.lower(problem, operands)
+        """Compile for inputs, followed by results, with these strides."""
+        problem, result = self._call.problem, self._results[0]
+        operands: list[Operand] = []
+        arrays = zip(self._specs + self._results, strides, problem.inputs + problem.outputs, strict=True)
+        for (shape, dtype, _), steps, view in arrays:
+            whole = Operand(len(operands), 0, shape, steps, dtype, byte_extent(shape, steps, dtype.itemsize))
+            operands.append(whole.split(view.shape))
         if len(self._programs) >= _PROGRAMS_KEPT:
             self._programs.clear()
-        program = self._programs[strides] = Program(steps)
+        is_empty = 0 in result.shape or not result.dtype.itemsize
+        program = self._programs[strides] = Program([] if is_empty else _cpu.lower(problem, operands))
         return program
 
-    def _prepare(self, strides: Sequence[Shape | None]) -> Program:
-        """Compile for inputs with these strides (None: C order) and for fresh results."""
-        wanted = (*strides, *[None] * len(self._results))
-        arrays = zip(wanted, (*self._specs, *self._results))
-        key = tuple(
-            dense_strides(s.shape, s.dtype.itemsize) if given is None else given for given, s in arrays
-        )
+    def _prepare(self, given: Sequence[Shape | None]) -> Program:
+        """`_program`, for inputs with these strides (None: C order) and for fresh results."""
+        arrays = itertools.zip_longest(self._specs + self._results, given)
+        strides = tuple(steps or dense_strides(array.shape, array.dtype.itemsize) for array, steps in arrays)
         launcher()
-        return self._programs.get(key) or self._program(key)
+        return self._programs.get(strides) or self._program(strides)
 
 
 @functools.lru_cache(256)

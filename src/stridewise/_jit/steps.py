@@ -19,6 +19,7 @@ from stridewise._jit.values import Value, f64, i64
 
 DATA_FIELD = object.__basicsize__  # an ndarray's data pointer follows the object header
 
+_SEQUENCES = (tuple, list)
 _read_word = ctypes.c_int64.from_address
 
 
@@ -55,7 +56,7 @@ class Step(NamedTuple):
 
 
 class _Packer:
-    """Flattens arguments into words. What `pack` returns is the form that the code depends on."""
+    """Flattens arguments into words. What `pack` returns are the forms that the code depends on."""
 
     __slots__ = ("scratch", "tables", "words")
 
@@ -64,29 +65,30 @@ class _Packer:
         self.tables: list[Any] = []
         self.scratch = 0
 
-    def pack(self, argument: Any) -> Any:
-        kind = type(argument)
-        if kind is int:
-            self.words.append(argument)
-        elif kind is Operand:
-            self.words += (argument.slot, argument.offset, *argument.extent)
-        elif kind is Const:
-            return argument
-        elif kind is Scratch:
-            self.words += (self.scratch, argument.size)
-            self.scratch += -(-argument.size // CACHE_LINE) * CACHE_LINE
-        elif kind is np.ndarray:
-            self.words += (address_of(argument), argument.nbytes)
-            self.tables.append(argument)
-        elif kind is float:
-            self.words += struct.unpack("q", struct.pack("d", argument))
-        elif isinstance(argument, tuple | list):
-            return (kind, *[self.pack(part) for part in argument])
-        elif isinstance(argument, np.number):
-            return self.pack(argument.item())
-        else:
-            return Const(argument)
-        return kind
+    def pack(self, arguments: Any) -> list[Any]:
+        words, forms = self.words, []
+        for argument in arguments:
+            form: Any = type(argument)
+            if form is int:
+                words.append(argument)
+            elif form is Operand:
+                words += (argument.slot, argument.offset, *argument.extent)
+            elif form is np.ndarray:
+                words += (address_of(argument), argument.nbytes)
+                self.tables.append(argument)
+            elif form is Scratch:
+                words += (self.scratch, argument.size)
+                self.scratch += -(-argument.size // CACHE_LINE) * CACHE_LINE
+            elif form is Const:
+                form = argument
+            elif form is float:
+                words += struct.unpack("q", struct.pack("d", argument))
+            elif isinstance(argument, _SEQUENCES):
+                form = (form, *self.pack(argument))
+            else:
+                form = self.pack([argument.item()])[0] if isinstance(argument, np.number) else Const(argument)
+            forms.append(form)
+        return forms
 
 
 class _Unpacker:
@@ -130,7 +132,7 @@ class Kernel:
 
     def __call__(self, work: Work, *arguments: Any, **constants: Any) -> Step:
         packer = _Packer()
-        forms = tuple([packer.pack(argument) for argument in arguments])
+        forms = tuple(packer.pack(arguments))
         key = (target(), forms, *constants.items())
         code = self._compiled.get(key)
         if code is None:

@@ -1,0 +1,23 @@
+site_name: stridewise
+theme: readthedocs
+exclude_docs: figures/
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            heading_level: 3
+            docstring_section_style: list
+            docstring_options: { warnings: false }
+nav:
+  - index.md
+  - Using it: [arrays.md, plans.md, peers.md, torch.md, dask.md, gpu.md, cli.md]
+  - Operators: [patches.md, transposes.md, pooling.md, resize.md, lrn.md]
+  - Speed: [speed.md, scoreboard.md]
+  - reference.md
+  - Working on it: [architecture.md, kernels.md, testing.md]

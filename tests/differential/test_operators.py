@@ -1,0 +1,23 @@
+"""Every operator against the plain references, with every load and store checked."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from properties import check
+from trials import MAKERS
+
+import stridewise as sw
+from stridewise._jit.targets import target, using
+
+
+@pytest.mark.parametrize("name", MAKERS)
+@settings(max_examples=5)  # each example compiles several kernels; `make soak` runs thousands
+@given(seed=st.integers(0, 2**32 - 1))
+def test_every_property(name, seed):
+    with using(target()._replace(checked=True)):
+        check(name, seed)
+
+
+def test_every_operator_has_a_trial():
+    operators = {name for name in sw.__all__ if hasattr(getattr(sw, name), "_definition")}
+    assert operators == {name.split()[0] for name in MAKERS}

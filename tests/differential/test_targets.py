@@ -1,0 +1,41 @@
+"""Kernels for every instruction set compile here, and need nothing that a process may lack."""
+
+import re
+
+import pytest
+from trials import MAKERS, Dice, make_trial
+
+import stridewise as sw
+from stridewise._jit.compiler import IMPLIED_SYMBOLS
+from stridewise._jit.targets import neon, using, x86_level
+
+TARGETS = [x86_level("x86-64-v2"), x86_level("x86-64-v3"), x86_level("x86-64-v4"), neon()]
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("name", MAKERS)
+def test_no_kernel_calls_an_unlisted_symbol(name, target):
+    trial = make_trial(name, Dice(TARGETS.index(target)))
+    sw.contiguous([0])  # the launcher is always the host's
+    with using(target):
+        steps = (
+            sw.plan(trial.op, *trial.arrays, *trial.args, **trial.options)
+            ._prepare([None] * len(trial.arrays))
+            .steps
+        )
+    for step in steps:
+        assert (
+            set(re.findall(r"\t(?:callq?|jmp|bl?)\t\*?([A-Za-z_]\w+)", step.code.assembly()))
+            <= IMPLIED_SYMBOLS
+        )
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    list(zip(TARGETS, [r"movntps\t%xmm|movntdq\t%xmm", r"vmovnt\w+\t%ymm", r"vmovnt\w+\t%zmm", "zip1"])),
+)
+def test_a_large_transpose_uses_the_widest_vectors(target, instruction):
+    sw.contiguous([0])
+    with using(target):
+        (step,) = sw.plan(sw.transpose, sw.Spec((4096, 4096), "f4"))._prepare([None]).steps
+    assert re.search(instruction, step.code.assembly())
