@@ -51,6 +51,10 @@ def test_within_channels_at_any_extents(height, width, seed):
         ((9000,), "C", 3, "across"),
         ((50, 70, 3), "HWC", 5, "across"),
         ((3, 30, 2, 2), "NCHW", 2, "across"),
+        ((1100, 32), "NC", 4, "across"),
+        ((30, 96), "NC", 5, "across"),
+        ((2, 3, 70), "NCW", 11, "across"),
+        ((40, 7, 7), "CHW", 3, "within"),
         ((3, 40, 50), "NCW", 1, "across"),
         ((3, 300, 50), "NCW", 13, "across"),
         ((20, 500), "NC", 64, "across"),
@@ -80,7 +84,13 @@ def test_each_form_of_the_power(beta):
 
 @pytest.mark.parametrize(
     ("block", "channels", "size", "mode"),
-    [(16, 35, 5, "across"), (8, 1203, 4, "across"), (3, 20, 15, "across"), (8, 11, 3, "within")],
+    [
+        (16, 32, 5, "across"),
+        (16, 35, 5, "across"),
+        (8, 1203, 4, "across"),
+        (3, 20, 15, "across"),
+        (8, 11, 3, "within"),
+    ],
 )
 def test_unused_lanes_are_in_no_window_and_come_out_zero(block, channels, size, mode):
     x, dy = (random_array((2, channels, 5, 7), seed=seed) for seed in (0, 1))
@@ -123,6 +133,7 @@ def test_the_bits_depend_on_neither_strides_nor_threads(mode, beta):
         ((2, 30, 40), [(1, 1, 2)], None, [(1, 2), (7, 20), (0, 40)]),
         ((2, 30, 40), [(1, 1, 2)], None, [(0, 2), (29, 30), (5, 6)]),
         ((30, 90), [(0, 2, 2), (1, 2, 2)], None, [(3, 28), (41, 70)]),
+        ((20, 32), [(1, 2, 2)], None, [(3, 9), (0, 31)]),
         ((90, 3), [(0, 9, 8)], None, [(30, 50), (0, 3)]),
         ((2, 6, 9, 4), [(1, 2, 3)], Blocks(1, 4, 24), [(0, 2), (3, 4), (2, 9), (0, 4)]),
     ],

@@ -1,4 +1,4 @@
-"""Powers of float32 and float64 vectors. A lane's bits depend on neither its neighbours nor the vector's width."""
+"""Powers of float32 and float64 vectors. A lane's bits depend on neither other lanes nor their number."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Table(NamedTuple):
 
 
 class Exponent(NamedTuple):
-    """What `power` needs to know of its exponent. A planner makes it with `of`, as a kernel's argument."""
+    """What a power needs to know of its exponent. A planner makes it with `of`, as a kernel's argument."""
 
     whole: Any
     high: Any  # its leading bits, whose product with a base's binary exponent is exact

@@ -16,7 +16,7 @@ from stridewise._problems.lrn import Lrn, LrnBackward
 
 TILE_BYTES = 8 << 10  # of one array, so that all that the passes touch stays in the first cache
 LEAST_TILE = 4  # times what it costs to cut the axis; it outranks TILE_BYTES
-SHORT_ROW = 8  # vectors; up to this, passes go down the columns
+FEW_COLUMNS = 8  # vectors; up to this, passes go down the columns
 PIPELINE_ROWS = 512  # in a tile, where the window lies along the rows
 AHEAD_IN_ROW, AHEAD_OVER_ROWS = 256, 2048  # bytes from a place to the one prefetched
 
@@ -53,7 +53,7 @@ def plan_tiles(problem: Lrn | LrnBackward, operands: Sequence[Operand], dtype: D
         block and (Const(block) if pipeline else known_if(block, 4, 8, 16, 32)),
         Const(lanes),
         dtype,
-        by_columns=not pipeline and lengths[-1] <= SHORT_ROW * lanes,
+        by_columns=not pipeline and lengths[-1] <= FEW_COLUMNS * lanes,
         keeps_padding=int(all(tile == dim.length for tile, dim in zip(lengths, dims) if dim.parts)),
     )
     views = [_view(operand, i, i >= len(problem.inputs), cutting, grid) for i, operand in enumerate(operands)]
@@ -80,7 +80,8 @@ def _for_pipeline(
         (rows,), batch = [dim for dim in rest if dim.parts], [dim for dim in rest if not dim.parts]
         width = min(1 if crowded or registers < 32 or back + forward > 6 else 2, last.count // lanes)
         cutting = Cutting([rows, last], [rows.count, width * lanes], batch, lanes, Pipeline(width, 1, 0, 1))
-        return cutting if lanes == most else None
+        merged, _ = choose_lanes(dims, operands, most, merges=True)
+        return None if lanes < most or any(part.period for part in merged.parts) else cutting
     width, whole_vectors = (
         last.count // lanes,
         last.count == last.length and (last.block or last.count) % lanes == 0,

@@ -1,7 +1,7 @@
 """Window sums over a run of rows, kept in registers. A row is a list of vectors laid end to end.
 
-`push` takes the next row, and returns the result for the one `lag` pushes before. The row `nothing` stands for
-all that came before the first push. Each sum is made afresh, from its lowest position up.
+`push` takes the next row, and returns the result for the one `lag` pushes before. The row `nothing` stands
+for all that came before the first push. Each sum is made afresh, from its lowest position up.
 """
 
 from __future__ import annotations
