@@ -12,6 +12,7 @@ from stridewise._cpu.resize.axes import layout_of
 from stridewise._cpu.resize.schedule import schedule
 from stridewise._cpu.resize.views import View
 from stridewise._jit import (
+    CACHE_LINE,
     Const,
     DType,
     Int,
@@ -34,6 +35,7 @@ from stridewise._problems.preprocess import Preprocess
 from stridewise._problems.resize import Resize
 from stridewise._runtime.program import side_by_side
 
+_ROWS_AHEAD = 4  # of the result, to prefetch
 _FEW_CHANNELS = 4  # up to this many are sorted in registers
 
 
@@ -79,7 +81,12 @@ class Normalize(NamedTuple):
     def _store_plane(self, out: Pointer, channel: Int, at: Int, values: Value) -> None:
         form = self.form
         step = form.result.itemsize if form.result_order == "planar" else self.strides[3]
-        (out + channel * self.strides[4] + at * step).store(values, form.result, step=step)
+        self._store(out + channel * self.strides[4] + at * step, values, step)
+
+    def _store(self, place: Pointer, values: Value, step: Int) -> None:
+        for line in range(0, values.lanes * self.form.result.itemsize, CACHE_LINE):
+            (place + _ROWS_AHEAD * self.strides[2] + line).prefetch(write=True)
+        place.store(values, self.form.result, step=step)
 
     def _write_by_channel(self, source: Pointer, out: Pointer, pixel: int, plane: Int) -> None:
         form = self.form
@@ -105,7 +112,7 @@ class Normalize(NamedTuple):
                     _packed([shuffle(v, [0] * form.lanes) for v in each]) for each in zip(*scales)
                 )
                 values = fma(_packed(planes).to(form.sums), gains, biases)
-                (out + at * self.strides[3]).store(values, form.result)
+                self._store(out + at * self.strides[3], values, form.result.itemsize)
             else:
                 for channel, values in enumerate(planes):
                     self._store_plane(out, channel, at, fma(values.to(form.sums), *scales[channel]))

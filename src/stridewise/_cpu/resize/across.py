@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 from typing import NamedTuple, TypeAlias
 
 from stridewise._cpu.resize.sums import Sum
@@ -23,8 +24,8 @@ from stridewise._jit import (
     i64,
     loop,
     minimum,
-    pack_blocks,
     opaque,
+    pack_blocks,
     select,
     shuffle,
     split,
@@ -154,7 +155,7 @@ class Rows(NamedTuple):
 
 
 class Pixels(NamedTuple):
-    """Each output is a blend of short runs, so `rows` of them, from axis `together`, share its weights."""
+    """Each output is a blend of short runs, so `rows` neighbours on axis `together` are summed side by side."""
 
     axis: int
     sum: Sum
@@ -173,40 +174,39 @@ class Pixels(NamedTuple):
         return 0
 
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:
-        sum, scale, length = self.sum, taps.axis.scale, result.run(self.run)
-        count = length if self.fit == "part" else None
+        length = result.shape[self.axis]
         outer = [axis for axis in range(self.run) if axis != self.axis]
-        for rows, outs in walk(source, result, outer, self.together, self.rows):
-            for output in loop(result.shape[self.axis]):
-                start = taps.start(output)
-                for at in cover(length, self.lanes) if self.fit == "more" else (0,):
-                    totals = [sum.start(self.lanes, scale) for _ in rows]
-                    for tap in unrolled(self.width or taps.axis.width):
-                        index = taps.clip(start + tap) if sum.clips else start + tap
-                        offset = index * source.strides[self.axis] + at * sum.source.itemsize
-                        weights = taps.weights(sum.weight, output)
-                        words = sum.pack([weights.item(sum.weight, tap)] if sum.words else [])
-                        for total, row in zip(totals, rows):
-                            source.prefetch(row + offset)
-                            sum.add_any(
-                                total, (row + offset).load(sum.source, self.lanes, count=count), words
-                            )
-                    offset = output * result.strides[self.axis] + at * sum.result.itemsize
-                    for total, out in zip(totals, outs):
-                        result.prefetch(out + offset, write=True)
-                        (out + offset).store(sum.finish(total, scale), sum.result, count=count)
+        apart = self.together == self.axis
+        for rows, outs in walk(source, result, outer, self.together, 1 if apart else self.rows):
+            for first in loop(0, length, self.rows if apart else 1):
+                outputs = [
+                    first,
+                    *(minimum(first + r, length - 1) if apart else first for r in range(1, self.rows)),
+                ]
+                for at in cover(result.run(self.run), self.lanes) if self.fit == "more" else (0,):
+                    self._blend(source, result, taps, list(zip(outputs, cycle(rows), cycle(outs))), at)
 
+    def _blend(
+        self, source: View, result: View, taps: Taps, jobs: Sequence[tuple[Value, Pointer, Pointer]], at: Int
+    ) -> None:
+        """The lanes from `at` on, of each job: an output, the row that it reads and the row that it is in."""
+        sum, scale = self.sum, taps.axis.scale
+        count = result.run(self.run) if self.fit == "part" else None
+        totals = [sum.start(self.lanes, scale) for _ in jobs]
+        starts = [taps.start(output) for output, _, _ in jobs]
+        for tap in unrolled(self.width or taps.axis.width):
+            weights = [taps.weights(sum.weight, output) for output, _, _ in jobs]
+            words = [sum.pack([each.item(sum.weight, tap)] if sum.words else []) for each in weights]
+            for total, start, mine, (_, row, _) in zip(totals, starts, words, jobs):
+                index = taps.clip(start + tap) if sum.clips else start + tap
+                place = row + (index * source.strides[self.axis] + at * sum.source.itemsize)
+                source.prefetch(place, self._ahead(sum.source))
+                sum.add_any(total, place.load(sum.source, self.lanes, count=count), mine)
+        for total, (output, _, out) in zip(totals, jobs):
+            place = out + (output * result.strides[self.axis] + at * sum.result.itemsize)
+            result.prefetch(place, self._ahead(sum.result), write=True)
+            place.store(sum.finish(total, scale), sum.result, count=count)
 
-class Move(NamedTuple):
-    """No pass: brings elements with any strides into scratch, or back. `inner` is the innermost loop."""
-
-    source: DType
-    result: DType
-    inner: int
-
-    def apply(self, source: View, result: View, taps: Taps | None, table: Pointer) -> None:
-        outer = [axis for axis in range(len(result.shape)) if axis != self.inner]
-        for (row,), (out,) in walk(source, result, outer):
-            for at in loop(result.shape[self.inner]):
-                element = (row + at * source.strides[self.inner]).load(self.source)
-                (out + at * result.strides[self.inner]).store(element, self.result)
+    def _ahead(self, dtype: DType) -> int:
+        """The bytes to prefetch with each access: none where many accesses share a line."""
+        return int(self.lanes * dtype.itemsize >= 32)

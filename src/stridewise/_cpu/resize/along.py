@@ -32,7 +32,6 @@ from stridewise._jit import (
     loop,
     maximum,
     minimum,
-    opaque,
     permute,
     select,
     shuffle,
@@ -193,7 +192,7 @@ class Windows(NamedTuple):
         row_bytes = source.run(self.run) * sum.source.itemsize
         offsets = lambda entry: [
             offsets_table.item(u32, entry * windows + w).wrap(i64) for w in range(windows)
-        ]  # noqa: E731
+        ]
         for rows, outs in walk(source, result, range(self.run), self.together, self.rows):
             entry = Var(0)
             for at in self._vectors(length):

@@ -26,6 +26,7 @@ class Pass(NamedTuple):
     slope: int
     before: Sequence[int]  # the shapes of its source and its result
     after: Sequence[int]
+    images: int
     dense: int  # from this axis on, both are contiguous
     within: Callable[[int, int, int], bool]  # whether starts move, over outputs in groups, by at most a limit
 
@@ -104,13 +105,16 @@ def _windows(job: Pass, pixel: int) -> Windows | None:
 def stage_for(job: Pass) -> Rows | Pixels | Windows:
     here, place, run = target(), job.place, max(job.place + 1, job.dense)
     length, lanes = math.prod(job.after[run:]), here.lanes(job.sum.lane)
-    if not place or length >= row_lanes(job.sum):
+    if not place or length >= 4 * lanes:
         return _rows(job, run)
-    if job.dense <= place and length < lanes and (windows := _windows(job, length)):
+    is_reused = (
+        job.images * math.prod(job.after[:place]) > 2
+    )  # else laying out windows takes longer than it saves
+    if job.dense <= place and length < lanes and is_reused and (windows := _windows(job, length)):
         return windows
     together, rows = _together(job.after, [axis for axis in range(run) if axis != place])
-    if rows == 1 and length >= lanes:
-        return _rows(job, run)
+    if rows == 1:
+        together, rows = place, ROWS
     if here.has_masks and length < lanes and length & length - 1:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
     else:

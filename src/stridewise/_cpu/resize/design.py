@@ -11,10 +11,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from stridewise._cpu.resize.across import Move, Pixels, Rows
+from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.axes import Axis
 from stridewise._cpu.resize.choice import Pass, row_lanes, stage_for
+from stridewise._cpu.resize.moves import Move, Sift, move
 from stridewise._cpu.resize.pipeline import Form, Stage, ring_slots, slab_pitch
 from stridewise._cpu.resize.sums import Sum
 from stridewise._cpu.resize.tiles import tiled
@@ -32,6 +33,7 @@ class Kind(NamedTuple):
     sums: tuple[Sum, ...]
     x_dense: int  # the axis from which on a tile of the input is contiguous
     y_dense: int
+    x_strides: tuple[int, int]  # the last two, where they are short and the tile is not contiguous; else 0
     has_sink: bool
     is_large: bool  # it does not stay in the last cache
     slide: int | None  # the sliding axis, if that was settled before the slabs were tiled
@@ -56,14 +58,6 @@ def _slide(kind: Kind) -> int:
     return first if kind.has_sink or inner >= min(row_lanes(kind.sums[0]), 64) else first - 1
 
 
-def _move(shape: Sequence[int], sum: Sum, to_scratch: bool) -> Move:
-    inner = len(shape) - 1
-    if inner > 1 and shape[inner] < min(shape[inner - 1], _SHORTEST_RUN):
-        inner -= 1
-    dtype = sum.source if to_scratch else sum.result
-    return Move(dtype, dtype, inner)
-
-
 def _stages(kind: Kind, slide: int, within: Callable[[int, int, int, int], bool]) -> list[Stage]:
     axes = kind.axes[slide:]
     passes = [(place - slide, sum) for place, sum in zip(kind.places, kind.sums)]
@@ -71,17 +65,18 @@ def _stages(kind: Kind, slide: int, within: Callable[[int, int, int, int], bool]
         passes = [each for each in passes if each[0]]
     dense, y_dense = max(kind.x_dense - slide, 1), max(kind.y_dense - slide, 1)
     shape, last = [axes[0][1], *(axis[0] for axis in axes[1:])], [axis[1] for axis in axes]
+    images = math.prod([axis[0] for axis in kind.axes[:slide]])
     stages: list[Stage] = []
     if dense > 1 and math.prod(shape[dense:]) < _SHORTEST_RUN:
-        stages, dense = [_move(shape, kind.sums[0], to_scratch=True)], 1
+        stages, dense = [move(kind.sums[0].source, shape, kind.x_strides)], 1
     scatters = y_dense > 1 and math.prod(last[y_dense:]) < _SHORTEST_RUN
     for left, (place, sum) in enumerate(passes, 1 - len(passes)):
         before, shape = shape, [*shape[:place], last[place], *shape[place + 1 :]]
         dense = dense if left or scatters else max(dense, y_dense)
         asks = functools.partial(within, slide + place)
-        stages.append(stage_for(Pass(place, sum, *axes[place][2:], before, shape, dense, asks)))
+        stages.append(stage_for(Pass(place, sum, *axes[place][2:], before, shape, images, dense, asks)))
         dense = 1
-    return [*stages, _move(shape, kind.sums[-1], to_scratch=False)] if scatters else stages
+    return [*stages, move(kind.sums[-1].result, shape)] if scatters else stages
 
 
 def _sizes(stages: Sequence[Stage], axes: Sequence[Axis]) -> tuple[list[int], list[int]]:
@@ -89,7 +84,7 @@ def _sizes(stages: Sequence[Stage], axes: Sequence[Axis]) -> tuple[list[int], li
     shape, tables, slabs = [axis.reads for axis in axes], [], []
     for stage in stages:
         size = 0
-        if not isinstance(stage, Move):
+        if not isinstance(stage, Move | Sift):
             shape[stage.axis], width = axes[stage.axis].writes, axes[stage.axis].width
             size = stage.table_bytes(shape, width)
         tables.append(-(-size // CACHE_LINE) * CACHE_LINE)

@@ -12,11 +12,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from stridewise._cpu.resize.across import Move, Pixels, Rows
+from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows
-from stridewise._cpu.resize.views import Taps, View
 from stridewise._cpu.resize.axes import Axis
+from stridewise._cpu.resize.moves import Move, Sift
 from stridewise._cpu.resize.sums import Sum
+from stridewise._cpu.resize.views import Taps, View
 from stridewise._jit import (
     CACHE_LINE,
     DType,
@@ -42,7 +43,7 @@ from stridewise._jit import (
     when,
 )
 
-Stage: TypeAlias = "Rows | Pixels | Windows | Move"
+Stage: TypeAlias = "Rows | Pixels | Windows | Move | Sift"
 
 
 _LEAD_BYTES = 8192  # how far ahead to prefetch: what memory delivers in the time that it takes to answer
@@ -102,7 +103,7 @@ def _link(
     links, shape = [], [each.axis.reads for each in taps]
     for stage, (table, buffer) in zip(stages, memory):
         before, shape, mine = shape, shape.copy(), None
-        if not isinstance(stage, Move):
+        if not isinstance(stage, Move | Sift):
             mine = taps[stage.axis]
             shape[stage.axis] = mine.axis.writes
         links.append(_Link(stage, before, shape, mine, table, buffer))

@@ -9,6 +9,7 @@ import numpy as np
 
 from stridewise._cpu.resize.axes import Axis, Layout, advance
 from stridewise._cpu.resize.design import EXACT_LENGTH, EXACT_WIDTH, Design, Kind, design
+from stridewise._cpu.resize.moves import SHORT_STRIDE
 from stridewise._cpu.resize.pipeline import Sink, resize
 from stridewise._cpu.resize.sums import Sum, sums_of
 from stridewise._cpu.resize.tiles import tiled
@@ -23,25 +24,30 @@ _designs: dict[tuple[object, ...], list[Design]] = {}
 def _design(
     layout: Layout, sums: tuple[Sum, ...], has_sink: bool, slide: int | None = None
 ) -> tuple[Design, int]:
-    """With the elements of one tile of the input and of the output, over all images."""
+    """With the number of elements that are read or written."""
     axes, places, tables = layout
     x_run, y_run = x_size, y_size = sums[0].source.itemsize, sums[-1].result.itemsize
     x_dense = y_dense = place = len(axes)
     rounded, read, written = [], 1, 1
-    for _, _, n, m, x_stride, y_stride, width, slope, _, _, _ in reversed(axes):
+    for _, outputs, n, m, x_stride, y_stride, width, slope, _, _, _ in reversed(axes):
         if x_dense == place and (x_stride == x_run or n == 1):
             x_dense, x_run = place - 1, x_run * n
         if y_dense == place and (y_stride == y_run or m == 1 or has_sink):
             y_dense, y_run = place - 1, y_run * m
-        place, read, written = place - 1, read * n, written * m
+        place, read, written = place - 1, read * (n * outputs // m), written * outputs
         rounded.append((
             n if n < EXACT_LENGTH else 1 << n.bit_length() - 1,
             m if m < EXACT_LENGTH else 1 << m.bit_length() - 1,
             width if width < EXACT_WIDTH else 1 << width.bit_length() - 1,
             slope if slope < EXACT_LENGTH else EXACT_LENGTH,
         ))  # fmt: skip
+    strides = (
+        [axis.x_stride * (abs(axis.x_stride) <= SHORT_STRIDE) for axis in axes[-2:]]
+        if x_dense >= len(axes) - 1
+        else (0, 0)
+    )
     is_large = 2 * (read * x_size + written * y_size) > STREAMING_BYTES
-    kind = (tuple(rounded[::-1]), places, sums, x_dense, y_dense, has_sink, is_large, slide)
+    kind = (tuple(rounded[::-1]), places, sums, x_dense, y_dense, tuple(strides), has_sink, is_large, slide)
 
     def advance_on(place: int, outputs: int, groups: int) -> int:
         return advance(tables[places.index(place)].starts, outputs, groups, axes[place].reads)
@@ -88,7 +94,7 @@ def schedule(
         tasks *= axis.outputs
     numbers = sum(axes, found.areas)
     table = np.frombuffer(struct.pack(f"{len(numbers)}q", *numbers), i64)
-    work = Work(tasks, int(tiles * elements * found.cost))
+    work = Work(tasks, int(elements * found.cost))
     step = resize(work, x, y, table, Scratch(found.areas[-1]), sink, form=found.form)
     step.tables.append(layout.tables)
     return step

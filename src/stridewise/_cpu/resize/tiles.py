@@ -38,13 +38,13 @@ def tiled(
     axes, size = list(whole), min(passes[0][1].source.itemsize, passes[-1][1].result.itemsize)
     for place in range(slide + 1, len(axes)):
         axis, (slabs, tables) = axes[place], _scratch_bytes(axes, passes, slide)
-        length = min(axis.reads, axis.writes)
+        shorter, longer = sorted((axis.reads, axis.writes))
         inner = size * math.prod([each.writes for each in axes[place + 1 :]])
         parts = max(
-            min(-(-slabs // _SLAB_BYTES), length * inner // _SLAB_RUN),
-            min(-(-(slabs + tables) // _ALL_BYTES), length * inner // _ALL_RUN),
+            min(-(-slabs // _SLAB_BYTES), shorter * inner // _SLAB_RUN),
+            min(-(-(slabs + tables) // _ALL_BYTES), longer * inner // _ALL_RUN),
         )
-        parts = min(parts, axis.writes, axis.reads // max(_LEAST_OVERLAPS * (axis.width - 1), 1))
+        parts = min(parts, axis.writes, longer // max(_LEAST_OVERLAPS * (axis.width - 1), 1))
         if parts > 1:
             writes = -(-axis.outputs // parts)
             reads = min(advance(place, writes - 1) + axis.width, axis.inputs) if axis.width else writes
