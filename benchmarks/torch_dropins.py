@@ -90,7 +90,8 @@ def speed(threads: int, only: str) -> None:
     for label, make in contests():
         if only in label:
             calls = make()
-            calls["ours"]()
+            for call in calls.values():
+                call()
             times = best_times(calls, threads, seconds=0.05)
             leads.append(times["torch"] / times["ours"])
             shown = "  ".join(f"{who} {seconds * 1e6:6.0f}" for who, seconds in times.items())
@@ -112,6 +113,7 @@ def overhead() -> None:
         ("local_response_norm", (x, 3)),
         ("pixel_shuffle", (x, 2)),
     ):
+        getattr(ours, name)(*args), getattr(theirs, name)(*args)
         sides = {"torch": theirs, "ours": ours}
         times = best_times(
             {who: functools.partial(getattr(side, name), *args) for who, side in sides.items()}

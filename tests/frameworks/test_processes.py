@@ -14,7 +14,13 @@ def collate(seeds):
     return x, sw.transpose(x)
 
 if __name__ == "__main__":
-    collate([0])  # the parent's pool is running when the workers start
+    collate([0])  # the parent's threads are running when the workers start
+    if "fork" in sys.argv:  # unlike a worker, a plain child keeps torch's thread count
+        child = torch.multiprocessing.get_context("fork").Process(target=sw.transpose, args=(torch.empty(600, 700),))
+        child.daemon = True
+        child.start()
+        child.join(60)
+        assert child.exitcode == 0
     for start in sys.argv[1:]:
         options = dict(collate_fn=collate, num_workers=1, multiprocessing_context=start, timeout=120)
         print([torch.equal(x.T, y) for x, y in torch.utils.data.DataLoader(range(2), **options)])

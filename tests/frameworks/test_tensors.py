@@ -170,16 +170,50 @@ def test_inference_mode_and_a_default_device():
     assert torch.equal(result, x.T)
 
 
-def test_torchs_thread_count_is_respected(monkeypatch):
+def test_a_repeated_call_still_looks_at_its_tensor():
+    z = torch.complex(image(4, 6), image(6, 4).T)
+    for _ in range(3):
+        assert torch.equal(sw.contiguous(z.imag), z.imag)
+    assert torch.equal(sw.contiguous(z.conj().imag), -z.imag)
+    assert sw.contiguous(z.requires_grad_().imag).requires_grad
+    with pytest.raises(TypeError, match="device meta"):
+        sw.contiguous(z.detach().to("meta").imag)
+
+
+@pytest.fixture
+def restored_threads():
+    before = torch.get_num_threads()
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("shares_openmp", [True, False])
+@pytest.mark.parametrize(("theirs", "ours"), [(1, 3), (3, 1), (3, 2), (2, 3)])
+def test_both_thread_counts_are_respected(theirs, ours, shares_openmp, restored_threads, monkeypatch):
+    from stridewise._dispatch import torch_threads
     from stridewise._runtime.program import Program
 
-    allowed, before = [], torch.get_num_threads()
-    monkeypatch.setattr(Program, "run", lambda *_: allowed.append(sw.get_num_threads()))
-    try:
-        for theirs, ours in ((1, 3), (3, 2)):
-            torch.set_num_threads(theirs)
-            with sw.threads(ours):
-                sw.transpose(torch.empty(1100, 1000))
-    finally:
-        torch.set_num_threads(before)
-    assert allowed == [1, 2]
+    def run(program, *arrays):
+        on_team = [step.words[-1] for step in program.steps if step.code.name.endswith("on_team")]
+        used.append(max([min(program.most_threads, sw.get_num_threads()), *on_team]))
+        return plain_run(program, *arrays)
+
+    x, used, plain_run = image(1100, 1000), [], Program.run
+    monkeypatch.setattr(Program, "run", run)
+    if not shares_openmp:
+        monkeypatch.setattr(torch_threads, "_openmp", None)
+    torch.set_num_threads(theirs)
+    with sw.threads(ours):
+        assert torch.equal(sw.transpose(x), x.T)
+    assert used == [min(theirs, ours)]
+
+
+def test_scratch_and_failures_belong_to_each_thread(restored_threads):
+    x = image(4, 16, 120, 130)
+    torch.set_num_threads(3)
+    with sw.threads(3):
+        np.testing.assert_array_equal(CALLS["resize"](x), CALLS["resize"](x.numpy()))
+        values, indices = sw.argmax_pool(x, 2, layout="NCHW")
+        indices[-1, -1, -1, -1] = 9
+        with pytest.raises(ValueError, match="out of range"):
+            sw.unpool(values, indices, x.shape, 2, layout="NCHW")

@@ -7,6 +7,8 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any, Protocol
 
+from numpy import ndarray
+
 from stridewise._geometry.spec import Spec
 from stridewise._jit.targets import compile_lock
 
@@ -20,6 +22,10 @@ _KINDS = {
     "jaxlib.ArrayImpl": "jax",
     "jax.Tracer": "jax",
 }
+
+# The types whose repeated calls skip `apply`. A kind adds `shortcut(find_plan, frozen options, array)` for
+# its own, which returns the result or None. For an ndarray, the plan's launcher is the shortcut.
+SHORTCUTS: dict[type, Any] = {ndarray: None}
 
 
 class Planner(Protocol):

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec
 from numpy import ndarray
 
 from stridewise._dispatch.call import Call
-from stridewise._dispatch.kinds import is_compiling, kind_of
+from stridewise._dispatch.kinds import SHORTCUTS, is_compiling, kind_of
 from stridewise._dispatch.request import Operator
 
 P = ParamSpec("P")
@@ -36,15 +36,18 @@ def operator(
             if (
                 takes_one_array
                 and args
-                and type(x := args[0]) is ndarray
                 and not ("torch._dynamo" in modules and is_compiling())
+                and type(x := args[0]) in SHORTCUTS
             ):
                 try:
-                    plan = find_plan((dumps((args[1:], options)), (x.shape, x.dtype, None)))
+                    frozen = dumps((args[1:], options))
                 except (PicklingError, TypeError, AttributeError):
-                    plan = None
-                if plan is not None:
-                    return plan(x, out=out)
+                    frozen = None
+                if type(x) is ndarray:
+                    if (plan := find_plan((frozen, (x.shape, x.dtype, None)))) is not None:
+                        return plan(x, out=out)
+                elif out is None and (y := SHORTCUTS[type(x)](find_plan, frozen, x)) is not None:
+                    return y
             request, arrays = definition.split(args, options)
             return kind_of(arrays).apply(request, arrays, out)
 

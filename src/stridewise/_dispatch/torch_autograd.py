@@ -10,12 +10,10 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from stridewise._dispatch.torch_formulas import lrn_formula, resized_gradient, unwrapped
+from stridewise._dispatch.torch_formulas import lrn_formula, resized_gradient
 from stridewise._dispatch.torch_tensors import torch_dtype
 from stridewise._problems.base import Problem
-from stridewise._problems.labels import ResizeLabels
-from stridewise._problems.lrn import Lrn, LrnBackward
-from stridewise._problems.outside import FillOutside
+from stridewise._problems.lrn import LrnBackward
 from stridewise._problems.preprocess import Preprocess
 
 _in_torch_func = torch._C._are_functorch_transforms_active
@@ -26,6 +24,8 @@ class Runnable(Protocol):
 
     @property
     def problem(self) -> Problem: ...
+    @property
+    def core(self) -> Problem: ...
     @property
     def dtypes(self) -> list[torch.dtype]: ...
     @property
@@ -53,25 +53,24 @@ def run(job: Runnable, inputs: Sequence[Tensor], channels_last: bool) -> Sequenc
     if is_transformed():
         return _run_transformed(job, inputs, channels_last)
     if needs_gradient(inputs) and _has_gradient(job):
-        return _Taped.apply(job.differentiable, channels_last, *inputs)[: len(job.dtypes)]
+        return _put_on_tape(job.differentiable, channels_last, *inputs)[: len(job.dtypes)]
     return job.run(inputs, channels_last)
 
 
 def _run_transformed(job: Runnable, inputs: Sequence[Tensor], channels_last: bool) -> Sequence[Tensor]:
-    if forward_ad._current_level >= 0 and isinstance(unwrapped(job.problem), Lrn | LrnBackward):
+    if forward_ad._current_level >= 0 and job.core.family == "lrn":
         return lrn_formula(job.problem, *inputs)
     return _Transformed.apply(job.differentiable, channels_last, *inputs)[: len(job.dtypes)]
 
 
 def _has_gradient(job: Runnable) -> bool:
-    problem, dtype = unwrapped(job.problem), job.dtypes[0]
-    problem = problem.inner if isinstance(problem, FillOutside) else problem
+    problem, dtype = job.core, job.dtypes[0]
     if dtype.is_complex and problem.family != "transpose":
         raise TypeError(
             f"x has dtype {dtype} and needs a gradient, which this operator has only for floats; "
             "pass x.real and x.imag in turn"
         )
-    return dtype.is_complex or (dtype.is_floating_point and not isinstance(problem, ResizeLabels))
+    return dtype.is_complex or (dtype.is_floating_point and problem.family != "labels")
 
 
 def _remember(ctx: Any, job: Runnable, channels_last: bool, *arrays: Tensor) -> list[Tensor]:
@@ -91,18 +90,21 @@ class _Taped(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None, d_scale: Tensor | None = None) -> tuple[Tensor | None, ...]:
-        job, saved = ctx.job, ctx.saved_tensors
-        problem = unwrapped(job.problem)
+        job, saved, problem = ctx.job, ctx.saved_tensors, ctx.job.core
         found: Sequence[Tensor | None]
         if dy is None and d_scale is None:
             found = [None] * ctx.count
-        elif isinstance(problem, LrnBackward) or (isinstance(problem, Lrn) and d_scale is not None):
+        elif type(problem) is LrnBackward or (d_scale is not None and problem.family == "lrn"):
             found = _through_formula(job.problem, saved, (dy, d_scale))
-        elif isinstance(problem, Preprocess):
+        elif type(problem) is Preprocess:
             found = _through_stacks(job, problem, dy)
         else:
             found = [*run(job.gradient(), (dy, *saved), ctx.channels_last), *[None] * (ctx.count - 1)]
         return None, None, *found
+
+
+# `_Taped.apply` is this, after some microseconds of checks for `torch.func`.
+_put_on_tape = super(torch.autograd.Function, _Taped).apply
 
 
 class _Transformed(_Taped):

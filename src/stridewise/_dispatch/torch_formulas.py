@@ -16,11 +16,13 @@ from stridewise._geometry.layout import Blocks
 from stridewise._problems.base import Problem
 from stridewise._problems.blocked import ZeroUnusedLanes
 from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
+from stridewise._problems.outside import FillOutside
 from stridewise._problems.preprocess import Preprocess
 
 
 def unwrapped(problem: Problem) -> Problem:
-    return problem.inner if isinstance(problem, ZeroUnusedLanes) else problem
+    """Without the problems around it that only overwrite some outputs with a constant."""
+    return unwrapped(problem.inner) if isinstance(problem, ZeroUnusedLanes | FillOutside) else problem
 
 
 def lrn_formula(problem: Problem, *inputs: Tensor) -> tuple[Tensor, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -21,28 +21,29 @@ from stridewise._dispatch.torch_tensors import (
     HUGE_PAGE_BYTES,
     ask_for_huge_pages,
     byte_strides,
+    is_channels_last,
     no_memory,
     readable,
     result_strides,
     torch_dtype,
 )
+from stridewise._dispatch.torch_threads import shared
 from stridewise._geometry.spec import Spec, nbytes
 from stridewise._geometry.taps import whole_taps
-from stridewise._problems.lrn import Lrn, LrnBackward
 from stridewise._problems.preprocess import Preprocess
 from stridewise._problems.resize import Pass, Resize
-from stridewise._runtime.program import Program
-from stridewise._runtime.threads import limit, threads
 
 _PROGRAMS_KEPT = 16
 
 # A kernel needs only an object with an address where an ndarray has its own, and a ctypes value is one.
 # `Tensor.numpy()` would forbid the caller ever to resize that tensor.
 _handle = ctypes.c_char.from_address
+_address, _stride = Tensor.data_ptr, Tensor.stride
+_ALWAYS_TRITON = os.environ.get("STRIDEWISE_BACKEND") == "triton"
 
 
 def on_gpu(tensor: Tensor) -> bool:
-    return tensor.is_cuda or os.environ.get("STRIDEWISE_BACKEND") == "triton"
+    return tensor.is_cuda or _ALWAYS_TRITON
 
 
 def gpu() -> ModuleType:
@@ -59,13 +60,15 @@ class Job:
 
     def __init__(self, call: Call, specs: tuple[Spec, ...], checks_indices: bool = True) -> None:
         self.call, self.problem, self.specs, self.results = call, call.problem, specs, call.results
+        self.core = unwrapped(self.problem)
         self.dtypes = [torch_dtype(result.dtype) for result in self.results]
         self._shape = self.results[0].shape
         self._strides = result_strides(self._shape, False), result_strides(self._shape, True)
+        self._is_empty = 0 in self._shape
         self._is_large = nbytes(self.results[0]) >= HUGE_PAGE_BYTES
         self._checks_indices = checks_indices
         self._runner = Runner(call, specs)
-        self._programs: dict[tuple[Any, ...], Program] = {}
+        self._programs: dict[tuple[Any, ...], Callable[..., None]] = {}
         self._gradients: dict[int, Job] = {}
 
     @functools.cached_property
@@ -79,7 +82,7 @@ class Job:
     @functools.cached_property
     def saved(self) -> tuple[int, ...]:
         """The places, among the inputs and then the results, of what the derivatives need."""
-        if isinstance(unwrapped(self.problem), Lrn | LrnBackward):
+        if self.core.family == "lrn":
             return tuple(range(len(self.specs)))
         return () if isinstance(self.problem, Preprocess) else self.problem.gradient().saved
 
@@ -98,45 +101,50 @@ class Job:
             self._gradients[place] = job
         return self._gradients[place]
 
-    def allocate(self, device: torch.device, channels_last: bool) -> list[Tensor]:
-        shape, strides = self._shape, self._strides[channels_last]
-        try:
-            outputs = [
-                torch.empty_strided(shape, strides, dtype=dtype, device=device) for dtype in self.dtypes
-            ]
-        except RuntimeError as error:
-            if device.type == "cpu" or isinstance(error, torch.OutOfMemoryError):
-                raise no_memory(self.results, device) from None
-            raise
-        if self._is_large and device.type == "cpu":
-            ask_for_huge_pages(outputs)
-        return outputs
-
     def run(self, inputs: Sequence[Tensor], channels_last: bool) -> list[Tensor]:
-        outputs = self.allocate(inputs[0].device, channels_last)
+        shape, strides, outputs = self._shape, self._strides[channels_last], []
+        try:
+            for dtype in self.dtypes:
+                outputs.append(inputs[0].new_empty_strided(shape, strides, dtype=dtype))
+        except RuntimeError as error:
+            if inputs[0].is_cpu or isinstance(error, torch.OutOfMemoryError):
+                raise no_memory(self.results, inputs[0].device) from None
+            raise
+        if self._is_large and inputs[0].is_cpu:
+            ask_for_huge_pages(outputs)
         self.run_into(inputs, outputs)
         return outputs
 
+    def repeat(self, x: Tensor) -> Tensor | None:
+        """`run` for one small result on the CPU, if it has met such an input; else None."""
+        strides = self._strides[self.call.keeps_channels_last and is_channels_last(x)]
+        run, address = self._programs.get((x.stride(), strides)), x.data_ptr()
+        if run is None or self._is_large or not address or x.is_neg() or x.is_conj():
+            return None
+        result = x.new_empty_strided(self._shape, strides, dtype=self.dtypes[0])
+        run(_handle(address), _handle(result.data_ptr()))
+        return result
+
     def run_into(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """The outputs overlap nothing."""
-        tensors = [*map(readable, inputs), *outputs]
+        if self._is_empty:
+            return
+        for tensor in inputs:
+            if not tensor.data_ptr() or tensor.is_neg() or tensor.is_conj():
+                inputs = list(map(readable, inputs))
+                break
+        tensors = [*inputs, *outputs]
         if on_gpu(tensors[0]):
             return self._run_on_gpu(tensors)
-        key = tuple([tensor.stride() for tensor in tensors])
-        program = self._programs.get(key)
-        if program is None:
+        key = tuple(map(_stride, tensors))
+        run = self._programs.get(key)
+        if run is None:
             if len(self._programs) >= _PROGRAMS_KEPT:
                 self._programs.clear()
-            program = self._programs[key] = self._runner._program(tuple(map(byte_strides, tensors)))
-        handles: list[Any] = [_handle(tensor.data_ptr()) for tensor in tensors]
-        if program.most_threads > 1 and (allowed := torch.get_num_threads()) < limit.count:
-            with threads(allowed):
-                return program.run(*handles)
-        return program.run(*handles)
+            run = self._programs[key] = shared(self._runner._program(tuple(map(byte_strides, tensors))))
+        return run(*map(_handle, map(_address, tensors)))
 
     def _run_on_gpu(self, tensors: list[Tensor]) -> None:
-        if 0 in self._shape:
-            return
         problem, count = self.problem, len(self.specs)
         views = [
             tensor if tensor.shape == shape else tensor.view(shape)

@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from stridewise._dispatch import torch_autograd
-from stridewise._dispatch.kinds import Planner
+from stridewise._dispatch.kinds import SHORTCUTS, Planner
 from stridewise._dispatch.torch_job import gpu, job_of, on_gpu
 from stridewise._dispatch.torch_out import run_into
 from stridewise._dispatch.torch_tensors import (
+    NUMPY_DTYPES,
     byte_strides,
     is_channels_last,
     is_wrapper,
@@ -37,6 +38,19 @@ def runs_kernels_here(arrays: tuple[Any, ...]) -> bool:
 
 def explain(problem: Problem) -> str:
     return gpu().explain(problem)
+
+
+def _shortcut(find_plan: Any, frozen: bytes, x: Tensor) -> Tensor | None:
+    """The result of a plain call on the CPU like one before, at half the cost of `apply`; else None."""
+    if (x.requires_grad and torch.is_grad_enabled()) or _dispatch_modes() or _is_jit_tracing():
+        return None
+    if not x.is_cpu or x.is_nested or x.layout is not torch.strided or torch_autograd.is_transformed():
+        return None
+    plan = find_plan((frozen, (x.shape, NUMPY_DTYPES.get(x.dtype, False), None)))
+    return None if plan is None or plan._job is None else plan._job.repeat(x)
+
+
+SHORTCUTS[Tensor] = _shortcut
 
 
 def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:

@@ -18,13 +18,13 @@ from stridewise._geometry.spec import Shape, Spec, dense_strides, nbytes
 _NUMPY_HAS = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
 )
-_NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NUMPY_HAS.split()}
+NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NUMPY_HAS.split()}
 
 HUGE_PAGE_BYTES = 4 << 20  # a result this large holds at least one whole huge page
 
 
 def numpy_dtype(name: str, dtype: torch.dtype) -> DType:
-    if dtype not in _NUMPY_DTYPES:
+    if dtype not in NUMPY_DTYPES:
         label = str(dtype).removeprefix("torch.")
         if label.startswith(("qint", "quint")):
             raise TypeError(f"{name} is quantized ({dtype}); pass {name}.dequantize() or {name}.int_repr()")
@@ -34,8 +34,8 @@ def numpy_dtype(name: str, dtype: torch.dtype) -> DType:
             import ml_dtypes
         except ImportError:
             raise TypeError(f"{label} needs the package ml_dtypes: pip install ml_dtypes") from None
-        _NUMPY_DTYPES[dtype] = np.dtype(getattr(ml_dtypes, label))
-    return _NUMPY_DTYPES[dtype]
+        NUMPY_DTYPES[dtype] = np.dtype(getattr(ml_dtypes, label))
+    return NUMPY_DTYPES[dtype]
 
 
 @functools.cache

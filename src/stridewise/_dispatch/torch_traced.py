@@ -129,6 +129,10 @@ class TracedJob:
         return self._example.problem
 
     @property
+    def core(self) -> Problem:
+        return self._example.core
+
+    @property
     def dtypes(self) -> list[torch.dtype]:
         return self._example.dtypes
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 PerAxis: TypeAlias = int | Sequence[int]
 
+SEQUENCE = (tuple, list)
 _LAYOUTS = {(1, 2): "CW", (1, 3): "NCW", (2, 3): "CHW", (2, 4): "NCHW", (3, 4): "CDHW", (3, 5): "NCDHW"}
 
 
@@ -31,17 +32,17 @@ def layout_of(input: Tensor, count: int) -> str:
 
 def unwrap(value: Any) -> Any:
     """torch takes a sequence of one number for that number on every axis."""
-    return value[0] if isinstance(value, tuple | list) and len(value) == 1 else value
+    return value[0] if isinstance(value, SEQUENCE) and len(value) == 1 else value
 
 
 def stride_of(stride: Any) -> Any:
     """torch takes an empty sequence for the default."""
-    return None if stride is None or (isinstance(stride, tuple | list) and not stride) else unwrap(stride)
+    return None if stride is None or (isinstance(stride, SEQUENCE) and not stride) else unwrap(stride)
 
 
 def each(name: str, value: Any, count: int) -> tuple[Any, ...]:
     value = unwrap(value)
-    if not isinstance(value, tuple | list):
+    if not isinstance(value, SEQUENCE):
         return (value,) * count
     if len(value) != count:
         raise ValueError(f"{name} is {value}; give one value, or one for each of the {count} spatial axes")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, fx
 
 from stridewise._ops import adaptive_pool, pool
-from stridewise.torch._arguments import PerAxis, each, layout_of, stride_of, unwrap, widened
+from stridewise.torch._arguments import SEQUENCE, PerAxis, each, layout_of, stride_of, unwrap, widened
 
 
 def max_pool(
@@ -71,7 +71,7 @@ def max_unpool(
     axes = zip(input.shape[-count:], sizes, strides, each("padding", padding, count))
     lengths = usual = [(length - 1) * step + taps - 2 * pad for length, taps, step, pad in axes]
     if output_size is not None:
-        if not isinstance(output_size, tuple | list) or not count <= len(output_size) <= count + 2:
+        if not isinstance(output_size, SEQUENCE) or not count <= len(output_size) <= count + 2:
             raise ValueError(
                 f"output_size is {output_size}; give the {count} spatial lengths, or a whole shape"
             )
@@ -85,7 +85,7 @@ def max_unpool(
 
 def _adaptive(operator: Any, count: int, input: Tensor, output_size: Any) -> Any:
     layout, size = layout_of(input, count), output_size
-    if isinstance(size, tuple | list):
+    if isinstance(size, SEQUENCE):
         lengths = input.shape[-count:]
         size = [n if bins is None else bins for bins, n in zip(each("output_size", size, count), lengths)]
     return operator(widened(input, "cpu") if count == 3 else input, size, layout=layout)
