@@ -136,6 +136,9 @@ def copy_blocks(
     """
     tile, line = scratch + SLACK, len(loops) - len(block.sides)
     rows = [pitch for pitch, side in zip(pitches[line:], block.sides) if side.step is None]
+    walk = [(pitch, each.patches) for pitch, each in zip(pitches, loops)]
+    if (turns := block.sides[0]).length > 1 and turns.step is not None:
+        walk[line] = turns.step * block.unit, math.prod(side.length for side in block.sides[1:]) * block.unit
     for task in tasks:
         firsts, counts = zip(*tile_bounds(task, loops))
         source, into, starts, spans = x, y, [axis.start for axis in axes], [1] * len(axes)
@@ -153,6 +156,6 @@ def copy_blocks(
         for indices in nest([(0, count) for count in counts[:line]]):
             for turn in cover(counts[line], block.sides[0].length):
                 origin, start = tile, into
-                for index, pitch, each in zip([*indices, turn], pitches, loops):
-                    origin, start = origin + index * pitch, start + index * each.patches
+                for index, (pitch, stride) in zip([*indices, turn], walk):
+                    origin, start = origin + index * pitch, start + index * stride
                 block.write(origin, rows, start)

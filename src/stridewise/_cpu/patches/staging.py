@@ -105,4 +105,12 @@ def _sides(tile: _Tile, size: int, unit: int) -> tuple[Side, ...]:
         if not (at and few and rows <= MOST_ROWS and dense <= MOST_VECTORS * target().vector_bytes // 2):
             break
         sides.insert(0, Side(each.length, step))
-    return (Side(fitting_lanes(each.length, 64), step), *sides)
+    return (Side(_most_turns(each.length, target().vector_bytes // each.patches), step), *sides)
+
+
+def _most_turns(length: int, least: int) -> int:
+    """The last block overlaps the one before it. Past the `least` that fill a vector, that must cost little."""
+    turns, least = fitting_lanes(length, 64), fitting_lanes(length, fitting_lanes(least, 64))
+    while turns > least and -length % turns > -length % least + length // 7:
+        turns //= 2
+    return turns

@@ -30,6 +30,8 @@ from stridewise._jit import (
     u64,
 )
 
+AHEAD = 8 * CACHE_LINE  # of a load along its line, where a prefetch hides the memory's latency
+
 
 class Line(NamedTuple):
     """`lanes` elements from index `at` of a line, which may start before it and end after it."""
@@ -91,9 +93,6 @@ class Line(NamedTuple):
 
     def store(self, line: Pointer, values: Value, dtype: DType) -> None:
         start = line + self.at * self.step
-        if target().has_masks and self._masks_are_cheap(dtype):
-            start.store_masked(values, self.mask, dtype)
-            return
         for whole in branch(self._is_whole):
             if whole:
                 start.store(values, dtype, step=self.step)
@@ -125,7 +124,7 @@ class AlongChannels(NamedTuple):
                 vector,
                 0,
                 Line((chunk * self.vectors + vector) * lanes, lanes, self.length, self.step),
-                3 * CACHE_LINE,
+                AHEAD,
                 0,
             )
 
@@ -169,7 +168,7 @@ class AlongGrid(NamedTuple):
         for place in range(self.size):
             shift, vector = divmod(self.phase + place * self.dilation, self.vectors)
             line = Line(chunk * lanes - self.start - shift, lanes, self.length, self.step)
-            yield Part(vector, place * self.pitch, line, 3 * CACHE_LINE, place)
+            yield Part(vector, place * self.pitch, line, AHEAD, place)
 
 
 Sweep = AlongChannels | AlongPatches | AlongGrid
