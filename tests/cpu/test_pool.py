@@ -92,3 +92,37 @@ def test_gradients_of_maxima_and_unpooling(seed):
         assert_same_bits(got, reference.unpool(dy, indices, case.shape, case.taps, index))
     else:
         assert_rounds_to(got, reference.max_pool_backward(dy, indices, case.shape, case.taps, index))
+
+
+def every_result(x, size, **options):
+    values, indices = sw.argmax_pool(x, size, **options)
+    return (
+        values,
+        indices,
+        sw.max_pool(x, size, **options),
+        sw.avg_pool(x, size, **options),
+        sw.max_pool_backward(values, indices, x.shape, size, **options),
+        sw.avg_pool_backward(values, x.shape, size, **options),
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride"),
+    [
+        ((16, 60, 2500), 3, 2),
+        ((32, 90, 75), 5, 1),
+        ((16, 80, 1200), (9, 40), (7, 33)),
+        ((64, 320, 320), 2, 2),
+    ],
+    ids=["several tiles", "wide window", "long window", "past the caches"],
+)
+def test_large_arrays_give_the_same_bits_for_any_threads_and_order_in_memory(shape, size, stride):
+    x = random_array(shape)
+    x[3, 5, 7], x[4, :9, 60:] = np.nan, -0.0
+    options = dict(stride=stride, padding="same", layout="CHW")
+    with sw.threads(1):
+        expected = every_result(x, size, **options)
+    with sw.threads(3):
+        got = every_result(np.ascontiguousarray(x.transpose(1, 2, 0)), size, **dict(options, layout="HWC"))
+    for ours, wanted in zip(got, expected):
+        assert_same_bits(ours.transpose(2, 0, 1), wanted)

@@ -6,16 +6,13 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from stridewise._cpu.pool.job import Axis
+from stridewise._cpu.pool.job import Axis, Job
 from stridewise._cpu.pool.windows import Binned, Sliding, Through
 from stridewise._geometry.bins import Bins
 from stridewise._geometry.pooling import Encoding, Pooling
 from stridewise._geometry.spec import Region, dense_strides
 from stridewise._geometry.window import Window
 from stridewise._jit import Const, Operand, known_if
-
-UNROLLED_TAPS = 27  # of a window, at most
-MOST_INTERLEAVED = 7  # more channels than this fill vectors by themselves
 
 
 class Line(NamedTuple):
@@ -38,6 +35,15 @@ class Line(NamedTuple):
     @property
     def gap(self) -> int:
         return self.window.dilation if isinstance(self.window, Window) else 1
+
+    @property
+    def before(self) -> int:
+        return self.window.before if isinstance(self.window, Window) else 0
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether no tap falls in the padding."""
+        return not isinstance(self.window, Window) or len(self.window.interior()) == self.outputs
 
     @property
     def strides(self) -> tuple[int, int, int, int]:
@@ -92,6 +98,16 @@ def _as_window(window: Window | Bins) -> Window | Bins:
     return Window(window.length, window.outputs, window.size, window.size, before=-window.start(0))
 
 
+def encoded(job: Job, encoding: Encoding, lines: Sequence[Line]) -> Job:
+    """The job, told how its indices name elements."""
+    return job._replace(
+        index_dtype=encoding.dtype,
+        by_position=encoding.steps is not None,
+        repeats_edge=encoding.repeats_edge and not all(line.is_inside for line in lines),
+        offset=encoding.offset,
+    )
+
+
 def merged(lines: Iterable[Line]) -> list[Line]:
     """Without unpooled axes of one element, and with neighbouring unpooled axes joined where they can be."""
     kept: list[Line] = []
@@ -111,16 +127,6 @@ def unpooled(lines: Sequence[Line]) -> list[Line]:
     return merged(sorted((line for line in lines if not line.window), key=lambda line: -abs(line.image)))
 
 
-def interleaved(through: Sequence[Line], row: Line, sizes: Sizes) -> Line | None:
-    """The few channels that lie side by side in each pixel of a row, in every array."""
-    channel = through[-1] if through else NO_CHANNELS
-    dense = (sizes.value, sizes.value, sizes.index)
-    count = channel.length
-    if count > MOST_INTERLEAVED or channel.strides[:3] != dense:
-        return None
-    return channel if row.strides[:3] == tuple([size * count for size in dense]) else None
-
-
 def axis_of(
     line: Line,
     sizes: Sizes | None = None,
@@ -135,7 +141,7 @@ def axis_of(
     if isinstance(window, Bins):
         windows = Binned(window.outputs, window.whole, window.bins, window.first, window.origin)
     elif window:
-        windows = _sliding(window, backward, unrolled, count_padding)
+        windows = _sliding(window, line.shift, backward, unrolled, count_padding)
     return Axis(
         windows,
         known_if(line.length if backward else line.outputs, 1),
@@ -147,18 +153,13 @@ def axis_of(
     )
 
 
-def axes_of(lines: Sequence[Line], budget: int = UNROLLED_TAPS, **options: bool) -> tuple[Axis, ...]:
-    """Lines as arguments, with the last windows unrolled as far as `budget` taps allow."""
-    axes = []
-    for line in reversed(lines):
-        budget //= line.size
-        axes.append(axis_of(line, unrolled=budget > 0, **options))
-    return tuple(reversed(axes))
-
-
-def _sliding(window: Window, backward: bool, unrolled: bool, count_padding: bool) -> Sliding:
+def _sliding(window: Window, shift: int, backward: bool, unrolled: bool, count_padding: bool) -> Sliding:
     common = math.gcd(window.stride, window.dilation)
     period = window.dilation // common
+    interior = window.interior()
+    calm = interior.start, interior.stop
+    if backward:
+        calm = window.start(-1) + window.span - shift, window.start(window.outputs) - shift
     return Sliding(
         window.length,
         window.outputs,
@@ -167,7 +168,8 @@ def _sliding(window: Window, backward: bool, unrolled: bool, count_padding: bool
         known_if(window.dilation, 1),
         window.before,
         window.length + window.after if count_padding else None,
-        len(window.interior()) == window.outputs,
+        len(interior) == window.outputs,
+        calm,
         common,
         period,
         pow(window.stride // common, -1, period),

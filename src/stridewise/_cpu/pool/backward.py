@@ -6,22 +6,14 @@ import math
 from collections.abc import Sequence
 
 from stridewise._cpu.pool import walks
-from stridewise._cpu.pool.axes import (
-    MOST_INTERLEAVED,
-    NO_CHANNELS,
-    Line,
-    Sizes,
-    axes_of,
-    axis_of,
-    find_lines,
-    interleaved,
-    unpooled,
-)
+from stridewise._cpu.pool.axes import Line, encoded, find_lines
+from stridewise._cpu.pool.bands import Tiling
 from stridewise._cpu.pool.channels import spread_channels
 from stridewise._cpu.pool.forward import LONGEST_SINGLE_SUM
 from stridewise._cpu.pool.job import Job
+from stridewise._cpu.pool.planner import MOST_INTERLEAVED, STRIDED_LANES, Planner, sized_up
 from stridewise._cpu.pool.spread_rows import layers_of, spread_rows
-from stridewise._cpu.pool.tiles import ROW_BYTES, channel_vectors, cut_rows, fits_rows, row_axis
+from stridewise._cpu.pool.taps import spread_taps
 from stridewise._geometry import dtypes
 from stridewise._geometry.bins import Bins
 from stridewise._geometry.window import Window
@@ -34,12 +26,13 @@ from stridewise._jit import (
     fitting_lanes,
     is_half,
     known_if,
-    target,
     unsigned,
 )
 from stridewise._problems.pool import AvgPoolBackward, Scatter
 
 _MOST_SEARCHED = 16  # windows that an element looks through for its index; past that, scattering is faster
+_SPARSE = 8  # elements for each window
+_SHORTEST_FOR_TAPS = 6
 _MOST_PARTS = 16  # vectors that one step of `spread_rows` interleaves
 
 
@@ -51,10 +44,9 @@ def lower_average(problem: AvgPoolBackward, dy: Operand, dx: Operand) -> list[St
     divisor = problem.divisor
     for n, line in enumerate(lines):
         if _is_covered(line):
-            assert isinstance(window := line.window, Window)
-            lines[n] = _broadcast(line)
+            lines[n] = line._replace(window=None, outputs=line.length, shift=0, pooled=0)
             if not problem.divisor:
-                divisor = (divisor or 1) * window.length
+                divisor = (divisor or 1) * line.size
     job = Job(dx, dy, None, problem.dtype, real, real=real, divisor=divisor, counts_taps=not problem.divisor)
     return [_Planner(job, lines, terms, problem.count_padding).choose()]
 
@@ -64,32 +56,30 @@ def lower_scatter(problem: Scatter, values: Operand, indices: Operand, image: Op
     lines = find_lines(problem.pooling, encoding, image, values, indices, problem.box)
     check = walks.check(problem, lines, image, values, indices)
     terms = math.prod(map(_readers, lines))
-    # Scattering adds in another order than gathering, so where windows overlap only they decide.
-    sparse = terms > _MOST_SEARCHED or any(isinstance(line.window, Bins) for line in lines)
-    if problem.anywhere or (terms > 1 and (not problem.adds or (sparse and not is_half(problem.dtype)))):
+    if problem.anywhere or (_is_sparse(problem, lines, terms) if problem.adds else terms > 1):
         return [check, *walks.scatter_steps(problem, lines, image, values, indices)]
     dtype = problem.dtype if problem.adds else unsigned(problem.dtype.itemsize)
     compute = dtypes.accumulator(dtype) if problem.adds else dtype
     size = next(
         (size for size in (1, 2, 4) if size >= compute.itemsize and encoding.limit * 2 < 256**size), 8
     )
-    repeats_edge = encoding.repeats_edge and any(line.window and not _is_inside(line) for line in lines)
-    job = Job(
-        image,
-        values,
-        indices,
-        dtype,
-        compute,
-        encoding.dtype,
-        unsigned(size),
-        encoding.steps is not None,
-        repeats_edge,
-        encoding.offset,
-    )
+    job = encoded(Job(image, values, indices, dtype, compute, code=unsigned(size)), encoding, lines)
     planner = _Planner(job, lines, terms, False)
-    if terms == 1 and not planner.has_vectors:
+    if terms == 1 and not planner.fills_vectors:
         return [check, *walks.scatter_steps(problem, lines, image, values, indices)]
     return [check, planner.choose()]
+
+
+def _is_sparse(problem: Scatter, lines: Sequence[Line], terms: int) -> bool:
+    """Whether to follow each index, rather than let each element look for those that name it.
+
+    The two add in different orders, so only what no stride and no restriction changes may decide.
+    """
+    if terms > 1 and is_half(problem.dtype):
+        return False  # the image could not hold the partial sums
+    windows = [line.window for line in lines if line.window]
+    spacing = math.prod(window.stride if isinstance(window, Window) else _SPARSE for window in windows)
+    return spacing >= _SPARSE or terms > _MOST_SEARCHED
 
 
 def _readers(line: Line) -> int:
@@ -100,80 +90,56 @@ def _readers(line: Line) -> int:
     return -(-window.size * math.gcd(window.stride, window.dilation) // window.stride) if window else 1
 
 
-def _is_inside(line: Line) -> bool:
-    return isinstance(line.window, Window) and len(line.window.interior()) == line.outputs
-
-
 def _is_covered(line: Line) -> bool:
-    """Whether one window is just the whole axis."""
+    """Whether one window is just the whole axis, which then is as good as not pooled."""
     window = line.window
-    return _is_inside(line) and line.outputs == 1 and window is not None and window.size == window.length
+    return isinstance(window, Window) and line.is_inside and window.size == window.length
 
 
-def _broadcast(line: Line) -> Line:
-    return line._replace(window=None, outputs=line.length, shift=0, pooled=0)
+class _Planner(Planner):
+    backward = True
 
-
-class _Planner:
     def __init__(self, job: Job, lines: Sequence[Line], terms: int, count_padding: bool) -> None:
-        self.job, self.overlaps, self.count_padding = job, terms > 1, count_padding
-        self.through, self.spatial = unpooled(lines), [line for line in lines if line.window]
-        self.sizes = Sizes(job.dtype.itemsize, job.index_dtype.itemsize if job.indices else 0)
-        self.lanes = target().lanes(job.compute)
-        self.cost = job.image.nbytes * (1 + min(terms, job.pooled.size)) + job.pooled.nbytes
-        fastest = self.through[-1] if self.through else NO_CHANNELS
-        self.has_channels = fastest.image == self.sizes.value and fastest.length > MOST_INTERLEAVED
-        self.row = self.spatial[-1] if self.spatial else NO_CHANNELS
-        self.channel = interleaved(self.through, self.row, self.sizes)
-        self.has_rows = fits_rows(self.row, self.channel) and not job.repeats_edge
-        if self.has_rows and self.channel:
-            assert isinstance(self.row.window, Window)
-            self.channel = (
-                self.channel if self.channel.length * self.row.window.stride <= _MOST_PARTS else None
-            )
-        self.has_vectors = self.has_channels or self.has_rows
+        spatial = [line for line in lines if line.window]
+        super().__init__(sized_up(job, [job.image]), lines, spatial, job.compute, count_padding)
+        self.overlaps = terms > 1
+
+    @property
+    def fills_vectors(self) -> bool:
+        return self.has_channels or (self.has_rows and not self.job.repeats_edge and self.row.outputs > 2)
 
     def choose(self) -> Step:
-        return self._rows() if self.has_rows and not self.has_channels else self._channels()
+        if self.fills_vectors and not self.has_channels:
+            return self._rows()
+        is_long = self.row.size >= _SHORTEST_FOR_TAPS and self.row.gap == 1
+        if is_long and self.job.indices is None and not self.has_channels:
+            return self._taps()
+        arguments, lanes = self.along_channels()
+        return spread_channels(*arguments, lanes=lanes, overlaps=self.overlaps)
 
-    def _channels(self) -> Step:
-        through, channel, lanes, slab = channel_vectors(self.through, self.lanes, self.sizes)
-        lines = [*through, *self.spatial]
-        is_dense = channel.image == self.sizes.value
-        options = {"backward": True, "count_padding": self.count_padding}
-        axes, slabs = axes_of(lines, 27 if is_dense else 0, **options), -(-channel.length // slab)
-        work = Work(slabs * math.prod(line.length for line in lines), self.cost * (1 if is_dense else 8))
-        vectors = axis_of(channel, self.sizes, backward=True)
-        return spread_channels(
-            work, self.job, axes, vectors, known_if(slabs, 1), slab, lanes=lanes, overlaps=self.overlaps
+    def _taps(self) -> Step:
+        lines, tile = [*self.through, *self.spatial], self.tile(1)
+        tiles, sums = -(-self.row.length // tile), Scratch((tile + self.lanes) * self.job.compute.itemsize)
+        work = Work(tiles * math.prod(line.length for line in lines[:-1]), self.cost)
+        outer, row = self.axes(lines[:-1], 0), self.axis(self.row, self.sizes)
+        options = {"lanes": fitting_lanes(tile, self.lanes), "overlaps": self.overlaps}
+        return spread_taps(
+            work, self.job._replace(streams=False), outer, row, known_if(tiles, 1), tile, sums, **options
         )
 
     def _rows(self) -> Step:
-        job, row, window = self.job, self.row, self.row.window
+        window = self.row.window
         assert isinstance(window, Window)
-        outer = [*(self.through[:-1] if self.channel else self.through), *self.spatial[:-1]] or [NO_CHANNELS]
-        channels, size = self.channel.length if self.channel else 1, job.compute.itemsize
-        tile = -(-row.length // -(-row.length * channels * size // ROW_BYTES))
-        widest = self.lanes if self.channel or row.pooled == self.sizes.value else 8
-        lanes, pixels = fitting_lanes(window.outputs, widest), fitting_lanes(tile * channels, self.lanes)
-        layers = len(layers_of(window.size, window.stride, window.dilation))
-        # A tile may start before its first window, or end after its last, by less than this.
-        beyond = window.span + window.stride
+        dense_channels = self.dense_channels(min(MOST_INTERLEAVED, _MOST_PARTS // window.stride))
+        channels = max(dense_channels, 1)
+        tile = self.tile(channels)
+        lanes = fitting_lanes(window.outputs, self.lanes if dense_channels else STRIDED_LANES)
+        beyond = window.span + window.stride  # a tile starts less far before its first window, and ends so
+        tiling = Tiling(
+            tile, 2 * beyond * channels, channels, lanes, fitting_lanes(tile * channels, self.lanes)
+        )
         width = (tile + 2 * beyond + (lanes + 1) * window.stride) * channels
-        tiling = cut_rows(
-            outer[-1].length, row.length, tile, 2 * beyond * channels, width, channels, lanes, pixels, size
-        )
-        scratch = (
-            Scratch(tiling.band * layers * tiling.pitch * size),
-            Scratch(8 * (tiling.pitch + lanes * channels)),
-        )
+        layers = len(layers_of(window.size, window.stride, window.dilation))
         return spread_rows(
-            Work(math.prod(line.length for line in outer[:-1]) * tiling.tasks, self.cost),
-            job,
-            axes_of(outer, 9, backward=True, count_padding=self.count_padding),
-            row_axis(row, self.sizes, backward=True, count_padding=self.count_padding),
-            axis_of(self.channel or NO_CHANNELS, self.sizes),
-            tiling.compiled(),
-            scratch,
-            overlaps=self.overlaps,
+            *self.along_rows(tiling, width, [layers * self.job.compute.itemsize]), overlaps=self.overlaps
         )

@@ -6,8 +6,17 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stridewise._cpu.pool.job import Axis, Job, dot, each_place, image_offset, pooled_offsets, settled
-from stridewise._cpu.pool.reducers import STRANDS, ProbedMax, Reducer, State, Sum, fold, looped, tap_counts
+from stridewise._cpu.pool.job import (
+    Axis,
+    Job,
+    dot,
+    each_place,
+    finished,
+    image_offset,
+    narrowed,
+    pooled_offsets,
+)
+from stridewise._cpu.pool.reducers import STRANDS, Probed, Reducer, State, Sum, fold, looped, tap_counts
 from stridewise._cpu.pool.windows import Run, Sliding
 from stridewise._jit import (
     Int,
@@ -44,7 +53,7 @@ def _pool_window(
 ) -> State:
     def read(*taps: Int) -> State:
         source = job.image + at * channel.image + image_offset(axes, reads, taps)
-        value = source.load(job.dtype, lanes, step=channel.image)
+        value = job.load(source, job.dtype, lanes, channel.image)
         return reducer.of(value, lambda: job.code_of(axes, reads, taps))
 
     if not isinstance(reducer, Sum):
@@ -78,8 +87,8 @@ def pool_channels(
                 index = job.first_index(axes, reads) + dot([at + iota(lanes, i64)], [channel.step])
                 state = _pool_window(job, job.quick, axes, reads, counts, channel, at, lanes, has_strands)
                 job.store(state, offsets, channel, index, divisor)
-                if isinstance(job.quick, ProbedMax):
-                    with when(any_of(is_nan(state[1]))):
+                if isinstance(job.quick, Probed):
+                    with when(any_of(is_nan(state[-1]))):
                         state = _pool_window(
                             job, job.exact, axes, reads, looped(reads), channel, at, lanes, False
                         )
@@ -90,7 +99,7 @@ def _names(
     job: Job, axes: Sequence[Axis], outputs: Sequence[Int], positions: Sequence[Any], index: Value
 ) -> Any:
     """Whether the indices of these windows name these positions."""
-    index = index.wrap(job.code)
+    index = narrowed(index, job.code)
     if job.repeats_edge:  # several places may name one position
         tests = []
         for axis, output, position in zip(axes, outputs, positions):
@@ -119,11 +128,13 @@ def _share(
     """What one window gives to a vector of channels; the channel axis is the last of `axes`."""
     outputs = [*(run.first + tap * run.gap for run, tap in zip(readers, reversed(taps))), at]
     offset, index_offset = pooled_offsets(axes, outputs)
-    value = (job.pooled + offset).load(job.dtype, lanes, step=axes[-1].pooled).to(job.compute)
+    value = job.load(job.pooled + offset, job.dtype, lanes, axes[-1].pooled).to(job.compute)
     if job.indices is None:
         return (value / job.divisor_of(axes, outputs),)
-    index = (job.indices + index_offset).load(job.index_dtype, lanes, step=axes[-1].indices)
-    return (select(_names(job, axes, outputs, [*positions, at + iota(lanes, i64)], index), value, 0),)
+    index = job.load(job.indices + index_offset, job.index_dtype, lanes, axes[-1].indices)
+    return (
+        select(_names(job, axes, outputs, [*positions, at + iota(lanes, i64)], index), value, job.nothing),
+    )
 
 
 @kernel
@@ -150,11 +161,4 @@ def spread_channels(
             for at in _vectors(channel, slab, part, lanes):
                 share = functools.partial(_share, job, [*axes, channel], positions, readers, at, lanes)
                 (total,) = fold(Sum(job.compute), lanes, counts[::-1], share)
-                (result + at * channel.image).store(finished(total, overlaps), job.dtype, step=channel.image)
-
-
-def finished(total: Value, overlaps: bool) -> Value:
-    """An element of a gradient. With one term, it has the bits that adding to a zero gives."""
-    if total.dtype.kind != "f":
-        return total
-    return settled(total) if overlaps else total + 0.0
+                job.put(result + at * channel.image, finished(total, overlaps), job.dtype, channel.image)

@@ -5,29 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from stridewise._cpu.pool.axes import (
-    MOST_INTERLEAVED,
-    NO_CHANNELS,
-    Line,
-    Sizes,
-    axes_of,
-    axis_of,
-    find_lines,
-    interleaved,
-    unpooled,
-)
+from stridewise._cpu.pool.axes import Line, encoded, find_lines
+from stridewise._cpu.pool.bands import Tiling
 from stridewise._cpu.pool.channels import pool_channels
 from stridewise._cpu.pool.job import Job
+from stridewise._cpu.pool.planner import LONGEST_SPAN, SHORT_SPAN, STRIDED_LANES, Planner, sized_up
 from stridewise._cpu.pool.reducers import STRANDS
 from stridewise._cpu.pool.rows import pool_rows
 from stridewise._cpu.pool.taps import pool_taps
-from stridewise._cpu.pool.tiles import ROW_BYTES, channel_vectors, cut_rows, fits_rows, row_axis
 from stridewise._geometry import dtypes
 from stridewise._geometry.window import Window
 from stridewise._jit import (
-    DType,
     Operand,
-    Scratch,
     Step,
     Work,
     f32,
@@ -37,7 +26,6 @@ from stridewise._jit import (
     i32,
     i64,
     is_half,
-    known_if,
     target,
     u8,
     unsigned,
@@ -46,6 +34,9 @@ from stridewise._problems.pool import AvgPool, MaxPool
 
 LONGEST_SINGLE_SUM = 4096  # terms; a longer sum of floats is made in float64
 _SHORTEST_FOR_TAPS = 4  # a shorter window would leave most lanes idle
+_UNROLLED_WINDOW = 64
+_STEP_VECTORS = 8  # of columns, that stay in registers
+_NEAR_BYTES = 1 << 19  # what stays in the second cache
 
 
 def lower(problem: MaxPool | AvgPool, x: Operand, y: Operand, indices: Operand | None = None) -> list[Step]:
@@ -58,8 +49,9 @@ def lower(problem: MaxPool | AvgPool, x: Operand, y: Operand, indices: Operand |
     else:
         spatial = [line._replace(step=0) for line in lines if line.window]
         job = _avg_job(problem, x, y)
-    plan = _Planner(job, unpooled(lines), spatial, isinstance(problem, AvgPool) and problem.count_padding)
-    return [plan.choose()]
+    job = sized_up(job, [y, indices] if indices else [y])
+    count_padding = isinstance(problem, AvgPool) and problem.count_padding
+    return [_Planner(job, lines, spatial, job.code if indices else job.compute, count_padding).choose()]
 
 
 def _max_job(
@@ -71,11 +63,8 @@ def _max_job(
     greatest = sum((line.size - 1) * line.step * (line.gap if by_position else 1) for line in spatial)
     # Padding has a code halfway up the range, to which a tap's own is added.
     size = next((size for size in (1, 2, 4) if size >= compute.itemsize and greatest < 256**size // 2 - 1), 8)
-    job = Job(x, y, indices, dtype, compute, code=unsigned(size), by_position=by_position)
-    if not encoding:
-        return job
-    repeats_edge = encoding.repeats_edge and any(line.window.before > 0 for line in spatial)  # type: ignore[union-attr]
-    return job._replace(index_dtype=encoding.dtype, repeats_edge=repeats_edge, offset=encoding.offset)
+    job = Job(x, y, indices, dtype, compute, code=unsigned(size))
+    return encoded(job, encoding, spatial) if encoding else job
 
 
 def _avg_job(problem: AvgPool, x: Operand, y: Operand) -> Job:
@@ -90,99 +79,93 @@ def _avg_job(problem: AvgPool, x: Operand, y: Operand) -> Job:
     )
 
 
-class _Planner:
-    def __init__(self, job: Job, through: list[Line], spatial: list[Line], count_padding: bool) -> None:
-        self.job, self.through, self.spatial, self.count_padding = job, through, spatial, count_padding
-        self.sizes = Sizes(job.dtype.itemsize, job.index_dtype.itemsize if job.indices else 0)
-        widest = max(job.compute, job.code if job.indices else job.compute, key=lambda dtype: dtype.itemsize)
-        self.lanes = target().lanes(widest)
-        taps = math.prod(min(line.size, line.length) for line in spatial)
-        self.cost = job.pooled.size * taps * job.compute.itemsize // 2 + job.image.nbytes + job.pooled.nbytes
+def _step(window: Window, tile: int, channels: int, lanes: int) -> tuple[int, int]:
+    """The outputs whose columns fill a few vectors, and the fewest in a tile that gets such a step."""
 
+    def outputs(vectors: int) -> int:
+        return max((vectors * lanes // channels - window.span) // window.stride + 1, 0)
+
+    steps = -(-tile // outputs(_STEP_VECTORS))
+    vectors = next(n for n in range(1, _STEP_VECTORS + 1) if outputs(n) * steps >= tile)
+    step = outputs(vectors)
+    return step, step if tile >= step else outputs(vectors - 1) + 1
+
+
+class _Planner(Planner):
     def choose(self) -> Step:
-        job, sizes, spatial = self.job, self.sizes, self.spatial
-        fastest = self.through[-1] if self.through else NO_CHANNELS
-        if fastest.image == sizes.value and fastest.length > MOST_INTERLEAVED:
+        if self.has_channels:
+            self._join_channels_to_row()
+        row, channels, steps = self.row, self.dense_channels(), [line.step for line in self.spatial]
+        # The other two kernels meet a window's taps out of order, and break ties by the lower code.
+        codes_rise = steps == sorted(steps, reverse=True) and not (self.job.repeats_edge and row.before > 0)
+        if self.has_channels or not codes_rise:
             return self._channels()
-        row = max(spatial, key=lambda line: line.number)
-        channel = interleaved(self.through, row, sizes)
-        steps = [line.step for line in spatial]
-        # The two other kernels meet a window's taps out of order, and break ties by the lower code.
-        if steps != sorted(steps, reverse=True) or (job.repeats_edge and row.window.before > 0):  # type: ignore[union-attr]
-            return self._channels()
-        through = self.through[:-1] if channel else self.through
-        has_taps = row is spatial[-1] and row.gap == 1 and bool(channel or row.image == sizes.value)
-        has_taps &= row.size >= _SHORTEST_FOR_TAPS
-        if fits_rows(row, channel) and not (has_taps and row.outputs < row.size):
-            return self._rows([*through, *(line for line in spatial if line is not row)], row, channel)
-        return self._taps([*through, *spatial], channel) if has_taps else self._channels()
+        has_taps = row is self.spatial[-1] and row.gap == 1 and row.size >= _SHORTEST_FOR_TAPS
+        has_taps &= channels > 0 or row.image == self.sizes.value
+        if self.has_rows and not (has_taps and row.outputs < row.size):
+            return self._rows(channels)
+        return self._taps(max(channels, 1)) if has_taps else self._channels()
+
+    def _join_channels_to_row(self) -> None:
+        """A wide window that moves by one pixel costs less in two passes. To those, channels are dilation."""
+        row, window, sizes = self.row, self.row.window, [line.size for line in self.spatial]
+        channels = self.dense_channels(LONGEST_SPAN)
+        if not (self.has_rows and isinstance(window, Window) and window.stride == 1 and channels > 1):
+            return
+        if (
+            math.prod(sizes) < 2.5 * (math.prod(sizes) // row.size + row.size)
+            or self.job.by_position
+            or self.job.repeats_edge
+        ):
+            return
+        length, outputs, gap, before, after = (n * channels for n in (*window[:2], *window[4:]))
+        window = Window(length, outputs, window.size, 1, gap, before, after)
+        self.row = self.through.pop()._replace(
+            number=row.number, window=window, length=length, outputs=outputs, step=row.step
+        )
+        self.spatial[self.spatial.index(row)] = self.row
 
     def _channels(self) -> Step:
-        job, sizes = self.job, self.sizes
-        through, channel, lanes, slab = channel_vectors(self.through, self.lanes, sizes)
-        lines = [*through, *self.spatial]
-        is_dense = channel.image == sizes.value
-        axes = axes_of(lines, **({} if is_dense else {"budget": 0}), count_padding=self.count_padding)
-        last, slabs = self.spatial[-1], -(-channel.length // slab)
-        has_strands = job.real is not None and last.size > STRANDS
-        work = Work(slabs * math.prod(line.outputs for line in lines), self.cost * (1 if is_dense else 8))
-        vectors = axis_of(channel, sizes)
+        arguments, lanes = self.along_channels()
         return pool_channels(
-            work, job, axes, vectors, known_if(slabs, 1), slab, lanes=lanes, has_strands=has_strands
+            *arguments, lanes=lanes, has_strands=self.job.real is not None and self.row.size > STRANDS
         )
 
-    def _rows(self, outer: list[Line], row: Line, channel: Line | None) -> Step:
-        job, window, outer = self.job, row.window, outer or [NO_CHANNELS]
+    def _rows(self, dense_channels: int) -> Step:
+        job, window, channels = self.job, self.row.window, max(dense_channels, 1)
         assert isinstance(window, Window)
-        channels = channel.length if channel else 1
-        tiles = -(-window.outputs * window.stride * channels * job.compute.itemsize // ROW_BYTES)
-        tile = -(-window.outputs // tiles)
-        starts = [window.start(min(n * tile, window.outputs - tile)) for n in (0, tiles - 1)]
+        tile = self.tile(window.stride * channels)
         width = (tile - 1) * window.stride + window.span
+        starts = window.start(0), window.start(window.outputs - tile)
         fewest = min(min(start + width, window.length) - max(start, 0) for start in starts) * channels
-        lanes, pixels = fitting_lanes(fewest, self.lanes), fitting_lanes(tile, self.lanes)
-        if row.image != self.sizes.value and not channel:
-            lanes = min(lanes, 8)
-        margin = max(window.before, 0) * channels
-        tiling = cut_rows(
-            outer[-1].outputs,
-            window.outputs,
-            tile,
-            margin,
-            width * channels,
-            channels,
-            lanes,
-            pixels,
-            job.compute.itemsize,
+        is_dense = self.row.image == self.sizes.value * channels
+        lanes, pixels = (
+            fitting_lanes(fewest, self.lanes if is_dense else STRIDED_LANES),
+            fitting_lanes(tile, self.lanes),
         )
-        elements = tiling.band * tiling.pitch
-        code: DType = job.compute if job.code is None else job.code
-        scratch = (
-            Scratch(elements * job.compute.itemsize),
-            Scratch(elements * code.itemsize),
-            Scratch(8 * (tile + pixels) * channels),
-        )
-        tasks = math.prod(line.outputs for line in outer[:-1]) * tiling.tasks
-        return pool_rows(
-            Work(tasks, self.cost),
-            job,
-            axes_of(outer, 9, count_padding=self.count_padding),
-            row_axis(row, self.sizes, count_padding=self.count_padding),
-            axis_of(channel or NO_CHANNELS, self.sizes),
-            tiling.compiled(),
-            scratch,
-        )
+        tiling = Tiling(tile, max(window.before, 0) * channels, channels, lanes, pixels, pixels, pixels)
+        in_registers = dense_channels > 0 and window.span <= SHORT_SPAN and window.length * channels < 2**31
+        in_registers &= window.stride * channels <= 12 and window.span * channels <= 4 * self.lanes
+        if in_registers and target().has_masks:
+            step, least = _step(window, tile, channels, self.lanes)
+            is_tall = tile <= step * (1 if job.is_large else 4)
+            tiling = tiling._replace(
+                lanes=self.lanes, pixels=self.lanes, step=step, least=least, is_tall=is_tall
+            )
+        elif in_registers := in_registers and self.row.is_inside:
+            tiling = tiling._replace(lanes=pixels)
+        self.job = job._replace(reads_ahead=job.image.nbytes > _NEAR_BYTES)
+        states = [job.compute] if job.real is not None else [job.compute, job.code]
+        scratch = [] if in_registers else [dtype.itemsize for dtype in states]
+        return pool_rows(*self.along_rows(tiling, width * channels, scratch), in_registers=in_registers)
 
-    def _taps(self, lines: list[Line], channel: Line | None) -> Step:
-        size, channels = min(lines[-1].size, lines[-1].length), channel.length if channel else 1
+    def _taps(self, channels: int) -> Step:
+        through, channel = self.beside(channels)
+        lines, size = [*through, *self.spatial], min(self.row.size, self.row.length)
         widest = STRANDS if self.job.real is not None else self.lanes * (2 if size >= 8 * self.lanes else 1)
         pixels = min(widest, 1 << (size - 1).bit_length())
+        work = Work(math.prod(line.outputs for line in lines), self.cost)
+        axes = self.axes(lines, 0 if size > pixels else _UNROLLED_WINDOW)
         return pool_taps(
-            Work(math.prod(line.outputs for line in lines), self.cost),
-            self.job,
-            axes_of(lines, 0, count_padding=self.count_padding),
-            axis_of(channel or NO_CHANNELS, self.sizes),
-            channels=channels,
-            pixels=pixels,
-            is_long=size > pixels,
+            work, self.job, axes, channel, channels=channels, pixels=pixels, is_long=size > pixels
         )

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._cpu.pool.job import Axis, Job, dot, each_place, pooled_offsets
+from stridewise._cpu.pool.job import Axis, Job, dot, each_place, narrowed, pooled_offsets
+from stridewise._cpu.pool.windows import Listed, quotient
 from stridewise._jit import (
     Int,
     Pointer,
@@ -21,7 +22,6 @@ from stridewise._jit import (
     constant,
     cover,
     fail,
-    fma,
     i64,
     iota,
     kernel,
@@ -29,7 +29,10 @@ from stridewise._jit import (
     loop,
     minimum,
     select,
+    spans,
+    target,
     u8,
+    u64,
     unsigned,
     when,
 )
@@ -46,8 +49,9 @@ class Walk(NamedTuple):
     limit: Any
     crop: Sequence[Any]  # for each axis None, or the start and the length of the part that the array holds
     unused: Any  # None, or the axis of the blocks, the last block, and how many of its lanes are used
+    scale: Any  # if not None, a position's offset along the axes that have steps is its index times this
     digits: Any  # compiled in from here on: the axes that an index tells, by falling weight
-    real: Any  # a float in which dividing an index is exact, if there is one
+    real: Any  # a float in which dividing an index is exact
     lanes: Any
 
 
@@ -55,32 +59,30 @@ def _narrowed(fields: Any, job: Job) -> Any:
     return fields._make(field.wrap(job.code) if isinstance(field, Value) else field for field in fields)
 
 
-def _quotient(number: Value, divisor: Int, real: Any) -> Value:
-    if real is None or isinstance(divisor, int):
-        return number // divisor
-    reciprocal = 1.0 / divisor.to(real)
-    return fma(number.to(real), reciprocal, reciprocal * 0.5).wrap(number.dtype)
-
-
 def _decode(job: Job, walk: Walk, outputs: Sequence[Int]) -> tuple[Value, list[Any]]:
     """Whether each of a vector of indices is in range, and the position that it names on every axis."""
     bits = unsigned(job.code.itemsize)
     source = job.indices + pooled_offsets(walk.axes, outputs)[1]
-    index = source.load(job.index_dtype, walk.lanes, step=walk.axes[-1].indices)
-    wide = unsigned(max(index.dtype.itemsize, bits.itemsize))
-    valid = index.wrap(wide) < walk.limit.wrap(wide)
-    rest = select(valid, index.wrap(job.code), 0)
+    index = job.load(source, job.index_dtype, walk.lanes, walk.axes[-1].indices)
+    rest = narrowed(index, job.code)
+    # Below, the digits must add up to `rest`. That leaves only the bits that narrowing drops to look at.
+    valid = index.view(job.code)[1::2] == 0 if index.dtype.itemsize > bits.itemsize else as_value(True)
+    if job.repeats_edge:
+        valid &= rest.view(bits) < walk.limit.wrap(bits)
     axes = [_narrowed(axis, job) for axis in walk.axes]
     places = [as_value(output).wrap(job.code) for output in outputs]
     places[-1] += iota(walk.lanes, job.code)
-    reads = [_narrowed(axis.windows, job).reads(place) for axis, place in zip(axes, places)]
+    reads = [
+        windows.reads_from(outputs[-1], walk.lanes) if isinstance(windows, Listed) else windows.reads(place)
+        for windows, place in zip([_narrowed(axis.windows, job) for axis in axes], places)
+    ]
     positions = [run.first for run in reads]
     if job.by_position:
         rest -= job.offset.wrap(job.code) + dot(positions, [axis.step for axis in axes])
     for digit in walk.digits:
         run = reads[digit]
         weight = job.weight(axes[digit], run.gap)
-        tap = _quotient(rest, weight, walk.real)
+        tap = quotient(rest, weight, walk.real)
         rest -= tap * weight
         tap = tap if job.by_position else tap - run.skipped
         tap = clamp(tap, 0, run.taps - 1) if job.repeats_edge else tap
@@ -89,14 +91,18 @@ def _decode(job: Job, walk: Walk, outputs: Sequence[Int]) -> tuple[Value, list[A
     return valid & (rest == 0), positions
 
 
+def _ends(walk: Walk, places: Sequence[Int]) -> list[tuple[Int, Int]]:
+    return [(p * n, minimum((p + 1) * n, axis.results)) for p, n, axis in zip(places, walk.tile, walk.axes)]
+
+
 def _each_row(
-    walk: Walk, places: Sequence[Int], backward: bool = False
+    walk: Walk, places: Sequence[Int], depth: int, backward: bool = False
 ) -> Iterator[tuple[list[Int], Int, Int]]:
-    """The rows of a tile: the outputs on the outer axes, and a start and a stop along the last."""
-    ends = [(p * t, minimum((p + 1) * t, axis.results)) for p, t, axis in zip(places, walk.tile, walk.axes)]
+    """The rows of a tile: the outputs on the first `depth` axes, and a start and a stop along the last."""
+    ends = _ends(walk, places)
 
     def nest(outputs: list[Int]) -> Iterator[list[Int]]:
-        if len(outputs) == len(ends) - 1:
+        if len(outputs) == depth:
             yield outputs
             return
         for output in _walk(*ends[len(outputs)], backward):
@@ -116,12 +122,14 @@ def _walk(start: Int, stop: Int, backward: bool) -> Iterator[Any]:
 
 
 @kernel
-def check_indices(tasks: Tasks, job: Job, walk: Walk, *, message: str) -> None:
+def check_indices(tasks: Tasks, job: Job, walk: Walk, *, message: str, is_tall: bool) -> None:
+    """With `is_tall`, the inner loop runs down the short rows, whose windows it then works out once."""
     sound = Var(constant(1, boolean, walk.lanes))
     for places in each_place(walk.tiles, tasks):
-        for outputs, start, stop in _each_row(walk, places):
+        for outputs, start, stop in _each_row(walk, places, depth=len(places) - 1 - is_tall):
             for at in cover(stop, walk.lanes, start):
-                sound.value &= _decode(job, walk, [*outputs, at])[0]
+                for rows in ([row] for row in loop(*_ends(walk, places)[-2])) if is_tall else [[]]:
+                    sound.value &= _decode(job, walk, [*outputs, *rows, at])[0]
     with when(any_of(~sound.value)):
         fail(message)
 
@@ -133,7 +141,7 @@ def _each_element(
     position's offset by each set of strides."""
     size, nowhere = job.code.itemsize, np.iinfo(job.code).min
     buffers = [local((_CHUNK + walk.lanes) * size) + walk.lanes * size for _ in strides]
-    for outputs, start, stop in _each_row(walk, places, backward):
+    for outputs, start, stop in _each_row(walk, places, len(places) - 1, backward):
         row = job.pooled + pooled_offsets(walk.axes[:-1], outputs)[0]
         for chunk in _walk(0, (stop - start + _CHUNK - 1) // _CHUNK, backward):
             first = start + chunk * _CHUNK
@@ -153,22 +161,49 @@ def _each_element(
                     yield row + at * walk.axes[-1].pooled, found
 
 
+def _each_named(job: Job, walk: Walk, places: Sequence[Int]) -> Iterator[tuple[Pointer, Pointer]]:
+    """For each index of a tile: its pooled element, and the element of the image that it names."""
+    if walk.scale is None:
+        for pooled, (offset,) in _each_element(job, walk, places, [[axis.image for axis in walk.axes]]):
+            yield pooled, job.image + offset
+        return
+    unindexed = [axis.image if isinstance(axis.step, int) and not axis.step else 0 for axis in walk.axes]
+    for outputs, start, stop in _each_row(walk, places, len(places) - 1):
+        whole = stop - ((stop - start) & 3)
+        for first, last, count in (start, whole, 4), (whole, stop, 1):
+            for at in (at + n for at in loop(first, last, count) for n in range(count)):
+                offset, index_offset = pooled_offsets(walk.axes, [*outputs, at])
+                index = (job.indices + index_offset).load(job.index_dtype).wrap(u64)
+                with when(index < walk.limit.view(u64)):  # again: another thread may have changed it
+                    yield (
+                        job.pooled + offset,
+                        job.image + dot([*outputs, at], unindexed) + index.view(i64) * walk.scale,
+                    )
+
+
 @kernel
-def scatter(tasks: Tasks, job: Job, walk: Walk, *, adds: bool) -> None:
-    """The image holds zeros, and no two tiles reach the same element of it."""
+def scatter(tasks: Tasks, job: Job, walk: Walk, *, adds: bool, planes: int | None) -> None:
+    """No two tiles reach the same element of the image.
+
+    That holds zeros already, unless it is dense planes along axis `planes`. Those are zeroed tile by tile.
+    """
     for places in each_place(walk.tiles, tasks):
-        for source, (offset,) in _each_element(job, walk, places, [[axis.image for axis in walk.axes]]):
-            value = source.load(job.dtype)
+        if planes is not None:
+            start, stop = (end * walk.axes[planes].image for end in _ends(walk, places)[planes])
+            for span in spans(stop, target().vector_bytes, start):
+                span.store(job.image, constant(0, u8, span.lanes))
+        for pooled, named in _each_named(job, walk, places):
+            value = pooled.load(job.dtype)
             if adds:
-                value = (job.image + offset).load(job.dtype).to(job.compute) + value.to(job.compute)
-            (job.image + offset).store(value, job.dtype)
+                value = named.load(job.dtype).to(job.compute) + value.to(job.compute)
+            named.store(value, job.dtype)
 
 
 @kernel
 def gather(tasks: Tasks, job: Job, walk: Walk) -> None:
     for places in each_place(walk.tiles, tasks):
-        for target, (offset,) in _each_element(job, walk, places, [[axis.image for axis in walk.axes]]):
-            target.store((job.image + offset).load(job.dtype))
+        for pooled, named in _each_named(job, walk, places):
+            pooled.store(named.load(job.dtype))
 
 
 @kernel
@@ -181,7 +216,7 @@ def gather_last(
             (taken + at).store(constant(0, u8, 64))
         corner = dot([place * tile for place, tile in zip(places, walk.tile)], bit_strides)
         strides = [[axis.image for axis in walk.axes], bit_strides]
-        for target, (offset, bit) in _each_element(job, walk, places, strides, backward=True):
+        for result, (offset, bit) in _each_element(job, walk, places, strides, backward=True):
             byte, mask = taken + ((bit - corner) >> 3), (1 << ((bit - corner) & 7)).wrap(u8)
-            target.store(select(byte.load(u8) & mask == 0, (job.image + offset).load(job.dtype), 0))
+            result.store(select(byte.load(u8) & mask == 0, (job.image + offset).load(job.dtype), 0))
             byte.store(byte.load(u8) | mask)

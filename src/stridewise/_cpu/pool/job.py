@@ -6,9 +6,25 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from stridewise._cpu.pool.reducers import ArgMax, Max, ProbedMax, Reducer, State, Sum
+from stridewise._cpu.pool.reducers import ArgMax, Max, NanArgMax, Probed, Reducer, State, Sum
 from stridewise._cpu.pool.windows import Run
-from stridewise._jit import DType, Int, Tasks, Value, as_value, is_nan, loop, runs, select, unravel
+from stridewise._jit import (
+    CACHE_LINE,
+    DType,
+    Int,
+    Pointer,
+    Tasks,
+    Value,
+    as_value,
+    branch,
+    is_nan,
+    loop,
+    runs,
+    select,
+    unravel,
+)
+
+_AHEAD = 4096  # bytes
 
 
 class Axis(NamedTuple):
@@ -40,17 +56,50 @@ class Job(NamedTuple):
     real: Any = None  # the dtype of an average's division; None for the other jobs
     divisor: Any = None  # a factor of every divisor
     counts_taps: bool = False
+    is_large: bool = False  # the arrays do not stay in cache
+    reads_ahead: bool = False  # prefetch even if they do
+    streams: bool = False  # and the results' vectors are whole cache lines apart
 
     @property
-    def exact(self) -> Reducer:
-        return Sum(self.compute) if self.real is not None else ArgMax(self.compute, self.code)
+    def plain(self) -> Reducer:
+        """The reducer for values that hold no NaN."""
+        if self.real is not None:
+            return Sum(self.compute)
+        return Max(self.compute) if self.indices is None else ArgMax(self.compute, self.code)
 
     @property
     def quick(self) -> Reducer:
-        """The reducer to try first. What a `ProbedMax` is unsure of is redone by `exact`."""
-        if self.real is not None or self.indices is not None:
-            return self.exact
-        return ProbedMax(self.compute) if self.compute.kind == "f" else Max(self.compute)
+        """The reducer to try first. What a `Probed` one is unsure of is redone by `exact`."""
+        return Probed(self.plain) if self.real is None and self.compute.kind == "f" else self.plain
+
+    @property
+    def exact(self) -> Reducer:
+        return NanArgMax(self.compute, self.code) if isinstance(self.quick, Probed) else self.plain
+
+    @property
+    def nothing(self) -> float:
+        """What changes no sum, so that LLVM can turn choosing it into a masked add."""
+        return -0.0 if self.compute.kind == "f" else 0
+
+    def prefetch(self, start: Pointer, size: int, step: Int, *, write: bool = False) -> None:
+        """Ask for what lies well past these bytes, if their elements are side by side."""
+        if (self.is_large or (self.reads_ahead and not write)) and isinstance(step, int):
+            for line in range(0, size, CACHE_LINE):
+                (start + _AHEAD + line).prefetch(write=write)
+
+    def load(self, source: Pointer, dtype: DType, lanes: int, step: Int) -> Value:
+        self.prefetch(source, lanes * dtype.itemsize, step)
+        return source.load(dtype, lanes, step=step)
+
+    def put(self, target: Pointer, value: Value, dtype: DType, step: Int, count: Int | None = None) -> None:
+        size = value.lanes * dtype.itemsize
+        may_stream = self.streams and isinstance(step, int) and size % CACHE_LINE == 0
+        for is_aligned in branch(may_stream and target.gap_to(CACHE_LINE) == 0):
+            if is_aligned:
+                target.stream(value, dtype)
+            else:
+                self.prefetch(target, size, step, write=True)
+                target.store(value, dtype, step=step, count=count)
 
     def weight(self, axis: Axis, gap: Int) -> Any:
         """What the next tap along an axis adds to an index."""
@@ -76,20 +125,40 @@ class Job(NamedTuple):
         return math.prod((as_value(count).to(self.real) for count in counts), start=first)
 
     def store(
-        self, state: State, offsets: tuple[Int, Int], lanes: Axis, first_index: Any, divisor: Any
+        self,
+        state: State,
+        offsets: tuple[Int, Int],
+        lanes: Axis,
+        first_index: Any,
+        divisor: Any,
+        count: Int | None = None,
     ) -> None:
         """Write the results of whole windows, at offsets in the pooled array and the indices."""
         value = state[0] if divisor is None else settled(state[0].to(self.real) / divisor)
-        (self.pooled + offsets[0]).store(value, self.dtype, step=lanes.pooled)
+        self.put(self.pooled + offsets[0], value, self.dtype, lanes.pooled, count)
         if self.indices is not None:
             dtype = self.index_dtype
             index = state[1].wrap(dtype) + as_value(first_index).wrap(dtype)
-            (self.indices + offsets[1]).store(index, step=lanes.indices)
+            self.put(self.indices + offsets[1], index, dtype, lanes.indices, count)
+
+
+def narrowed(indices: Value, dtype: DType) -> Value:
+    """`indices.wrap(dtype)`, in one shuffle for the usual dtypes."""
+    if (indices.dtype.itemsize, dtype.itemsize) == (8, 4):
+        return indices.view(dtype)[0::2]
+    return indices.wrap(dtype)
 
 
 def settled(total: Value) -> Value:
     """A sum with one zero and one NaN, for those would show which kernel made it."""
     return select(is_nan(total), math.nan, total + 0.0)
+
+
+def finished(total: Value, overlaps: bool) -> Value:
+    """An element of a gradient. With one term, it has the bits that adding to a zero gives."""
+    if total.dtype.kind != "f":
+        return total
+    return settled(total) if overlaps else total + 0.0
 
 
 def pooled_offsets(axes: Sequence[Axis], outputs: Sequence[Int]) -> tuple[Any, Any]:

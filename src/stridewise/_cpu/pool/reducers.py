@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -31,6 +33,7 @@ State: TypeAlias = tuple[Value, ...]
 # t % STRANDS. A strand is summed by nested loops over the axes, first axis outermost. Then the strands
 # are added in order. Vectors along any axis can follow this order.
 STRANDS = 16
+_MOST_CASES = 4
 
 
 class Reducer:
@@ -45,6 +48,10 @@ class Reducer:
         lowest = -math.inf if self.dtype.kind == "f" else np.iinfo(self.dtype).min
         return (constant(lowest, self.dtype, lanes),)
 
+    def padding(self, lanes: int) -> State:
+        """What never wins a `merge`, and adds nothing."""
+        return self.empty(lanes)
+
     def join(self, earlier: State, later: State) -> State:
         raise NotImplementedError
 
@@ -54,11 +61,16 @@ class Reducer:
 
 
 class Sum(Reducer):
+    """`count` sums side by side."""
+
+    def __init__(self, dtype: DType, count: int = 1) -> None:
+        self.dtype, self.count = dtype, count
+
     def empty(self, lanes: int) -> State:
-        return (constant(0, self.dtype, lanes),)
+        return (constant(0, self.dtype, lanes),) * self.count
 
     def join(self, earlier: State, later: State) -> State:
-        return (earlier[0] + later[0],)
+        return tuple(a + b for a, b in zip(earlier, later))
 
 
 class Max(Reducer):
@@ -68,21 +80,8 @@ class Max(Reducer):
         return (maximum(later[0], earlier[0]),)
 
 
-class ProbedMax(Max):
-    """`Max`, and a sum that is NaN if any tap was. Where it is, the window needs `ArgMax`."""
-
-    def of(self, value: Value, code: Callable[[], Int]) -> State:
-        return (value.to(self.dtype),) * 2
-
-    def empty(self, lanes: int) -> State:
-        return (*super().empty(lanes), constant(0, self.dtype, lanes))
-
-    def join(self, earlier: State, later: State) -> State:
-        return (*super().join(earlier, later), earlier[1] + later[1])
-
-
 class ArgMax(Reducer):
-    """The first NaN, else the first maximum, and its code."""
+    """The first maximum and its code, for values that hold no NaN."""
 
     def __init__(self, dtype: DType, code: DType) -> None:
         self.dtype, self.code = dtype, code
@@ -93,14 +92,52 @@ class ArgMax(Reducer):
     def empty(self, lanes: int) -> State:
         return (*super().empty(lanes), constant(0, self.code, lanes))
 
+    def padding(self, lanes: int) -> State:
+        """Its code is above every real one, with room for a tap's own to be added."""
+        return (*super().empty(lanes), constant(np.iinfo(self.code).max // 2, self.code, lanes))
+
     def join(self, earlier: State, later: State) -> State:
-        return choose(self._beats(later[0], earlier[0]), later, earlier)
+        return maximum(later[0], earlier[0]), select(later[0] > earlier[0], later[1], earlier[1])
 
     def merge(self, a: State, b: State) -> State:
-        return choose(self._beats(b[0], a[0]) | ((b[1] < a[1]) & ~self._beats(a[0], b[0])), b, a)
+        return choose((b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1])), b, a)
 
-    def _beats(self, a: Value, b: Value) -> Value:
-        return ~(a <= b) & ~is_nan(b) if self.dtype.kind == "f" else a > b
+
+class NanArgMax(ArgMax):
+    """`ArgMax` for any floats: the first NaN wins."""
+
+    def join(self, earlier: State, later: State) -> State:
+        return choose(_beats(later[0], earlier[0]), later, earlier)
+
+    def merge(self, a: State, b: State) -> State:
+        return choose(_beats(b[0], a[0]) | ((b[1] < a[1]) & ~_beats(a[0], b[0])), b, a)
+
+
+def _beats(a: Value, b: Value) -> Value:
+    return ~(a <= b) & ~is_nan(b)
+
+
+class Probed(Reducer):
+    """A reducer that cannot take NaN, and last a sum that is NaN if any tap was.
+
+    That costs less than `NanArgMax`, which redoes the windows where it happens.
+    """
+
+    def __init__(self, inner: Reducer) -> None:
+        self.dtype, self.inner = inner.dtype, inner
+
+    def of(self, value: Value, code: Callable[[], Int]) -> State:
+        state = self.inner.of(value, code)
+        return (*state, state[0])
+
+    def empty(self, lanes: int) -> State:
+        return (*self.inner.empty(lanes), constant(0, self.dtype, lanes))
+
+    def join(self, earlier: State, later: State) -> State:
+        return (*self.inner.join(earlier[:-1], later[:-1]), earlier[-1] + later[-1])
+
+    def merge(self, a: State, b: State) -> State:
+        return (*self.inner.merge(a[:-1], b[:-1]), a[-1] + b[-1])
 
 
 def choose(condition: Value, yes: State, no: State) -> State:
@@ -119,7 +156,7 @@ def fold(
     count = counts[0](*taps) if callable(counts[0]) else counts[0]
     inner = functools.partial(fold, reducer, lanes, counts[1:], read, *taps)
     if isinstance(count, int):
-        return functools.reduce(reducer.join, map(inner, range(count)))
+        return functools.reduce(reducer.join, map(inner, range(count))) if count else reducer.empty(lanes)
     held = [Var(part) for part in reducer.empty(lanes)]
     for tap in loop(count):
         for variable, part in zip(held, reducer.join(tuple(v.value for v in held), inner(tap))):
@@ -127,12 +164,23 @@ def fold(
     return tuple(variable.value for variable in held)
 
 
-def tap_counts(runs: Sequence[Run]) -> Iterator[list[Int]]:
-    """A branch with the usual numbers of taps compiled in, and one for the borders."""
-    usual = [run.usual if isinstance(run.usual, int) else run.taps for run in runs]
-    tests = [run.taps == run.usual for run in runs if isinstance(run.usual, int)]
-    for is_usual in branch(functools.reduce(lambda a, b: a & b, tests, True)):
-        yield usual if is_usual else [run.taps for run in runs]
+def tap_counts(runs: Sequence[Run]) -> Iterator[Sequence[Int]]:
+    """A branch for each usual set of numbers of taps, which are compiled in there, and one for the rest."""
+    choices = [[n for n in run.usual if isinstance(n, int)] for run in runs]
+    cases = list(itertools.islice(itertools.product(*(usual or [None] for usual in choices)), _MOST_CASES))
+
+    def branches(cases: Sequence[Sequence[int | None]]) -> Iterator[Sequence[Int]]:
+        tests = [run.taps == n for run, n in zip(runs, cases[0]) if n is not None] if cases else []
+        if not tests:
+            yield [run.taps for run in runs]
+            return
+        for holds in branch(functools.reduce(operator.and_, tests)):
+            if holds:
+                yield [run.taps if n is None else n for run, n in zip(runs, cases[0])]
+            else:
+                yield from branches(cases[1:])
+
+    return branches(cases)
 
 
 def looped(runs: Sequence[Run]) -> list[Int]:

@@ -8,28 +8,24 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from stridewise._cpu.pool.channels import finished
-from stridewise._cpu.pool.job import Axis, Job, dot, pooled_offsets
-from stridewise._cpu.pool.reducers import State, Sum, fold, tap_counts
-from stridewise._cpu.pool.rows import Tiling, count_taps, lane_axis
+from stridewise._cpu.pool.bands import Band, Rows, Spot
+from stridewise._cpu.pool.job import dot, finished, narrowed, pooled_offsets
+from stridewise._cpu.pool.reducers import State, Sum, fold
 from stridewise._cpu.pool.windows import Run
 from stridewise._jit import (
     Int,
     Pointer,
     Tasks,
-    Value,
     Var,
     as_value,
     clamp,
     constant,
-    cover,
     kernel,
-    loop,
     minimum,
     pick,
     select,
@@ -46,38 +42,13 @@ def layers_of(size: int, stride: int, gap: int) -> dict[int, dict[int, int]]:
     return layers
 
 
-class _Sums(Sum):
-    """Several sums side by side."""
-
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-
-    def empty(self, lanes: int) -> State:
-        return super().empty(lanes) * self.count
-
-    def join(self, earlier: State, later: State) -> State:
-        return tuple(a + b for a, b in zip(earlier, later))
-
-
-class _Band:
-    """The two passes over one task."""
-
-    def __init__(
-        self,
-        job: Job,
-        outer: Sequence[Axis],
-        row: Axis,
-        channel: Axis,
-        tiling: Tiling,
-        scratch: Sequence[Pointer],
-        task: tuple[Any, Any, Any, Any],
-    ) -> None:
-        self.job, self.outer, self.row, self.channel, self.tiling = job, outer, row, channel, tiling
-        self.sums, self.counts = scratch
-        self.places, self.top, self.rows, self.left = task
-        self.along, windows = lane_axis(row, channel, tiling.channels), row.windows
+class _Band(Band):
+    def __init__(self, rows: Rows, task: Sequence[Any]) -> None:
+        super().__init__(rows, task)
+        windows, tiling = self.row.windows, self.tiling
         self.layers = layers_of(windows.size, windows.stride, windows.gap)
-        start = self.left + row.shift
+        self.pixel = windows.stride * tiling.channels  # elements of a layer from one window to the next
+        start = self.left + self.row.shift
         # The windows that reach the tile, and more if those are less than a vector.
         first = (start + windows.before - windows.span) // windows.stride + 1
         self.first = clamp(first, 0, windows.outputs - tiling.lanes)
@@ -85,113 +56,89 @@ class _Band:
         self.count = clamp(stop, self.first + tiling.lanes, windows.outputs) - self.first
         self.start = tiling.margin + (start - windows.start(self.first)) * tiling.channels
 
-    def _each_row(self) -> Iterator[tuple[Value, list[Int]]]:
-        for row in loop(self.rows):
-            yield row * len(self.layers) * self.tiling.pitch, [*self.places, self.top + row]
-
-    def _shares(
-        self, positions: Sequence[Int], readers: Sequence[Run], at: Int, part: int, *taps: Int
-    ) -> State:
-        """What a vector of one row of windows gives to each of its taps; one state for all, in an average."""
-        job, windows, lanes = self.job, self.row.windows, self.tiling.lanes
-        outputs = [run.first + tap * run.gap for run, tap in zip(readers, reversed(taps))]
-        offset, index_offset = pooled_offsets([*self.outer, self.row], [*outputs, self.first])
-        element = at * self.tiling.channels + part * lanes
-        source = job.pooled + offset + element * self.along.pooled
-        value = source.load(job.dtype, lanes, step=self.along.pooled).to(job.compute)
-        if job.indices is None:
-            divisor = job.divisor_of(self.outer, outputs)
-            if job.counts_taps and windows.inside:
-                divisor *= windows.size
-            elif job.counts_taps:
-                divisor *= (self.counts + element * job.real.itemsize).load(job.real, lanes)
-            return (value / divisor,)
-        source = job.indices + index_offset + element * self.along.indices
-        index = source.load(job.index_dtype, lanes, step=self.along.indices).wrap(job.code)
-        steps = [axis.step for axis in self.outer]
-        if job.by_position:
-            first = dot(positions, steps) + windows.start(self.first + at) * self.row.step
-            pixels, within = self.tiling.in_pixels(part, lanes)
-            index -= dot([pixels * windows.stride, within], [self.row.step, self.channel.step]).wrap(job.code)
-        else:
-            first = dot(
-                [axis.windows.place(o, p) for axis, o, p in zip(self.outer, outputs, positions)], steps
-            )
-        index -= as_value(job.offset + first).wrap(job.code)
-        weight = job.weight(self.row, windows.gap)
-        return tuple(
-            select(index == as_value(tap * weight).wrap(job.code), value, 0) for tap in range(windows.size)
-        )
-
-    def sum_columns(self) -> None:
-        job, tiling, stride = self.job, self.tiling, self.row.windows.stride
-        lanes, channels = tiling.lanes, tiling.channels
-        reducer = _Sums(job.compute, 1 if job.indices is None else self.row.windows.size)
-        zero = constant(0, job.compute, lanes)
-        pixel, phase, within = np.unravel_index(
-            np.arange(lanes * stride * channels), (lanes, stride, channels)
-        )
-        order = (phase * lanes * channels + pixel * channels + within).tolist()
-        for origin, places in self._each_row():
-            positions = [place + axis.shift for axis, place in zip(self.outer, places)]
-            readers = [axis.windows.readers(position) for axis, position in zip(self.outer, positions)]
-            for counts in tap_counts(readers):
-                for at in cover(self.count, lanes):
-                    shares = [
-                        functools.partial(self._shares, positions, readers, at, p) for p in range(channels)
-                    ]
-                    sums = [fold(reducer, lanes, counts[::-1], share) for share in shares]
-                    for layer, taps in enumerate(self.layers.values()):
-                        parts = [
-                            s[taps[r] % reducer.count] if r in taps else zero
-                            for r in range(stride)
-                            for s in sums
-                        ]
-                        first = origin + layer * tiling.pitch + tiling.margin + at * (stride * channels)
-                        for element in range(0, len(order), lanes):
-                            target = self.sums + (first + element) * job.compute.itemsize
-                            target.store(pick(parts, order[element : element + lanes]))
+    def _layer(self, row: Int, layer: int, element: Int) -> Pointer:
+        place = (row * len(self.layers) + layer) * self.tiling.pitch + element
+        return self.scratch[0] + place * self.job.compute.itemsize
 
     def clear(self) -> None:
         """Zero the scratch that the second pass reads and the first does not write."""
-        tiling, windows = self.tiling, self.row.windows
+        tiling = self.tiling
         zero, rows = constant(0, self.job.compute, tiling.pixels), tiling.band * len(self.layers)
-        pixel = windows.stride * tiling.channels
-        first, stop = self.start - max(self.layers) * pixel, self.start + tiling.tile * tiling.channels
-        tiling.fill(self.sums, zero, rows, first, minimum(tiling.margin, stop))
-        tiling.fill(self.sums, zero, rows, tiling.margin + self.count * pixel, stop)
+        first, stop = self.start - max(self.layers) * self.pixel, self.start + tiling.tile * tiling.channels
+        self.fill(self.scratch[0], zero, rows, first, minimum(tiling.margin, stop))
+        self.fill(self.scratch[0], zero, rows, tiling.margin + self.count * self.pixel, stop)
+
+    def _first_index(self, spot: Spot, outputs: Sequence[Int], part: int) -> Any:
+        """The index by which each of a vector of windows names its first tap on the spot's row."""
+        job, row, windows = self.job, self.row, self.row.windows
+        digits = [place + axis.shift for axis, place in zip(spot.axes, spot.places)]
+        if not job.by_position:
+            digits = [
+                axis.windows.place(o, position) for axis, o, position in zip(spot.axes, outputs, digits)
+            ]
+        index = as_value(job.offset + dot(digits, [axis.step for axis in spot.axes])).wrap(job.code)
+        if not job.by_position:
+            return index
+        pixels, within = self.in_pixels(part, self.tiling.lanes)
+        along = dot([pixels * windows.stride, within], [row.step, self.channel.step]).wrap(job.code)
+        return index + (along + (windows.start(self.first + spot.at) * row.step).wrap(job.code))
+
+    def _shares(self, spot: Spot, readers: Sequence[Run], part: int, *taps: Int) -> State:
+        job, windows, lanes, along = self.job, self.row.windows, self.tiling.lanes, self.along
+        outputs = [run.first + tap * run.gap for run, tap in zip(readers, reversed(taps))]
+        element = spot.at * self.tiling.channels + part * lanes
+        offsets = pooled_offsets([*self.outer, self.row, along], [*outputs, self.first, element])
+        value = job.load(job.pooled + offsets[0], job.dtype, lanes, along.pooled).to(job.compute)
+        if job.indices is None:
+            return (value / self.divisor(spot.axes, outputs, element, lanes),)
+        index = narrowed(job.load(job.indices + offsets[1], job.index_dtype, lanes, along.indices), job.code)
+        first, weight = self._first_index(spot, outputs, part), as_value(job.weight(self.row, windows.gap))
+        return tuple(
+            select(index - first == tap * weight.wrap(job.code), value, job.nothing)
+            for tap in range(windows.size)
+        )
+
+    def _sums(self, spot: Spot, part: int) -> State:
+        """For each tap, what one of a step's vectors of windows gives to it."""
+        job, size = self.job, self.row.windows.size
+        readers = [axis.windows.readers(place + axis.shift) for axis, place in zip(spot.axes, spot.places)]
+        reducer = Sum(job.compute, 1 if job.indices is None else size)  # an average gives all the same
+        counts = [run.taps for run in reversed(readers)]
+        sums = fold(reducer, self.tiling.lanes, counts, functools.partial(self._shares, spot, readers, part))
+        return sums * (size // reducer.count)
+
+    def fill_layers(self) -> None:
+        lanes, channels, stride = self.tiling.lanes, self.tiling.channels, self.row.windows.stride
+        zero = constant(0, self.job.compute, lanes)
+        # From vectors for each phase of the stride to the order of the image.
+        order = np.arange(lanes * self.pixel).reshape(stride, lanes, channels).swapaxes(0, 1).ravel().tolist()
+        for spot in self.sweep(self.count, lanes, backward=True):
+            sums = [self._sums(spot, part) for part in range(channels)]
+            for layer, taps in enumerate(self.layers.values()):
+                phases = [state[taps[r]] if r in taps else zero for r in range(stride) for state in sums]
+                for at in range(0, len(order), lanes):
+                    target = self._layer(spot.row, layer, self.tiling.margin + spot.at * self.pixel + at)
+                    target.store(pick(phases, order[at : at + lanes]))
 
     def add_layers(self, overlaps: bool) -> None:
-        job, tiling, step = self.job, self.tiling, self.along.image
-        pixel = self.row.windows.stride * tiling.channels
-        for origin, places in self._each_row():
-            result = job.image + dot([*places, self.left], [axis.image for axis in (*self.outer, self.row)])
-            starts = [origin + n * tiling.pitch + self.start - d * pixel for n, d in enumerate(self.layers)]
-            for at in cover(tiling.tile * tiling.channels, tiling.pixels):
-                sources = [self.sums + (start + at) * job.compute.itemsize for start in reversed(starts)]
-                total = functools.reduce(operator.add, [s.load(job.compute, tiling.pixels) for s in sources])
-                (result + at * step).store(finished(total, overlaps), job.dtype, step=step)
+        job, tiling, along = self.job, self.tiling, self.along
+        starts = [self.start - distance * self.pixel for distance in self.layers]
+        for row, at, _, places in self.sweep(tiling.tile * tiling.channels, tiling.pixels, splits=False):
+            layers = [self._layer(row, layer, start + at) for layer, start in enumerate(starts)]
+            terms = [layer.load(job.compute, tiling.pixels) for layer in reversed(layers)]
+            offset = dot([*places, self.left, at], [axis.image for axis in (*self.outer, self.row, along)])
+            total = finished(functools.reduce(operator.add, terms), overlaps)
+            job.put(job.image + offset, total, job.dtype, along.image)
 
 
 @kernel
-def spread_rows(
-    tasks: Tasks,
-    job: Job,
-    outer: Sequence[Axis],
-    row: Axis,
-    channel: Axis,
-    tiling: Tiling,
-    scratch: Sequence[Pointer],
-    *,
-    overlaps: bool,
-) -> None:
-    cleared_for = Var(-1)
-    for task in tiling.each_band(tasks, outer, row):
-        band = _Band(job, outer, row, channel, tiling, scratch, task)
-        with when(cleared_for.value != band.left):
-            cleared_for.value = band.left
+def spread_rows(tasks: Tasks, rows: Rows, *, overlaps: bool) -> None:
+    prepared_for = Var(-1)
+    for task in rows.each_task(tasks):
+        band = _Band(rows, task)
+        with when(prepared_for.value != band.left):
+            prepared_for.value = band.left
             band.clear()
-            if job.counts_taps and not row.windows.inside:
-                count_taps(job, row, tiling, band.counts, band.first, band.count, tiling.lanes)
-        band.sum_columns()
+            band.count_taps(band.first, band.count, rows.tiling.lanes)
+        band.fill_layers()
         band.add_layers(overlaps)

@@ -6,11 +6,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from stridewise._cpu.pool import indexed
-from stridewise._cpu.pool.axes import MOST_INTERLEAVED, Line, Sizes, axis_of, find_lines, merged
+from stridewise._cpu.pool.axes import NO_CHANNELS, Line, Sizes, axis_of, encoded, find_lines, merged
 from stridewise._cpu.pool.indexed import Walk
 from stridewise._cpu.pool.job import Job
-from stridewise._cpu.pool.windows import Anywhere
+from stridewise._cpu.pool.planner import MOST_INTERLEAVED, STRIDED_LANES, sized_up
+from stridewise._cpu.pool.windows import Anywhere, Listed
 from stridewise._cpu.transpose import zero
 from stridewise._geometry import dtypes
 from stridewise._geometry.bins import Bins
@@ -33,6 +36,8 @@ from stridewise._jit import (
 from stridewise._problems.pool import Gather, Scatter
 
 _TILE = 4096  # indices
+_LISTED_SIDE = 40
+_SHORT_ROW = 128
 _FOLLOWING_COST = 32  # of one index, in bytes of copying
 
 
@@ -40,7 +45,14 @@ def check(problem: Scatter, lines: Sequence[Line], image: Operand, pooled: Opera
     walker = _Walker(problem, lines, image, pooled, indices)
     walk, tasks = walker.walk(lambda line: True)
     work = Work(tasks, indices.size * 8)
-    return indexed.check_indices(work, walker.job, walk, message=str(problem.bad_index()))
+    row = walker.lines[-1]
+    is_tall = (
+        len(walker.lines) > 1
+        and row.window is not None
+        and row.outputs <= _SHORT_ROW
+        and not (walker.job.is_large or walker.listed)
+    )
+    return indexed.check_indices(work, walker.job, walk, message=str(problem.bad_index()), is_tall=is_tall)
 
 
 def scatter_steps(
@@ -49,7 +61,19 @@ def scatter_steps(
     walker = _Walker(problem, lines, image, pooled, indices)
     walk, tasks = walker.walk(walker.is_apart)
     work = Work(tasks, indices.size * _FOLLOWING_COST)
-    return [*zero(image), indexed.scatter(work, walker.job, walk, adds=problem.adds)]
+    apart = [n for n, line in enumerate(walker.lines) if walker.is_apart(line)]
+    planes = (
+        apart[0]
+        if len(apart) == 1 and image.strides == dense_strides(image.shape, image.dtype.itemsize)
+        else None
+    )
+    if (
+        planes is not None
+        and walker.lines[planes].image * walker.lines[planes].length == image.nbytes
+        and not problem.pooling.blocks
+    ):
+        return [indexed.scatter(work, walker.job, walk, adds=problem.adds, planes=planes)]
+    return [*zero(image), indexed.scatter(work, walker.job, walk, adds=problem.adds, planes=None)]
 
 
 def lower_gather(problem: Gather, image: Operand, indices: Operand, pooled: Operand) -> list[Step]:
@@ -72,49 +96,79 @@ def lower_gather(problem: Gather, image: Operand, indices: Operand, pooled: Oper
     ]
 
 
+def _greatest(line: Line) -> int:
+    """A bound on the numbers met in working out a line's windows."""
+    window = line.window
+    if isinstance(window, Bins):
+        return (window.whole + 1) * (window.bins + 1)
+    ends = window.length + abs(window.before) + window.span + window.stride if window else 0
+    return max(ends, line.step * line.gap)
+
+
+def _greatest_offset(problem: Scatter, lines: Sequence[Line]) -> int:
+    return max(math.prod(problem.pooling.shape), sum(abs(line.image) * line.length for line in lines))
+
+
+def _runs(line: Line) -> np.ndarray[Any, Any]:
+    """The first position, the real taps and the skipped ones of each window."""
+    windows = axis_of(line).windows
+    windows = windows._make(field.value if isinstance(field, Const) else field for field in windows)
+    runs = map(windows.reads, range(line.outputs))
+    return np.array([(run.first, run.taps, run.skipped) for run in runs], np.int32).T.copy()
+
+
 class _Walker:
     def __init__(
         self, problem: Scatter, lines: Sequence[Line], image: Operand, pooled: Operand, indices: Operand
     ) -> None:
         self.problem, encoding = problem, problem.encoding
         self.lines = self._ordered(lines)
-        by_position = encoding.steps is not None
-        self.digits = [n for n, line in enumerate(self.lines) if not self.is_apart(line)]
-        self.digits.sort(
-            key=lambda n: (
-                self.lines[n].step,
-                self.lines[n].size if not by_position else self.lines[n].length,
-            ),
-            reverse=True,
+        self.digits = sorted(
+            (n for n, line in enumerate(self.lines) if not self.is_apart(line)), key=self._rank
         )
-        self.greatest = encoding.limit
-        reach = [
-            encoding.limit,
-            math.prod(problem.pooling.shape),
-            sum(abs(line.image) * line.length for line in lines),
-        ]
-        for line in lines:
-            if isinstance(window := line.window, Bins):
-                reach.append((window.whole + 1) * (window.bins + 1))
-            elif window:
-                reach += [
-                    window.length + abs(window.before) + window.span + window.stride,
-                    line.step * line.gap,
-                ]
         dtype = problem.dtype if problem.adds else unsigned(problem.dtype.itemsize)
-        code = i32 if max(reach) < 2**30 else i64
-        self.job = Job(
-            image,
-            pooled,
-            indices,
-            dtype,
-            dtypes.accumulator(dtype),
-            encoding.dtype,
-            code,
-            by_position,
-            encoding.repeats_edge,
-            encoding.offset,
+        code = (
+            i32
+            if max(encoding.limit, *map(_greatest, lines), _greatest_offset(problem, lines)) < 2**30
+            else i64
         )
+        job = Job(image, pooled, indices, dtype, dtypes.accumulator(dtype), code=code)
+        self.job = sized_up(encoded(job, encoding, lines), [])
+        self.listed = {} if problem.anywhere or code == i64 else self._join_short_rows()
+
+    def _join_short_rows(self) -> dict[int, Listed]:
+        """Walk the last two lines as one if they are a small dense plane, and return their windows."""
+        *_, rows, row = NO_CHANNELS, *self.lines
+        is_dense = rows.strides[1:3] == (row.pooled * row.outputs, row.indices * row.outputs)
+        if not (rows.window and row.window and is_dense and max(rows.outputs, row.outputs) <= _LISTED_SIDE):
+            return {}
+        self.lines[-2:] = rows._replace(outputs=1), row._replace(outputs=rows.outputs * row.outputs)
+        tables = np.repeat(_runs(rows), row.outputs, axis=1), np.tile(_runs(row), rows.outputs)
+        return {
+            n: Listed(*table, known_if(line.gap, 1)) for n, table, line in zip((-2, -1), tables, (rows, row))
+        }
+
+    def _rank(self, n: int) -> tuple[int, bool]:
+        """Greater steps first. Of two equal ones, one has a single value, and comes second."""
+        line = self.lines[n]
+        values = line.size if self.problem.encoding.steps is None else (line.window or line).length
+        return -line.step, values == 1
+
+    def _scale(self) -> int | Const | None:
+        """The bytes from a position to the next, if positions lie evenly in the image array."""
+        encoding, indexed = (
+            self.problem.encoding,
+            [line for line in self.lines if line.step and line.length > 1],
+        )
+        if (
+            encoding.steps is None
+            or self.problem.crop
+            or math.prod(line.length for line in indexed) != encoding.limit
+        ):
+            return None
+        scale = next((line.image for line in indexed if line.step == 1), 0)
+        is_even = all(line.image == line.step * scale for line in indexed)
+        return known_if(scale, self.job.dtype.itemsize) if is_even else None
 
     def is_apart(self, line: Line) -> bool:
         """Whether indices at different places along a line name different elements."""
@@ -154,6 +208,8 @@ class _Walker:
         if problem.anywhere:
             for n in self.digits:
                 axes[n] = axes[n]._replace(windows=Anywhere(lines[n].length))
+        for n, windows in self.listed.items():
+            axes[n] = axes[n]._replace(windows=windows)
         crop = [(line.shift, line.length) if line.window and problem.crop else None for line in lines]
         tile = self.tile(may_cut)
         tiles = [-(-line.outputs // n) for line, n in zip(lines, tile)]
@@ -162,16 +218,20 @@ class _Walker:
         if blocks := problem.pooling.blocks:
             last, shortest = divmod(blocks.channels, blocks.block)
             unused = Const([line.number for line in lines].index(blocks.axis)), last, shortest
-        lanes = fitting_lanes(shortest, target().lanes(i32) if lines[-1].indices == sizes.index else 8)
-        real = f32 if self.greatest < 2**21 else f64 if self.greatest < 2**50 else None
+        lanes = fitting_lanes(
+            shortest, target().lanes(i32) if lines[-1].indices == sizes.index else STRIDED_LANES
+        )
+        limit = problem.encoding.limit
+        real = f32 if limit < 2**21 else f64
         counts = [known_if(count, 1) for count in tiles]
         walk = Walk(
             axes,
             tile,
             counts,
-            problem.encoding.limit,
+            limit,
             crop,
             unused,
+            self._scale(),
             Const(tuple(self.digits)),
             real,
             Const(lanes),
