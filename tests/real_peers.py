@@ -6,8 +6,10 @@ call our arguments and the peer's result.
 
 import functools
 import importlib
+import itertools
 
 import numpy as np
+from resize_model import modelled
 
 import stridewise as sw
 
@@ -27,6 +29,9 @@ def pillow(operator, method, x, size):
         top, bottom, left, right = 0.13 * height, 0.9 * height, width // 3, width - 0.25
         theirs = image.resize(size[::-1], Image.Resampling[name], (left, top, right, bottom))
         yield (x, size), {"box": ((top, bottom), (left, right))}, np.asarray(theirs)
+        sliver = np.resize(x, (301, 3, 3))  # on which Pillow 12 changes the order of its passes
+        theirs = Image.fromarray(sliver).resize(size[::-1], Image.Resampling[name])
+        yield (sliver, size), {}, np.asarray(theirs)
 
 
 def opencv(operator, method, x, size):
@@ -191,7 +196,8 @@ def tensorflow(operator, method, x, size):
         yield (x, size), {"antialias": antialias}, tf.image.resize(x, size, name, antialias=antialias)
     for coords in ("asymmetric", "align_corners") if method in ("nearest", "linear", "cubic") else ():
         legacy = tf.compat.v1.image.resize(x, size, name, align_corners=coords == "align_corners")
-        yield (x, size), {"coords": coords}, legacy
+        # It hands back the very input, of any dtype, if the size stays.
+        yield (x, size), {"coords": coords}, legacy if method == "nearest" else tf.cast(legacy, "float32")
 
 
 def _channels_first(x):
@@ -203,27 +209,38 @@ def _blocks(x):
     return np.resize(x, (2, 4 + x.shape[1] // 2 * 2, 4 + x.shape[2] // 2 * 2, 8))
 
 
+def random_image(lengths, dtype, rng):
+    """In NHWC, over the whole range of an integer or from 0 to 1."""
+    shape = (1, *lengths, 3)
+    if np.dtype(dtype).kind == "f":
+        return rng.random(shape).astype(dtype)
+    return rng.integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
 def random_case(dtype, rng):
-    """An NHWC image and a size. Whole ratios, where peers take other routes, are common."""
+    """An image and a size. Whole ratios, where peers take other routes, are common."""
     size, lengths = rng.integers(1, 50, 2), rng.integers(1, 90, 2)
     lengths = [lengths, lengths, lengths, 2 * size, size * rng.integers(1, 5, 2)][rng.integers(5)]
-    shape, dtype = (1, *lengths, 3), np.dtype(dtype)
-    x = rng.random(shape) if dtype.kind == "f" else rng.integers(0, np.iinfo(dtype).max, shape, endpoint=True)
-    return x.astype(dtype), tuple(size.tolist())
+    return random_image(lengths, dtype, rng), tuple(size.tolist())
 
 
-def check(row, trials, seed=0):
-    """Asserts that a row of `sw.conventions()` is true."""
-    rng, attempts = np.random.default_rng(seed), globals()[row.peer]
-    for operator in row.operators:
-        for method in row.methods or [None]:
-            for dtype in row.dtypes * (trials if method else 1):
-                for args, options, theirs in attempts(operator, method, *random_case(dtype, rng)):
-                    options = {**options, "method": method} if method else options
-                    ours = getattr(sw, operator)(*args, like=row.peer, **options)
-                    call = f"{operator} of {dtype}{list(args[0].shape)}, {args[1:]}, {options}"
-                    for got, expected in zip(ours, theirs) if isinstance(ours, tuple) else [(ours, theirs)]:
-                        _compare(got, np.asarray(expected), row.closeness, call)
+def check(row, trials):
+    """Asserts that a row of `sw.conventions()` is true.
+
+    Each kind of shape costs a kernel, so kernels run on one shape, and the model that they are tested against
+    on the random ones.
+    """
+    rng, attempts = np.random.default_rng(0), globals()[row.peer.partition("-")[0]]
+    for operator, method, dtype in itertools.product(row.operators, row.methods or [None], row.dtypes):
+        run = getattr(sw, operator)
+        for trial in range(trials + 1 if method else 1):
+            case = random_case(dtype, rng) if trial else (random_image((37, 61), dtype, rng), (45, 40))
+            for variant, (args, options, theirs) in enumerate(attempts(operator, method, *case)):
+                options = {**options, "like": row.peer} | ({"method": method} if method else {})
+                ours = modelled(run, *args, **options) if trial or variant else run(*args, **options)
+                call = f"{operator} of {dtype}{list(args[0].shape)}, {args[1:]}, {options}"
+                for got, expected in zip(ours, theirs) if isinstance(ours, tuple) else [(ours, theirs)]:
+                    _compare(got, np.asarray(expected), row.closeness, call)
 
 
 def _compare(got, expected, closeness, call):

@@ -52,3 +52,9 @@ def problem_of(operator, x, *args, **options):
     from stridewise import Spec
 
     return operator.__wrapped__(Spec(x.shape, x.dtype), *args, **options).problem
+
+
+def modelled(operator, x, *args, **options):
+    """What `resize` or `resize_backward` must give. A test can try many shapes and compile nothing."""
+    problem = problem_of(operator, x, *args, **options)
+    return x if problem.family == "transpose" else run_resize(problem, x)

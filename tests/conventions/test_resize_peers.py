@@ -6,6 +6,7 @@ from arrays import assert_same_bits, random_array
 from hypothesis import given
 from hypothesis import strategies as st
 from real_peers import run_onnx
+from resize_model import modelled
 
 import stridewise as sw
 
@@ -18,7 +19,7 @@ def test_nearest_tables_of_long_axes(length, size):
     x = np.arange(length, dtype=np.float32)[None]
 
     def ours(like, method="nearest"):
-        return sw.resize(x, (1, size), method=method, like=like)
+        return modelled(sw.resize, x, (1, size), method=method, like=like)
 
     assert_same_bits(ours("pillow"), np.asarray(image.fromarray(x).resize((size, 1), image.NEAREST)))
     assert_same_bits(ours("opencv"), cv2.resize(x, (size, 1), interpolation=cv2.INTER_NEAREST))
@@ -91,7 +92,7 @@ def test_onnx_crops_and_extrapolates(method):
     ],
 )
 def test_sizes_from_a_scale(like, length, scale, size):
-    assert sw.plan(sw.resize, sw.Spec((length,), "float32"), scale=scale, like=like).output.shape == (size,)
+    assert modelled(sw.resize, np.zeros(length), scale=scale, like=like).shape == (size,)
 
 
 ONEDNN_CASES = [

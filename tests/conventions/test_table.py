@@ -14,7 +14,7 @@ ROWS = [row for row in sw.conventions() if row.evidence == "tests"]
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: "-".join((row.peer, row.operators[0], *row.dtypes)))
 def test_each_row_holds_against_the_real_peer(row):
     pytest.importorskip(MODULES.get(row.peer, "native"))
-    real_peers.check(row, trials=settings.default.max_examples // 4)
+    real_peers.check(row, trials=settings.default.max_examples // 3)
 
 
 def test_every_peer_and_every_resize_method_has_a_row():

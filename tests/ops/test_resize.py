@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 from reference import resize as reference
-from resize_model import cast
+from resize_model import cast, modelled
 
 import stridewise as sw
 from stridewise._conventions import PEERS
@@ -31,9 +31,9 @@ options = st.fixed_dictionaries(
 def test_each_method_and_option(method, length, size, options, cropped):
     x = random_array((3, length), "float64")
     options = {**options, "method": method, "box": [(length / 8, length * 0.75)] if cropped else None}
-    got = sw.resize(x, size, axes=1, **options)
+    got = modelled(sw.resize, x, size, axes=1, **options)
     np.testing.assert_allclose(got, reference.resize(x, [size], [1], **options), atol=1e-7)
-    dx = sw.resize_backward(got, x.shape, axes=1, **options)
+    dx = modelled(sw.resize_backward, got, x.shape, axes=1, **options)
     np.testing.assert_allclose(dx, reference.resize_backward(got, x.shape, [1], **options), atol=1e-6)
 
 
@@ -96,10 +96,10 @@ def test_nan_and_infinity_reach_only_outputs_that_weigh_them(method, length, siz
 def test_backward_is_the_adjoint(like, method):
     for shape, how in [((2, 22, 9), {"size": (29, 4)}), ((2, 5, 26), {"scale": (2.19, 0.3)})]:
         x, options = random_array(shape, "float64"), {"method": method, "like": like, "axes": (1, 2)}
-        y = sw.resize(x, dtype="float64", **how, **options)
+        y = modelled(sw.resize, x, dtype="float64", **how, **options)
         dy = random_array(y.shape, "float64", 1)
         assert np.vdot(y, dy) == pytest.approx(
-            np.vdot(x, sw.resize_backward(dy, shape, **how, **options)), 1e-11
+            np.vdot(x, modelled(sw.resize_backward, dy, shape, **how, **options)), 1e-11
         )
 
 
@@ -153,6 +153,20 @@ def test_small_cases():
 def test_a_constant_edge_fills_beyond_the_outermost_centres():
     assert sw.resize(np.float64([0, 8]), 4, edge="constant", fill=-1).tolist() == [-1, 2, 6, -1]
     assert sw.resize(np.uint8([0, 8]), 4, edge="constant", fill=1e9).tolist() == [255, 2, 6, 255]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "area", "coords": "asymmetric"},
+        {"method": "area", "box": (0, 1e-300)},
+        {"method": "area", "box": (1, 1 + 1e-7), "like": "torch"},
+        {"method": "area", "box": (2 - 1e-9, 2), "like": "opencv"},
+        {"coords": "tf_half_pixel_for_nn", "factors": 3.25},
+    ],
+)
+def test_no_output_is_left_without_weight(options):
+    np.testing.assert_allclose(modelled(sw.resize, np.ones(2), 7, **options), 1)
 
 
 def test_torch_nearest_is_the_identity_past_float32():

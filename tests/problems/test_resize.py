@@ -2,8 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from arrays import assert_same_bits, random_array, seeds
-from hypothesis import given
+from arrays import assert_same_bits, random_array
 from resize_model import problem_of
 
 import stridewise as sw
@@ -25,10 +24,9 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-@given(seed=seeds)
-def test_a_restriction_gives_the_very_bits(name, seed):
+def test_a_restriction_gives_the_very_bits(name, rng):
     operator, dtype, size, options = CALLS[name]
-    x, rng = random_array((2, 20, 40, 3), dtype), np.random.default_rng(seed)
+    x = random_array((2, 20, 40, 3), dtype)
     problem = problem_of(operator, x, size, **{"layout": "NHWC", **options})
     assert pickle.loads(pickle.dumps(problem)) == problem
     whole = runner_for(problem)(x)

@@ -1,5 +1,6 @@
 """Resizing as one dense matrix for each axis, in exact fractions where the filter allows."""
 
+import functools
 import math
 from fractions import Fraction
 
@@ -63,6 +64,7 @@ def row(x, step, length, method, antialias, cubic_a, edge, nearest_rounding):
     return {j: weight / total for j, weight in weights.items()} if weights else {length - 1: 1}
 
 
+@functools.lru_cache(16)
 def matrix(
     length,
     size,

@@ -21,7 +21,8 @@ class PatchRules(NamedTuple):
 
 
 class PoolRules(NamedTuple):
-    index: str = "window"  # or "plane", "flat", or "sample": flat within one batch entry
+    # Or "plane", "flat", or "sample": flat within one batch entry.
+    index: str = "window"  # type: ignore[assignment]
     stride: int | None = None  # None: the window
     count_padding: bool = False
     column_major: bool = False  # the order of ties and of "window" indices

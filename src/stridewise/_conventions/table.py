@@ -22,7 +22,7 @@ _CLAIMS = {
         ("resize", _FILTERS, "uint8 uint16", EXACT),
         ("resize", _FILTERS, "float32", ROUNDING),
     ),
-    "pillow-12": (SOURCE, ("resize", f"nearest {_FILTERS}", "uint8", EXACT)),
+    "pillow-12": (SCRIPT, ("resize", f"nearest {_FILTERS}", "uint8", EXACT)),
     "opencv": (
         TESTS,
         ("resize", "nearest nearest-exact", "uint8 float32", EXACT),
@@ -105,7 +105,7 @@ def conventions() -> Conventions:
     ['within 1', 'within 1', 'within rounding']
     """
     return Conventions(
-        Convention(name, PEERS[name].version, *(tuple(names.split()) for names in row[:3]), row[3], evidence)
+        Convention._make((name, PEERS[name].version, *(tuple(n.split()) for n in names), closeness, evidence))
         for name, (evidence, *rows) in _CLAIMS.items()
-        for row in rows
+        for *names, closeness in rows
     )

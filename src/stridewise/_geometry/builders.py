@@ -164,6 +164,8 @@ def _evaluate(n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: 
     for o, x, inside in _blocks(n, form, lanes):
         if shape in (*CELLS, "box"):  # a window that starts in the last input or past it gives that input
             x = minimum(x, last + n.origin + (n.stretch - 1) / 2)
+        else:  # as does one that would have no weight left to rescale
+            x = select((x - n.origin >= n.length) & (n.drops != 0), last + n.origin, x)
         first, stop = window(n, x, shape)
         taps, total = rows.taps + o * reach * 8, Var(zero)
         for tap in loop(reach):
@@ -174,7 +176,12 @@ def _evaluate(n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: 
         low, high, head, tail = Var(splat(last, lanes)), Var(zero), Var(zero), Var(zero)
         for tap in loop(reach):
             j, w = first + tap.to(f64), (taps + tap * lanes * 8).load(f64, lanes)
-            w = _rescaled(n, select(w > n.slack, w, 0.0) if shape == "area" else w, total.value, shape)
+            w = _rescaled(
+                n,
+                select(w > n.slack * minimum(n.stretch, 1.0), w, 0.0) if shape == "area" else w,
+                total.value,
+                shape,
+            )
             w = select((abs(w) > _NEGLIGIBLE) & inside & (total.value != 0), w, 0.0)
             if kind in ("even", "apart"):
                 w = round_even(w * (1 << n.bits.wrap(i64)).to(f64))

@@ -100,7 +100,7 @@ def weight(n: Numbers, x: Value, j: Value, shape: str) -> Value:
     if shape in CELLS:
         low = x + (0.5 - n.origin - n.stretch / 2)
         overlap = maximum(minimum(j + 1, low + n.stretch) - maximum(j, low), 0.0)
-        return overlap if shape == "area" else (overlap * n.size > 0.25).to(f64)
+        return overlap if shape == "area" else (overlap > minimum(1 / n.size, n.stretch) / 4).to(f64)
     signed = (j - x + n.origin) * (1 / n.stretch)
     if shape == "gaussian":  # it ends in a step, and float32 decides which taps are beyond it
         signed = _single(_single(j - x + n.origin) * _single(1 / n.stretch))

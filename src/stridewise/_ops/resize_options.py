@@ -173,7 +173,7 @@ def _check_factor(method: Method, extent: Extent) -> None:
 
 def _boxes(box: Any, lengths: list[int], methods: tuple[Method, ...]) -> list[tuple[float, float]]:
     count = len(lengths)
-    pairs = box if arguments.is_sequence(box) else ()
+    pairs: Any = box if arguments.is_sequence(box) else ()
     if count == 1 and len(pairs) == 2 and not arguments.is_sequence(pairs[0]):
         pairs = (box,)
     if len(pairs) != count or not all(arguments.is_sequence(pair) and len(pair) == 2 for pair in pairs):

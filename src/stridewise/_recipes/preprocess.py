@@ -115,7 +115,7 @@ def _letters(name: str, layout: Any) -> str:
 
 def _axes_of(letters: str, source: str, first: int) -> ImageAxes:
     """Where `letters` has the rows and columns of `source`. Channels that it lacks come last."""
-    rows, columns = source.replace("C", "")
+    rows, columns = [letter for letter in source if letter != "C"]
     return ImageAxes._make(first + (letters + "C").index(letter) for letter in (rows, columns, "C"))
 
 

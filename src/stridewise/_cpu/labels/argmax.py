@@ -152,7 +152,8 @@ def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
     tile = _tile_shape(y.shape, {axis - (axis > channel) for axis, _ in resize.passes})
     labels = dtypes.native(y.dtype)
     cuts = [[slice(at, min(at + side, n)) for at in range(0, n, side)] for n, side in zip(y.shape, tile)]
-    records, words, steps, lowered = [], [], [], {}
+    records, steps, lowered = [], [], {}
+    words: list[int] = []
     for region in itertools.product(*cuts):
         part, (need,) = resize.restrict((*region[:channel], slice(0, 1), *region[channel:]))
         if part not in lowered:
