@@ -2,7 +2,8 @@
 
     python benchmarks/large.py [PART ...] [--folder DIR]
 
-The parts `memory` and `slide` need about 10 GB of disk in the folder. Peers that are not installed are left out.
+The parts `memory` and `slide` need about 10 GB of disk in the folder. MONAI and dask-image are left out if
+they are not installed; `pip install --no-deps monai dask-image` leaves torch as it is.
 """
 
 from __future__ import annotations
@@ -105,7 +106,8 @@ def tiles(folder):
 
 def stored(path, shape, chunk, dtype):
     """A compressed Zarr array whose chunks are links to one file of noise, so it is made at once."""
-    array = zarr.create_array(path, shape=shape, chunks=chunk, dtype=dtype)
+    lz4 = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")
+    array = zarr.create_array(path, shape=shape, chunks=chunk, dtype=dtype, compressors=lz4)
     array[tuple(map(slice, chunk))] = noise(chunk, dtype)
     first, *others = (Path(path, "c", *map(str, place)) for place in np.ndindex(array.cdata_shape))
     for file in others:
@@ -120,16 +122,15 @@ def in_a_process(name, size, *arguments):
     _, status, used = os.wait4(child.pid, 0)
     assert status == 0, name
     seconds, cpu = time.perf_counter() - start, used.ru_utime + used.ru_stime
-    print(
-        f"{name:16} {size / 1e9:5.2f} GB: {seconds:5.1f} s, {cpu:5.1f} s of CPU, peak {used.ru_maxrss / 1e6:.2f} GB"
-    )
+    peak = used.ru_maxrss * 1024
+    print(f"{name:16} {size / 1e9:5.2f} GB: {seconds:5.1f} s, {cpu:5.1f} s of CPU, peak {peak / 1e9:.2f} GB")
 
 
 def memory(folder, counts=((2, 4, 3), (4, 8, 8))):
     """Zarr to Zarr, each job in a process of its own."""
     script = (
-        "import sys, dask.array as da, stridewise as sw;"
-        "sw.resize(da.from_zarr(sys.argv[1]), scale=0.5, layout='ZYX').to_zarr(sys.argv[2])"
+        "import sys, zarr, dask.array as da, stridewise as sw; x = zarr.open_array(sys.argv[1]);"
+        "sw.resize(da.from_zarr(x), scale=0.5, layout='ZYX').to_zarr(sys.argv[2], compressors=x.compressors)"
     )
     jobs = {
         "sw.resize": ("-c", script),
@@ -146,7 +147,7 @@ def slide(folder):
     """An identity model over 40,000 x 40,000, from Zarr to Zarr."""
     script = (
         "import sys, zarr, stridewise as sw; x = zarr.open_array(sys.argv[1]);"
-        "out = zarr.create_array(sys.argv[2], shape=x.shape, chunks=x.chunks, dtype=x.dtype);"
+        "out = zarr.from_array(sys.argv[2], data=x, write_data=False);"
         "sw.map_tiles(lambda stack: stack, x, 512, overlap=64, batch=4, layout='YX', out=out)"
     )
     for dtype in ("uint8", "float32"):

@@ -144,6 +144,28 @@ def test_any_chunks_give_the_bits_of_the_whole(name, rng):
     check(op, args, options, lambda x: da.from_array(x, [5 if n > 5 else n for n in x.shape]))
 
 
+@pytest.mark.parametrize("name", ["resize", "argmax_pool", "lrn_backward", "patches"])
+def test_a_chunk_is_read_in_place_and_only_its_shell_is_joined(name, monkeypatch):
+    monkeypatch.setattr(dask_tasks, "CORE_BYTES", 0)
+    x, joined = random_array((1, 2, 96, 120)), []
+    args, options = {
+        "resize": ((x, (48, 150)), dict(method="cubic", layout="NCHW")),
+        "argmax_pool": ((x, 3), dict(index="flat", **POOL)),
+        "lrn_backward": ((x, -x, 3), dict(mode="within", layout="NCHW")),
+        "patches": ((x, 3), dict(padding=1, layout="NCHW")),
+    }[name]
+    read = dask_tasks.Pieces.read
+
+    def spy(pieces, box):
+        block = read(pieces, box)
+        joined.append(block.size * block.flags.owndata)
+        return block
+
+    monkeypatch.setattr(dask_tasks.Pieces, "read", spy)
+    check(getattr(sw, name), args, options, lambda x: da.from_array(x, (1, 2, 32, 40)).map_blocks(np.copy))
+    assert 0 < max(joined) < 2 * 32 * 40 / 2
+
+
 def test_every_operator_has_a_case():
     operators = {name for name in sw.__all__ if hasattr(getattr(sw, name), "_definition")}
     assert operators == {case()[0].__name__ for case in CASES.values()}
@@ -190,6 +212,7 @@ def test_a_chunk_reads_only_what_it_needs():
 def test_rims_stand_in_for_neighbours(monkeypatch, held, readings, scale):
     monkeypatch.setattr(dask_reads, "RIM_BYTES", 0)
     monkeypatch.setattr(dask_reads, "HELD_BYTES", held)
+    monkeypatch.setattr(dask_tasks, "CORE_BYTES", 0)
     source = Counted(random_array((96, 70, 100), "uint16"))
     result = sw.resize(source.lazy(32), scale=scale, layout="ZYX")
     assert any(name.startswith("rim") for name in result.dask.layers)

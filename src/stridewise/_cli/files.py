@@ -64,8 +64,9 @@ def read(path: Path, layout: str | None = None, lengths: int = 0) -> Raster:
     if raster.layout is not None:
         return raster
     if len(shape) > 3:
+        example = "TCZYX"[-len(shape) :]
         raise FileError(
-            f"{path} does not name the axes of shape {shape}; give them, as in --layout {'TCZYX'[-len(shape) :]}"
+            f"{path} does not name the axes of shape {shape}; give them, as in --layout {example}"
         )
     is_colour = len(shape) == 3 and shape[-1] <= 4 and lengths != 3
     return replace(raster, layout="YXC" if is_colour else "ZYX"[-len(shape) :])

@@ -66,7 +66,7 @@ def _numbers(option: str, text: str) -> list[Any]:
         raise ValueError(f"--{option} is {text!r}; give numbers above 0, such as {example}")
     if option != "size" and re.fullmatch(r"\d+,\d+", text):
         raise ValueError(
-            f"--{option} is {text!r}; for one number write {text.replace(',', '.')}, and for two {text}.0"
+            f"--{option} is {text!r}; write {text.replace(',', '.')}, or for two numbers {text}.0"
         )
     return values
 

@@ -19,8 +19,8 @@ from dask.graph_manipulation import clone
 from dask.highlevelgraph import HighLevelGraph
 
 from stridewise._dispatch.dask_chunks import HELD_BYTES
-from stridewise._dispatch.dask_tasks import Rim, Spans
-from stridewise._geometry.spec import Region, spec
+from stridewise._dispatch.dask_pieces import Rim, Spans
+from stridewise._geometry.spec import Region
 
 RIM_BYTES = 1 << 20  # a smaller chunk is not worth a second task
 _THIN = 1 / 8  # of a chunk's length
@@ -36,7 +36,7 @@ class _Run(NamedTuple):
 
 class Reads:
     def __init__(self, x: Any, rim_name: str, everything: Region, slabs: list[list[Region]]) -> None:
-        """`everything` is the box that the result reads, and `slabs[a][i]` that of its chunks at i on axis a."""
+        """The result reads the box `everything`, and its chunks at i on axis a read `slabs[a][i]`."""
         self._x, self._rim_name = x, rim_name
         self._edges = [[0, *itertools.accumulate(map(int, lengths))] for lengths in x.chunks]
         self._chunk_bytes = math.prod(x.chunksize) * x.dtype.itemsize
@@ -99,7 +99,7 @@ class Reads:
         for key in sorted(self._rim_keys):
             shape = tuple([lengths[n] for lengths, n in zip(x.chunks, key[1:])])
             depths = [row[n] for row, n in zip(self._depths, key[1:])]
-            rims[key] = (Rim(spec(shape, x.dtype), depths), (source.name, *key[1:]))
+            rims[key] = (Rim(shape, x.dtype, depths), (source.name, *key[1:]))
         return HighLevelGraph.merge(x.dask, HighLevelGraph.from_collections(self._rim_name, rims, [source]))
 
 

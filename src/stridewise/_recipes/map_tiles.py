@@ -130,15 +130,18 @@ def _answers(
 ) -> Iterator[tuple[Tile, NDArray]]:
     source, first = Source(x, tiling.lines, tiling.places[0]), None
     shape, kept = tiling.tile_shape(True), tiling.tile_shape(False)
+    dtype = (
+        dtypes.native(x.dtype) if dtypes.is_number(x.dtype) else x.dtype
+    )  # torch has no big-endian tensors
     while some := list(itertools.islice(order, batch)):
-        stack = (np.empty if shape == kept else np.zeros)((len(some), *shape), dtypes.native(x.dtype))
+        stack = (np.empty if shape == kept else np.zeros)((len(some), *shape), dtype)
         for tile, room in zip(some, stack[:, *map(slice, kept)]):
             source.copy(tile, room)
         answers = model(stack)
         first = first or (answers.shape[1:], answers.dtype)
         if (answers.shape, answers.dtype) != ((len(some), *first[0]), first[1]):
             raise ValueError(
-                f"fn turned a stack of shape {stack.shape} into shape {answers.shape} and dtype {answers.dtype}; "
+                f"fn turned a stack of shape {stack.shape} into {answers.dtype} of shape {answers.shape}; "
                 "it must give one answer for each tile, all of one shape and dtype"
             )
         yield from zip(some, answers)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from stridewise._cpu.tiles import cut
 from stridewise._dispatch.runner import NDArray
 from stridewise._geometry.spec import Region, Shape, region_shape
+from stridewise._jit import Operand, Step
 from stridewise._recipes.map_tiles_grid import Line, Tile
+from stridewise._runtime.program import Program
 
 READ_AHEAD_BYTES = 256 << 20  # to reach the end of a row of stored chunks
 
@@ -24,6 +29,19 @@ def chunk_shape(array: Any) -> Shape:
     return next(filter(None, found), (1,) * len(array.shape))
 
 
+class Steps:
+    """Runs what `lower` gives for some arrays, and keeps that for others of their shapes and strides."""
+
+    def __init__(self, lower: Callable[..., list[Step]]) -> None:
+        self._lower, self._programs = lower, dict[Any, Program]()
+
+    def __call__(self, *arrays: NDArray) -> None:
+        key = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
+        if key not in self._programs:
+            self._programs[key] = Program(self._lower(*itertools.starmap(Operand.of, enumerate(arrays))))
+        self._programs[key].run(*arrays)
+
+
 class Source:
     """Holds the rows of `x` that the current band of tiles reads."""
 
@@ -31,6 +49,7 @@ class Source:
         """`place` is the axis of a tile along which the bands advance."""
         self._x, self._lines, self._place = x, lines, place
         self._group: Region = ()
+        self._cut = Steps(cut)
         self._blocks: list[tuple[int, int, NDArray]] = []  # first row, stop, and the rows
 
     def copy(self, tile: Tile, into: NDArray) -> None:
@@ -41,7 +60,7 @@ class Source:
             self._blocks.append(self._read(end, rows.stop))
         for start, stop, block in self._blocks:
             share = along(self._place, max(start - rows.start, 0), stop - rows.start)
-            into[share] = block[tile.box(self._lines, start)]
+            self._cut(block[tile.box(self._lines, start)], into[share])
 
     def _read(self, start: int, stop: int) -> tuple[int, int, NDArray]:
         axis, length = self._lines[0][:2]
@@ -52,7 +71,10 @@ class Source:
         elif ahead * row_bytes <= READ_AHEAD_BYTES:
             stop += ahead
         box[axis] = slice(start, stop)
-        return start, stop, np.asarray(self._x[tuple(box)])
+        rows, shape = np.asarray(self._x[tuple(box)], self._x.dtype), region_shape(tuple(box))
+        if rows.shape != shape:
+            raise ValueError(f"x gave shape {rows.shape} for a box of shape {shape}")
+        return start, stop, rows
 
 
 class Sink:

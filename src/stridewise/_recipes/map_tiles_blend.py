@@ -9,14 +9,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stridewise._cpu.blend import blend
+from stridewise._cpu.tiles import blend
 from stridewise._dispatch.runner import NDArray
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape
 from stridewise._geometry.weights import Weights, window_weights
-from stridewise._jit import Operand
+from stridewise._recipes.map_tiles_bands import Steps
 from stridewise._recipes.map_tiles_grid import Line
-from stridewise._runtime.program import Program
 
 
 class Mixer(Protocol):
@@ -24,25 +23,12 @@ class Mixer(Protocol):
         """Mix a tile's answer into its box of the canvas. Both have the tile's axes, without padding."""
 
 
-class _Means:
-    """Runs the blend kernel."""
-
-    def __init__(self) -> None:
-        self._programs: dict[Any, Program] = {}
-
-    def run(self, *arrays: NDArray) -> None:
-        key = tuple([(array.shape, array.strides) for array in arrays])
-        if key not in self._programs:
-            self._programs[key] = Program(blend(*itertools.starmap(Operand.of, enumerate(arrays))))
-        self._programs[key].run(*arrays)
-
-
-class ProfileMean(_Means):
+class ProfileMean:
     """Weights that are a product of one profile for each axis, so their sums need no array of their own."""
 
     def __init__(self, lines: list[Line], places: list[int], shape: Shape, weights: Weights, sums: DType):
         """`places` are the lines' axes in a tile of `shape`."""
-        super().__init__()
+        self._blend = Steps(blend)
         self._sums, self._outer, self._lines = sums, (), np.zeros((1,) * len(shape), sums)
         self._tables = []  # for each line and tile: its weights, those of the tiles before it, those of all
         for line, place in zip(lines, places):
@@ -67,7 +53,7 @@ class ProfileMean(_Means):
                 lines = (lines * total + before) / weight
             self._outer, self._lines = numbers[:-1], lines.astype(self._sums)  # type: ignore[assignment]
         weight, before, total = self._rows[numbers[-1]]
-        self.run(canvas, answer, weight, before, self._lines, total)
+        self._blend(canvas, answer, weight, before, self._lines, total)
 
 
 class ProfileChoice:
@@ -90,14 +76,14 @@ class ProfileChoice:
         canvas[share] = answer[share]
 
 
-class ArrayMixer(_Means):
+class ArrayMixer:
     """Any weights. Those of the earlier tiles are worked out for each arrangement of neighbours."""
 
     def __init__(
         self, lines: list[Line], places: list[int], shape: Shape, weights: NDArray, sums: DType | None
     ):
         """Without `sums`, the heaviest tile wins."""
-        super().__init__()
+        self._blend = Steps(blend)
         self._lines, self._sums = lines, sums
         self._shape = [length if axis in places else 1 for axis, length in enumerate(shape)]
         kept = weights[tuple(slice(line.kept) for line in lines)]
@@ -123,7 +109,7 @@ class ArrayMixer(_Means):
             np.copyto(canvas, answer, where=weights > earlier)
         else:
             zero = np.zeros((1,) * canvas.ndim, self._sums)
-            self.run(canvas, answer, weights, earlier, zero, zero)
+            self._blend(canvas, answer, weights, earlier, zero, zero)
 
 
 def _neighbours(line: Line, number: int) -> tuple[int, ...]:
