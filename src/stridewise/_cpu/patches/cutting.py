@@ -14,6 +14,7 @@ from stridewise._problems.patches import Cut, Patches
 from stridewise._runtime.memory import STREAMING_BYTES
 
 LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
+ENOUGH_TASKS = 256
 
 
 def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
@@ -33,7 +34,8 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     ):
         return [step]
 
-    loops = tiled(loops, lambda tile: math.prod(tile) * size <= TASK_BYTES, [1] * len(loops))
+    share = max(TASK_BYTES, y.nbytes // ENOUGH_TASKS)
+    loops = tiled(loops, lambda tile: math.prod(tile) * size <= share, [1] * len(loops))
     tasks, streamed = math.prod(each.pieces for each in loops), None
     whole_lines = math.gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
     if whole_lines and cost > STREAMING_BYTES * 3 // 4:  # nearly all of this traffic is writing

@@ -109,7 +109,7 @@ def _sides(tile: _Tile, size: int, unit: int) -> tuple[Side, ...]:
 
 
 def _most_turns(length: int, least: int) -> int:
-    """The last block overlaps the one before it. Past the `least` that fill a vector, that must cost little."""
+    """The last block overlaps the one before. Past the `least` that fill a vector, that must cost little."""
     turns, least = fitting_lanes(length, 64), fitting_lanes(length, fitting_lanes(least, 64))
     while turns > least and -length % turns > -length % least + length // 7:
         turns //= 2
