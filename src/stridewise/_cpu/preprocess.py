@@ -1,4 +1,4 @@
-"""Resize, normalize and reorder in one pass: the resize kernel hands each few finished rows to `Normalize`."""
+"""Resize, normalize and reorder in one pass: the resize kernel hands finished rows to `Normalize`."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Resizing, for every arithmetic, rank and layout, by one kernel: a chain of stages, one for each pass.
 
-`axes` describes the job, `design` and `choice` pick its stages, and `pipeline` runs them. The stages are in
-`across` and `along`, and their arithmetic in `sums`.
+`axes` describes the job; `design`, `choice` and `tiles` plan it; `pipeline` and `chain` run it. The stages
+are in `across`, `along` and `moves`, and their arithmetic in `sums`.
 """
 
 from __future__ import annotations

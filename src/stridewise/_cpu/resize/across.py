@@ -62,7 +62,7 @@ def narrowed(values: Value, dtype: DType) -> Value:
 
 
 class Rows(NamedTuple):
-    """Each output is a blend of long rows: the axes from `run` on. Its taps are listed first, without zeros."""
+    """Each output is a blend of long rows: the axes from `run` on. Zero weights are left out."""
 
     axis: int
     sum: Sum
@@ -100,7 +100,7 @@ class Rows(NamedTuple):
         place: Value,
         offset_of: Callable[[Value], Int],
     ) -> None:
-        """Write `output` at `place` on the result's axis. `offset_of(tap)` finds its rows in the source."""
+        """Write `output` at `place` on the result's axis. `offset_of(as_value(tap))` finds its rows in the source."""
         sum, scale, parts = self.sum, taps.axis.scale, 1 if self.sum.depth == 1 else 4
         step = functools.partial(self._step, taps, output, offset_of)
         known = [step(place * sum.depth) for place in range(self.steps)]
@@ -135,7 +135,7 @@ class Rows(NamedTuple):
             if sum.words
             else []
         )
-        return [as_value(offset_of(tap)) for tap in mine], sum.pack(weights)
+        return [as_value(offset_of(as_value(tap))) for tap in mine], sum.pack(weights)
 
     def _list_steps(self, table: Pointer, step: Callable[[Int], _Step], width: Value) -> Value:
         end = Var(0)
@@ -155,7 +155,7 @@ class Rows(NamedTuple):
 
 
 class Pixels(NamedTuple):
-    """Each output is a blend of short runs, so `rows` neighbours on axis `together` are summed side by side."""
+    """Each output is a blend of short runs, so `rows` neighbours on axis `together` go side by side."""
 
     axis: int
     sum: Sum

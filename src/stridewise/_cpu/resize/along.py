@@ -6,10 +6,7 @@ lie, the permutes and the weights are laid out once for a tile, in the order in 
 
 from __future__ import annotations
 
-import functools
-import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +14,7 @@ from stridewise._cpu.resize.across import narrowed
 from stridewise._cpu.resize.sums import Sum
 from stridewise._cpu.resize.views import Taps, View, walk
 from stridewise._jit import (
+    CACHE_LINE,
     DType,
     Int,
     Pointer,
@@ -24,16 +22,11 @@ from stridewise._jit import (
     Var,
     as_value,
     concat,
-    constant,
     cover,
-    i32,
     i64,
     lookup_blocks,
-    loop,
     maximum,
-    minimum,
     permute,
-    select,
     shuffle,
     split,
     target,
@@ -85,16 +78,16 @@ class Windows(NamedTuple):
         return target().vector_bytes // self.sum.lane.itemsize
 
     @property
-    def count(self) -> int:
+    def outputs(self) -> int:
         """The outputs in a vector."""
         return self.lanes // 4 * 3 if self.padded else self.lanes
 
     def table_bytes(self, shape: Sequence[int], width: int) -> int:
-        return self._sections(math.prod(shape[self.run :]), width)[-1]
+        return self.sections(math.prod(shape[self.run :]), width)[-1]
 
-    def _sections(self, length: Any, width: Any) -> tuple[Any, Any, Any]:
+    def sections(self, length: Any, width: Any) -> tuple[Any, Any, Any]:
         """The ends of the table's parts: picks and words; offsets of windows; where each output lies."""
-        entries = (length + self.count - 1) // self.count * self._rounds(width)
+        entries = (length + self.outputs - 1) // self.outputs * self.rounds_for(width)
         vectors = entries * self._entry_bytes
         offsets = vectors + entries * 4 * (self.lanes // self.share)
         return vectors, offsets, offsets + 16 * (length + self.lanes)
@@ -103,129 +96,50 @@ class Windows(NamedTuple):
     def _entry_bytes(self) -> int:
         return self.reuse * (1 + self.sum.words) * target().vector_bytes
 
-    def _rounds(self, width: Any) -> Any:
+    def rounds_for(self, width: Any) -> Any:
         taps = self.reuse * self.sum.depth
         return self.rounds or (width + taps - 1) // taps
 
-    def _vectors(self, length: Value) -> Any:
-        return cover(maximum(length, self.count) if self.short else length, self.count)
+    def vectors(self, length: Value) -> Any:
+        return cover(maximum(length, self.outputs) if self.short else length, self.outputs)
 
-    def prepare(self, before: Sequence[Int], after: Sequence[Int], taps: Taps, table: Pointer) -> None:
-        """Lay out the table, for a source and a result of these shapes."""
-        sum, width, size = self.sum, taps.axis.width, target().vector_bytes
-        length, pixel = math.prod(after[self.run :]), as_value(math.prod(after[self.axis + 1 :]))
-        ends = self._sections(length, width)
-        columns = [table + ends[1] + 4 * (length + self.lanes) * column for column in range(4)]
-        self._list_outputs(before, after, taps, columns)
-        last = maximum(math.prod(before[self.run :]) * sum.source.itemsize - permute_unit(sum)[1], 0).wrap(
-            i32
-        )
-        pixel_bytes, entry = (pixel * sum.source.itemsize).wrap(i32), Var(0)
-        for at in self._vectors(as_value(length)):
-            group, start, channel, weights = (
-                self._spread((c + 4 * at).load(i32, self.count)) for c in columns
-            )
-            for turn in loop(self._rounds(width)):
-                first = turn * self.reuse * sum.depth
-                windows = minimum(
-                    (group + taps.clip(start + first.wrap(i32)) * pixel_bytes)[:: self.share], last
-                )
-                (table + ends[0] + entry.value * 4 * windows.lanes).store(windows)
-                origins = shuffle(windows, [lane // self.share for lane in range(self.lanes)])
-                origins -= constant(
-                    [lane // self.share % self._tables * 64 for lane in range(self.lanes)], i32
-                )
-                for step in loop(self.reuse):
-                    mine = [first + step * sum.depth + tap for tap in range(sum.depth)]
-                    pixels = [taps.clip(start + tap.wrap(i32)) * pixel_bytes for tap in mine]
-                    picks = self._picks([group + each + channel - origins for each in pixels])
-                    words = sum.pack([self._weights(taps, weights, tap) for tap in mine] if sum.words else [])
-                    for place, vector in enumerate([picks, *words]):
-                        (
-                            table + entry.value * self._entry_bytes + (step * (1 + sum.words) + place) * size
-                        ).store(vector)
-                entry.value += 1
-
-    def _list_outputs(
-        self, before: Sequence[Int], after: Sequence[Int], taps: Taps, columns: Sequence[Pointer]
-    ) -> None:
-        """For each output of a row: the offsets of its group, channel and weights, and its first tap."""
-        sum, at = self.sum, Var(0)
-        group_bytes = math.prod(before[self.axis :]) * sum.source.itemsize
-        if self.short:
-            for column in columns:
-                column.store(constant(0, i32, self.lanes))
-        for group in loop(math.prod(after[self.run : self.axis])):
-            for output in loop(after[self.axis]):
-                start, weights = taps.start(output), output * taps.axis.width * sum.weight.itemsize
-                for channel in loop(math.prod(after[self.axis + 1 :])):
-                    fields = (group * group_bytes, start, channel * sum.source.itemsize, weights)
-                    for column, field in zip(columns, fields):
-                        (column + at.value).store(field.wrap(i32))
-                    at.value += 4
-
-    def _spread(self, values: Value) -> Value:
-        if not self.padded:
-            return values
-        return shuffle(values, [lane // 4 * 3 + min(lane % 4, 2) for lane in range(self.lanes)])
-
-    def _weights(self, taps: Taps, offsets: Value, tap: Value) -> Value:
-        dtype, width = self.sum.weight, taps.axis.width
-        column = taps.weights(dtype, 0) + minimum(tap, width - 1) * dtype.itemsize
-        return select(tap < width, column.gather(dtype, offsets), 0)
-
-    def _picks(self, offsets: Sequence[Value]) -> Value:
-        """The permute that brings each lane the elements at these offsets. Other bytes pick 128: a zero."""
-        sum, unit = self.sum, permute_unit(self.sum)[0].itemsize
-        lane, filled = unsigned(sum.lane.itemsize), sum.source.itemsize // unit
-        fields = []
-        for tap, offset in enumerate(offsets):
-            for place in range(sum.lane.itemsize // sum.depth // unit):
-                field = (offset // unit + place & 127).wrap(lane) if place < filled else constant(128, lane)
-                fields.append(field << 8 * (tap * sum.lane.itemsize // sum.depth + place * unit))
-        return functools.reduce(operator.or_, fields)
+    @property
+    def paired(self) -> int:
+        """The windows that one permute reads."""
+        return 2 if permute_unit(self.sum)[1] == 64 and self.share < self.lanes else 1
 
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:
-        sum, scale, size = self.sum, taps.axis.scale, target().vector_bytes
-        length, windows = as_value(result.run(self.run)), self.lanes // self.share
-        offsets_table = table + self._sections(length, taps.axis.width)[0]
+        sum, scale, length = self.sum, taps.axis.scale, as_value(result.run(self.run))
+        offsets = table + self.sections(length, taps.axis.width)[0]
         row_bytes = source.run(self.run) * sum.source.itemsize
-        offsets = lambda entry: [
-            offsets_table.item(u32, entry * windows + w).wrap(i64) for w in range(windows)
-        ]
         for rows, outs in walk(source, result, range(self.run), self.together, self.rows):
             entry = Var(0)
-            for at in self._vectors(length):
-                for offset, row in itertools.product(
-                    offsets(entry.value)[:: 64 // permute_unit(sum)[1]], rows
-                ):
-                    source.prefetch(row + offset)
+            for at in self.vectors(length):
+                for offset in self._offsets(offsets, entry.value)[:: CACHE_LINE // permute_unit(sum)[1]]:
+                    for row in rows:
+                        source.prefetch(row + offset)
                 totals = [sum.start(self.lanes, scale) for _ in rows]
-                for _ in unrolled(self._rounds(taps.axis.width)):
-                    places = offsets(entry.value)
-                    vectors = [
-                        (table + entry.value * self._entry_bytes + v).load(u8, size)
-                        for v in range(0, self._entry_bytes, size)
-                    ]
+                for _ in unrolled(self.rounds_for(taps.axis.width)):
+                    windows, steps = self._offsets(offsets, entry.value), self._steps(table, entry.value)
                     for total, row in zip(totals, rows):
-                        registers = self._load(row, places, row_bytes)
-                        for step in range(0, len(vectors), 1 + sum.words):
-                            picks, *words = vectors[step : step + 1 + sum.words]
-                            sum.add_any(
-                                total,
-                                self._look_up(registers, picks),
-                                [word.view(sum.lane) for word in words],
-                            )
+                        registers = self._load(row, windows, row_bytes)
+                        for picks, *words in steps:
+                            sum.add_any(total, self._look_up(registers, picks.view(u8)), words)
                     entry.value += 1
                 for out, values in zip(outs, self._results([sum.finish(total, scale) for total in totals])):
                     stored = out + at * sum.result.itemsize
                     result.prefetch(stored, write=True)
                     stored.store(values, sum.result, count=length if self.short else None)
 
-    @property
-    def _tables(self) -> int:
-        """The registers that one permute reads."""
-        return 2 if permute_unit(self.sum)[1] == 64 and self.share < self.lanes else 1
+    def _offsets(self, table: Pointer, entry: Value) -> list[Value]:
+        windows = self.lanes // self.share
+        return [table.item(u32, entry * windows + window).wrap(i64) for window in range(windows)]
+
+    def _steps(self, table: Pointer, entry: Value) -> list[list[Value]]:
+        """For each step of a round: its picks, then its words."""
+        size, first = target().vector_bytes, table + entry * self._entry_bytes
+        vectors = [(first + at).load(self.sum.lane, self.lanes) for at in range(0, self._entry_bytes, size)]
+        return [vectors[at : at + 1 + self.sum.words] for at in range(0, len(vectors), 1 + self.sum.words)]
 
     def _load(self, row: Pointer, offsets: Sequence[Value], row_bytes: Int) -> list[Value]:
         """The windows. Where one is less than a register, each part of a register holds its own."""
@@ -240,14 +154,13 @@ class Windows(NamedTuple):
         if window == 16:
             moved = [lookup_blocks(register, picks) for register in registers]
         else:
-            firsts = range(0, len(registers), self._tables)
-            moved = [permute(registers[at : at + self._tables], picks.view(unit)) for at in firsts]
+            firsts = range(0, len(registers), self.paired)
+            moved = [permute(registers[at : at + self.paired], picks.view(unit)) for at in firsts]
         found, *others = (each.view(unsigned(sum.lane.itemsize)) for each in moved)
-        served = [lane // (self.share * self._tables) % len(moved) for lane in range(self.lanes)]
+        served = [lane // (self.share * self.paired) % len(moved) for lane in range(self.lanes)]
         for turn, other in enumerate(others, 1):
-            found = shuffle(
-                (found, other), [lane + self.lanes * (served[lane] == turn) for lane in range(self.lanes)]
-            )
+            blend = [lane + self.lanes * (served[lane] == turn) for lane in range(self.lanes)]
+            found = shuffle((found, other), blend)
         if sum.depth == 2 and window > 16:
             return found & 0x00FF00FF
         return found if sum.depth > 1 else _decode(found.wrap(unsigned(sum.source.itemsize)), sum.source)

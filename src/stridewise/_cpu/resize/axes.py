@@ -42,7 +42,7 @@ _NO_AXIS = Axis(1, 1, 1, 1, 0, 0)
 def layout_of(
     problem: Resize, x: Operand, y_strides: Sequence[int], order: Sequence[int], joins: bool
 ) -> Layout:
-    """The axes in this order. With `joins`, those that pass through are joined or dropped where they can be."""
+    """The axes in this order. With `joins`, those that pass through are joined or dropped if possible."""
     kind, shape, x_strides = problem.arithmetic.kind, x.shape, x.strides
     own, tables, scale = {}, [], 0
     for axis, taps in problem.passes:
@@ -58,7 +58,8 @@ def layout_of(
             width, 2 * span // outputs, scale, address_of(starts), address_of(weights),
         ))  # fmt: skip
         tables.append(table)
-    axes, places = [], dict.fromkeys(own, 0)
+    axes: list[Axis] = []
+    places = dict.fromkeys(own, 0)
     for axis in order:
         if axis in own:
             axes += [own[axis]] if axes else [_NO_AXIS, own[axis]]

@@ -31,7 +31,7 @@ class Pass(NamedTuple):
     within: Callable[[int, int, int], bool]  # whether starts move, over outputs in groups, by at most a limit
 
     def known_steps(self, sum: Sum) -> int:
-        """The steps, if they are compiled in: only for counts that stay the same from one size to the next."""
+        """The steps, if they are compiled in: only for counts that do not change with the size."""
         return -(-self.width // sum.depth) if self.width <= (4 if self.slope < 2 else 2) else 0
 
 

@@ -14,9 +14,10 @@ from typing import NamedTuple
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.axes import Axis
+from stridewise._cpu.resize.chain import Stage, ring_slots, slab_pitch
 from stridewise._cpu.resize.choice import Pass, row_lanes, stage_for
 from stridewise._cpu.resize.moves import Move, Sift, move
-from stridewise._cpu.resize.pipeline import Form, Stage, ring_slots, slab_pitch
+from stridewise._cpu.resize.pipeline import Form
 from stridewise._cpu.resize.sums import Sum
 from stridewise._cpu.resize.tiles import tiled
 from stridewise._jit import CACHE_LINE

@@ -26,7 +26,7 @@ class Move(NamedTuple):
 
 
 class Sift(NamedTuple):
-    """Loads a run of pixels on `axis`, gaps and all, and keeps the elements, in order: BGR, say, or a mirror."""
+    """Loads a run of pixels on `axis`, gaps and all, and keeps its elements: of BGR, say, or a mirror."""
 
     result: DType
     axis: int

@@ -7,46 +7,35 @@ image. If the sliding axis has a pass, the stages before it fill a ring with the
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Protocol
 
-from stridewise._cpu.resize.across import Pixels, Rows
+from stridewise._cpu.resize.across import Rows
 from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.axes import Axis
-from stridewise._cpu.resize.moves import Move, Sift
+from stridewise._cpu.resize.chain import Link, Ring, Stage, linked, run_chain
 from stridewise._cpu.resize.sums import Sum
-from stridewise._cpu.resize.views import Taps, View
+from stridewise._cpu.resize.views import Taps, Tile, View
+from stridewise._cpu.resize.window_table import lay_out
 from stridewise._jit import (
-    CACHE_LINE,
-    DType,
     Grid,
     Int,
     Pointer,
     Tasks,
     Value,
     Var,
-    branch,
     clamp,
     i32,
     i64,
     kernel,
-    local,
     loop,
     maximum,
     minimum,
-    repeat,
     runs,
-    select,
     unravel,
     when,
 )
-
-Stage: TypeAlias = "Rows | Pixels | Windows | Move | Sift"
-
-
-_LEAD_BYTES = 8192  # how far ahead to prefetch: what memory delivers in the time that it takes to answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,57 +55,6 @@ class Sink(Protocol):
         """Store finished slabs, the first of which has this place on the sliding axis."""
 
 
-def slab_pitch(size: Any) -> Any:
-    """An odd number of cache lines, so that slabs do not crowd into the same sets of a cache."""
-    return ((size + CACHE_LINE - 1) // CACHE_LINE | 1) * CACHE_LINE
-
-
-def ring_slots(width: Any, group: int) -> Any:
-    return (width + 2 * group - 2) // group * group
-
-
-class _Link(NamedTuple):
-    """A stage, with the shapes that it reads and writes, and its scratch."""
-
-    stage: Stage
-    before: list[Int]
-    after: list[Int]
-    taps: Any
-    table: Pointer
-    buffer: Pointer
-
-    @property
-    def pitch(self) -> Int:
-        return slab_pitch(math.prod(self.after[1:]) * self.stage.result.itemsize)
-
-    def held(self, count: Int, first: Int = 0) -> View:
-        """Slabs of this stage's results, in its buffer."""
-        strides = [
-            math.prod(self.after[axis + 1 :]) * self.stage.result.itemsize for axis in range(len(self.after))
-        ]
-        return View(lambda slab: self.buffer + (first + slab) * self.pitch, [count, *self.after[1:]], strides)
-
-
-def _link(
-    stages: Sequence[Stage], taps: Sequence[Taps], memory: Sequence[tuple[Pointer, Pointer]]
-) -> list[_Link]:
-    links, shape = [], [each.axis.reads for each in taps]
-    for stage, (table, buffer) in zip(stages, memory):
-        before, shape, mine = shape, shape.copy(), None
-        if not isinstance(stage, Move | Sift):
-            mine = taps[stage.axis]
-            shape[stage.axis] = mine.axis.writes
-        links.append(_Link(stage, before, shape, mine, table, buffer))
-    return links
-
-
-def _chain(links: Sequence[_Link], source: View, result: View) -> None:
-    for link in links:
-        made = result if link is links[-1] else link.held(source.shape[0])
-        link.stage.apply(source, made, link.taps, link.table)
-        source = made
-
-
 def _tile(axes: Sequence[Axis], index: Value) -> list[Taps]:
     """Tiles are all of one size: the last on an axis moves back, and writes some outputs again."""
     counts = [(axis.outputs + axis.writes - 1) // axis.writes for axis in axes[1:]]
@@ -129,105 +67,38 @@ def _tile(axes: Sequence[Axis], index: Value) -> list[Taps]:
     return tile
 
 
-class _Ring:
-    """The slabs that the sliding pass still needs. Those that no output reads are never made."""
+class _Slider:
+    """Makes the slabs `first` to `stop` of one tile, a group at a time."""
 
-    def __init__(
-        self, links: Sequence[_Link], taps: Taps, x: View, run: tuple[Value, Value], form: Form, lead: Value
-    ) -> None:
-        first, self.stop = run
-        self.links, self.taps, self.x, self.group = links, taps, x, form.group
-        self.lead = lead if form.prefetches else None
-        self.slots = ring_slots(taps.axis.width, form.group)
-        self.start = Var(taps.start(first))  # of the current output
-        self.tail, self.head, self.ready = Var(0), Var(0), Var(0)
-        self.next_input, self.next_output = Var(self.start.value), Var(first)
+    def __init__(self, links: list[Link], taps: Taps, x: Tile, first: Value, stop: Value, group: int) -> None:
+        self.links, self.taps, self.x, self.group = links, taps, x, group
+        self.outputs_ahead = (x.slabs_ahead * taps.axis.outputs - 1) // taps.axis.inputs + 1
+        self.place = next((at for at, link in enumerate(links) if link.taps is taps), None)
+        self.ring = Ring(links[: self.place], taps, x, first, stop, group) if self.place else None
 
-    def _wrap(self, slot: Value) -> Value:
-        return select(slot >= self.slots, slot - self.slots, slot)
+    def make(self, top: Value, result: View) -> None:
+        if self.place is None:
+            run_chain(self.links, self._picked(top, result.shape[0]), result)
+            return
+        link, rest = self.links[self.place], self.links[self.place + 1 :]
+        assert isinstance(link.stage, Rows)
+        blended = link.held(result.shape[0]) if rest else result
+        for slab in loop(result.shape[0]):
+            output = top + slab
+            if self.ring:
+                source, offset_of = self.links[self.place - 1].held(1), self.ring.advance(output)
+            else:
+                source = self.x.part(lambda _: 0, 1, self.taps.advance(output, self.outputs_ahead))
+                offset_of = link.stage.rows_of(source, self.taps, output)
+            link.stage.blend(source, blended, self.taps, link.table, output, slab, offset_of)
+        run_chain(rest, blended, result)
 
-    def advance(self, output: Value) -> Callable[[Value], Int]:
-        """Make what this output reads, and tell where each of its taps lies in the ring."""
-        width, start = self.taps.axis.width, self.taps.start(output)
-        dropped = minimum(start - self.start.value, width)
-        self.start.value, self.tail.value = start, self._wrap(self.tail.value + dropped)
-        self.ready.value -= dropped
-        for leave_if in repeat():
-            leave_if(self.ready.value >= width)
-            self._fill()
-        tail = self.tail.value
-        return lambda tap: self._wrap(tail + tap) * self.links[-1].pitch
-
-    def _fill(self) -> None:
-        wanted, count = local(8 * self.group), Var(0)
-        for leave_if in repeat():
-            leave_if(self.next_output.value == self.stop)
-            start = self.taps.start(self.next_output.value)
-            index = self.next_input.value = maximum(self.next_input.value, start)
-            for is_read in branch(index < start + self.taps.axis.width):
-                if is_read:
-                    leave_if(count.value == self.group)
-                    (wanted + 8 * count.value).store(self.taps.clip(index))
-                    count.value, self.next_input.value = count.value + 1, index + 1
-                else:
-                    self.next_output.value += 1
-        made = count.value
-        lead = None if self.lead is None else maximum(self.next_input.value - wanted.load(i64), self.lead)
-        source = self.x.part(lambda slab: wanted.item(i64, slab), made, lead)
-        _chain(self.links, source, self.links[-1].held(made, self.head.value))
-        self.head.value = self._wrap(self.head.value + self.group)
-        self.ready.value += made
-
-
-def _lead(view: View, dtype: DType) -> Value:
-    """In slabs."""
-    return (_LEAD_BYTES - 1) // (view.run(1) * dtype.itemsize) + 1
-
-
-def _slide(
-    form: Form, links: list[_Link], taps: Taps, x: View, y: View, run: tuple[Value, Value], sink: Sink | None
-) -> None:
-    """Make a run of the slabs of one tile of one image."""
-    group, (first, stop), axis = form.group, run, taps.axis
-    x_lead, y_lead = _lead(x, form.passes[0][1].source), _lead(y, form.passes[-1][1].result)
-    outputs_ahead = (x_lead * axis.outputs - 1) // axis.inputs + 1
-    place = next((at for at, link in enumerate(links) if link.taps is taps), None)
-    ring = _Ring(links[:place], taps, x, run, form, x_lead) if place else None
-    for top in loop(first, stop, group):
-        count = minimum(group, stop - top)
-        result = y.part(
-            lambda slab, top=top: top + slab, count, maximum(y_lead, group) if form.prefetches else None
-        )
-        result = result if sink is None else links[-1].held(count)
-        if place is None:  # a table on this axis only picks slabs
-            index, ahead = taps.start if axis.starts else lambda output: output, maximum(outputs_ahead, group)
-            lead = taps.advance(top, ahead) if axis.starts else ahead
-            _chain(
-                links,
-                x.part(
-                    lambda slab, top=top, index=index: index(top + slab),
-                    count,
-                    lead if form.prefetches else None,
-                ),
-                result,
-            )
-        else:
-            link, rest = links[place], links[place + 1 :]
-            assert isinstance(link.stage, Rows)
-            blended = link.held(count) if rest else result
-            for slab in loop(count):
-                output = top + slab
-                if ring:
-                    source, offset_of = links[place - 1].held(1), ring.advance(output)
-                else:
-                    source = x.part(
-                        lambda slab: slab, 1, taps.advance(output, outputs_ahead) if form.prefetches else None
-                    )
-                    offset_of = link.stage.rows_of(x, taps, output)
-                link.stage.blend(source, blended, taps, link.table, output, slab, offset_of)
-            _chain(rest, blended, result)
-        if sink is not None:
-            sink.write(result, y.slab(0), top)
+    def _picked(self, top: Value, count: Int) -> View:
+        """Without a stage of its own, a table on the sliding axis only picks slabs."""
+        ahead = maximum(self.outputs_ahead, self.group)
+        if self.taps.axis.starts:
+            return self.x.part(lambda slab: self.taps.start(top + slab), count, self.taps.advance(top, ahead))
+        return self.x.part(top.__add__, count, ahead)
 
 
 def _bounded(address: Value, size: Int) -> Pointer:
@@ -247,6 +118,15 @@ def _read_numbers(numbers: Pointer, scratch: Pointer, form: Form) -> tuple[list[
     return axes, areas
 
 
+def _prepare(links: Sequence[Link], prepared: Sequence[Var]) -> None:
+    """Lay out the tables of windows, but for those that the last tile left as this one needs them."""
+    for link, first in zip(links, prepared):
+        if isinstance(link.stage, Windows):
+            with when(link.taps.first != first.value):
+                first.value = link.taps.first
+                lay_out(link.stage, link.before, link.after, link.taps, link.table)
+
+
 @kernel
 def resize(
     tasks: Tasks, x: Pointer, y: Pointer, numbers: Pointer, scratch: Pointer, sink: Sink | None, *, form: Form
@@ -254,20 +134,24 @@ def resize(
     """A task is one output slab: by tile, then by image, then along the sliding axis."""
     every, areas = _read_numbers(numbers, scratch, form)
     outer, axes = every[: form.slide] or [Axis(1, 1, 1, 1, 0, 0)], every[form.slide :]
-    lengths, _, _, _, *strides = list(zip(*outer))[:6]
-    batch, prepared = Grid(lengths, tuple(strides)), [Var(-1) for _ in form.stages]
+    _, _, reads, writes, x_strides, y_strides, *_ = zip(*axes)
+    lengths, _, _, _, x_steps, y_steps, *_ = zip(*outer)
+    batch, prepared = Grid(lengths, (x_steps, y_steps)), [Var(-1) for _ in form.stages]
     for row, first, stop in runs(tasks.start, tasks.stop, axes[0].outputs):
         index, image = divmod(row, batch.size)
         tile = _tile(axes, index)
-        links = _link(form.stages, tile, list(zip(areas[::2], areas[1::2])))
-        for link, ready in zip(links, prepared):
-            if isinstance(link.stage, Windows):
-                with when(link.taps.first != ready.value):
-                    ready.value = link.taps.first
-                    link.stage.prepare(link.before, link.after, link.taps, link.table)
+        links = linked(form.stages, tile, list(zip(areas[::2], areas[1::2])))
+        _prepare(links, prepared)
         x_offset, y_offset = batch.offsets(image)
-        x_offset += sum(taps.low * taps.axis.x_stride for taps in tile)
-        y_offset += sum(taps.first * taps.axis.y_stride for taps in tile)
-        source = View.of(x + x_offset, [axis.reads for axis in axes], [axis.x_stride for axis in axes])
-        result = View.of(y + y_offset, [axis.writes for axis in axes], [axis.y_stride for axis in axes])
-        _slide(form, links, tile[0], source, result, (first, stop), sink)
+        x_offset += sum(taps.low * stride for taps, stride in zip(tile, x_strides))
+        y_offset += sum(taps.first * stride for taps, stride in zip(tile, y_strides))
+        source = Tile(x + x_offset, reads, x_strides, form.passes[0][1].source, form.prefetches)
+        result = Tile(y + y_offset, writes, y_strides, form.passes[-1][1].result, form.prefetches)
+        slider = _Slider(links, tile[0], source, first, stop, form.group)
+        for top in loop(first, stop, form.group):
+            count = minimum(form.group, stop - top)
+            if sink is None:
+                slider.make(top, result.part(top.__add__, count, maximum(result.slabs_ahead, form.group)))
+            else:
+                slider.make(top, links[-1].held(count))
+                sink.write(links[-1].held(count), result.origin, top)

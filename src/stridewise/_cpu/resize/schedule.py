@@ -21,6 +21,11 @@ _KINDS_KEPT = 4096
 _designs: dict[tuple[object, ...], list[Design]] = {}
 
 
+def _short_strides(axes: Sequence[Axis]) -> tuple[int, int]:
+    pixel, channel = (axis.x_stride if abs(axis.x_stride) <= SHORT_STRIDE else 0 for axis in axes[-2:])
+    return pixel, channel
+
+
 def _design(
     layout: Layout, sums: tuple[Sum, ...], has_sink: bool, slide: int | None = None
 ) -> tuple[Design, int]:
@@ -41,13 +46,9 @@ def _design(
             width if width < EXACT_WIDTH else 1 << width.bit_length() - 1,
             slope if slope < EXACT_LENGTH else EXACT_LENGTH,
         ))  # fmt: skip
-    strides = (
-        [axis.x_stride * (abs(axis.x_stride) <= SHORT_STRIDE) for axis in axes[-2:]]
-        if x_dense >= len(axes) - 1
-        else (0, 0)
-    )
+    strides = _short_strides(axes) if x_dense >= len(axes) - 1 else (0, 0)
     is_large = 2 * (read * x_size + written * y_size) > STREAMING_BYTES
-    kind = (tuple(rounded[::-1]), places, sums, x_dense, y_dense, tuple(strides), has_sink, is_large, slide)
+    kind = (tuple(rounded[::-1]), places, sums, x_dense, y_dense, strides, has_sink, is_large, slide)
 
     def advance_on(place: int, outputs: int, groups: int) -> int:
         return advance(tables[places.index(place)].starts, outputs, groups, axes[place].reads)

@@ -168,7 +168,7 @@ class Pairs(_Digits):
     """A lane holds two taps, each in 16 bits."""
 
     depth = 2
-    words = property(lambda self: 1 + self.long_weights)  # type: ignore[assignment]
+    words = property(lambda self: 1 + self.long_weights)
 
     def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
         for total, word in zip(totals, words):

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from stridewise._cpu.resize.axes import Axis
+from stridewise._cpu.resize.chain import ring_slots
 from stridewise._cpu.resize.choice import ROWS
-from stridewise._cpu.resize.pipeline import ring_slots
 from stridewise._cpu.resize.sums import Sum
 
 # Slabs should stay in the first cache, but not at the price of short runs in the arrays. Together with the

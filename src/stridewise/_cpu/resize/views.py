@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from stridewise._cpu.resize.axes import Axis
 from stridewise._jit import CACHE_LINE, DType, Int, Pointer, Value, clamp, i32, i64, loop, minimum, select
 
+_LEAD_BYTES = 8192  # how far ahead to prefetch: what memory delivers in the time that it takes to answer
+
 
 class Taps(NamedTuple):
     """An axis's table as one tile sees it: its outputs count from `first`, and its inputs from `low`."""
@@ -42,17 +44,8 @@ class View(NamedTuple):
     strides: Sequence[Int]
     lead: Int | None = None  # from here to the slabs that come soon, in an array that may not be in cache
 
-    @staticmethod
-    def of(origin: Pointer, shape: Sequence[Int], strides: Sequence[Int]) -> View:
-        return View(lambda slab: origin + slab * strides[0], shape, strides)
-
-    def part(self, index: Callable[..., Int], count: Int, lead: Int | None) -> View:
-        """The slabs `index(0)` to `index(count - 1)`. The lead counts slabs."""
-        distance = None if lead is None else lead * self.strides[0]
-        return View(lambda slab: self.slab(index(slab)), [count, *self.shape[1:]], self.strides, distance)
-
     def prefetch(self, place: Pointer, size: int = 1, *, write: bool = False) -> None:
-        """Ask for what will take the place of these bytes. Stages take turns, which stalls the hardware's guess."""
+        """Ask for what is `lead` past these bytes: stages take turns, which stalls the hardware's guess."""
         if self.lead is not None:
             for line in range(0, size, CACHE_LINE):
                 (place + self.lead + line).prefetch(write=write)
@@ -66,12 +59,32 @@ class View(NamedTuple):
         return math.prod(self.shape[axis:])
 
 
-def places(shape: Sequence[Int], axes: Sequence[int], steps: dict[int, int]) -> Iterator[dict[int, Int]]:
+class Tile(NamedTuple):
+    """One tile of one image, in the input or the output."""
+
+    origin: Pointer
+    shape: Sequence[Int]
+    strides: Sequence[Int]
+    dtype: DType
+    prefetches: bool
+
+    @property
+    def slabs_ahead(self) -> Any:
+        return (_LEAD_BYTES - 1) // (math.prod(self.shape[1:]) * self.dtype.itemsize) + 1
+
+    def part(self, index: Callable[[Int], Int], count: Int, lead: Int) -> View:
+        """The slabs `index(0)` to `index(count - 1)`. The lead counts slabs."""
+        step, shape = self.strides[0], [count, *self.shape[1:]]
+        distance = lead * step if self.prefetches else None
+        return View(lambda slab: self.origin + index(slab) * step, shape, self.strides, distance)
+
+
+def _places(shape: Sequence[Int], axes: Sequence[int], steps: dict[int, int]) -> Iterator[dict[int, Int]]:
     if not axes:
         yield {}
         return
     for place in loop(0, shape[axes[0]], steps.get(axes[0], 1)):
-        for rest in places(shape, axes[1:], steps):
+        for rest in _places(shape, axes[1:], steps):
             yield {axes[0]: place, **rest}
 
 
@@ -79,7 +92,7 @@ def walk(
     source: View, result: View, axes: Sequence[int], together: int = 0, rows: int = 1
 ) -> Iterator[tuple[list[Pointer], list[Pointer]]]:
     """Loop over `axes`, taking `rows` neighbours on axis `together` at once. The last may come again."""
-    for first in places(result.shape, axes, {together: rows}):
+    for first in _places(result.shape, axes, {together: rows}):
         last = result.shape[together] - 1
         group = [first, *({**first, together: minimum(first[together] + r, last)} for r in range(1, rows))]
         yield [source.pointer(each) for each in group], [result.pointer(each) for each in group]

@@ -1,0 +1,236 @@
+"""The resize kernel against the formulas of its problems. The cases aim at each stage and at its edges."""
+
+import numpy as np
+import pytest
+from arrays import FORMS, assert_same_bits, laid_out, random_array
+from resize_model import problem_of, run_resize
+
+import stridewise as sw
+from stridewise._cpu.resize import lower
+from stridewise._dispatch.runner import runner_for
+from stridewise._jit import Operand
+
+
+def fenced(x):
+    return laid_out(x, "page end")
+
+
+def check(x, size, operator=sw.resize, out_form="page end", **options):
+    problem = problem_of(operator, x, size, **options)
+    expected = run_resize(problem, x)
+    got = operator(x, size, out=laid_out(np.ones_like(expected, order="C"), out_form), **options)
+    if problem.arithmetic.kind != "float" or not problem.arithmetic.fused:
+        assert_same_bits(got, expected)
+    elif got.dtype.kind in "iu":  # the model does not fuse, which can tip a half
+        assert np.abs(got.astype(float) - expected).max() <= 1
+        assert (got != expected).mean() < 0.01
+    else:
+        tolerance = {2: 8e-3, 4: 2e-6, 8: 1e-14}[got.dtype.itemsize]
+        np.testing.assert_allclose(got.astype(float), expected.astype(float), tolerance, tolerance * 4)
+    return got
+
+
+def step_of(x, size, **options):
+    problem = problem_of(sw.resize, x, size, **options)
+    (step,) = lower(problem, Operand.of(0, x), Operand.of(1, np.empty(*problem.outputs[0][:2])))
+    return step
+
+
+@pytest.fixture
+def threads():
+    before = sw.get_num_threads()
+    yield sw.set_num_threads
+    sw.set_num_threads(before)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "axes"),
+    [
+        ((9, 7), (13,), (1,)),  # rows shorter than a vector
+        ((1001,), (333,), (0,)),  # a single row
+        ((9, 14, 7), (29, 5), (1, 2)),  # small planes, joined into rows
+        ((70, 130), (131, 271), (0, 1)),  # through the ring
+        ((131, 271), (70, 130), (0, 1)),
+        ((40, 1100), (9, 65), (0, 1)),  # a window for every lane or two
+        ((33, 70, 3), (20, 31), (0, 1)),
+        ((11, 300, 3), (9, 40), (0, 1)),  # padded pixels
+        ((2, 9, 10, 21), (13, 17), (1, 2)),
+        ((9, 40, 260), (20, 70), (0, 1)),  # long pixels, in tiles
+        ((7, 3, 80), (11, 99), (0, 2)),  # an axis passes through between two passes
+        ((6, 50, 90), (13, 71, 100), (0, 1, 2)),
+        ((4, 5, 6, 7), (6, 3, 9, 5), (0, 1, 2, 3)),
+        ((1, 1, 2), (3, 70), (0, 1)),
+        ((70, 90), (1, 1), (0, 1)),
+    ],
+)
+def test_floats(shape, size, axes):
+    check(fenced(random_array(shape)), size, axes=axes, method="cubic")
+
+
+@pytest.mark.parametrize("dtype", ["f2", "bfloat16", "f8", "u1", "i1", "u2", "i4", ">f4", ">i2"])
+@pytest.mark.parametrize("size", [(40, 133), (9, 67)])
+def test_dtypes(dtype, size):
+    if dtype == "bfloat16":
+        dtype = pytest.importorskip("ml_dtypes").bfloat16
+    check(fenced(random_array((21, 90), dtype)), size, method="cubic", antialias=False)
+
+
+def test_bools_of_any_byte_count_as_one():
+    x = (random_array((21, 90), "u1") & 6).view(bool)
+    assert_same_bits(
+        sw.resize(x, (40, 133), dtype="f4"), sw.resize((x.view("u1") != 0).astype("f4"), (40, 133))
+    )
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", ">i8", "V3", "c16", "V70"])
+@pytest.mark.parametrize(("shape", "size"), [((30, 70), (41, 150)), ((30, 400, 3), (11, 77))])
+def test_nearest_moves_any_element(dtype, shape, size):
+    check(fenced(random_array(shape, dtype)), size, axes=(0, 1), method="nearest")
+
+
+def test_nearest_volume():
+    check(fenced(random_array((5, 30, 70), "u2")), (9, 21, 99), method="nearest")
+
+
+FIXED = [
+    ("pillow", "lanczos"),  # 22-bit weights
+    ("torch", "cubic"),  # 16-bit weights
+    ("opencv", "linear"),  # truncated
+    ("opencv", "cubic"),  # wide
+]
+
+
+@pytest.mark.parametrize(("like", "method"), FIXED)
+@pytest.mark.parametrize(
+    ("shape", "size"), [((50, 91, 3), (23, 44)), ((20, 410, 3), (33, 37)), ((9, 70), (20, 141))]
+)
+def test_bytes(like, method, shape, size):
+    check(fenced(random_array(shape, "u1")), size, axes=(0, 1), like=like, method=method)
+
+
+@pytest.mark.parametrize(("like", "method"), FIXED)
+def test_bytes_whose_first_pass_lies_across_memory(like, method):
+    x = np.asfortranarray(random_array((150, 90), "u1"))
+    check(x, (70, 41), axes=(0, 1), like=like, method=method)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "like", "method"),
+    [
+        ("u1", (23, 37), "opencv", "area"),  # not fused
+        ("u1", (20, 40), "opencv", "area"),  # a factor
+        ("i2", (30, 60), "opencv", "area"),  # halves go away from zero
+        ("u2", (23, 37), "pillow", "cubic"),  # every pass rounds
+    ],
+)
+def test_roundings_are_exact(dtype, size, like, method):
+    x = random_array((60, 120, 3), dtype)
+    expected = run_resize(problem_of(sw.resize, x, size, like=like, method=method), x)
+    assert_same_bits(sw.resize(x, size, like=like, method=method), expected)
+
+
+@pytest.mark.parametrize("method", ["nearest", "linear"])
+@pytest.mark.parametrize("size", [(170, 400), (9, 31)])
+def test_gradients(method, size):
+    check(fenced(random_array((2, *size))), (2, 21, 70), sw.resize_backward, layout="CHW", method=method)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [((30, 70), (90, 210)), ((90, 210), (30, 70)), ((7, 9, 16), (21, 27)), ((5, 7), (15, 21))],
+)
+def test_nan_and_infinity_reach_only_outputs_that_weigh_them(shape, size):
+    x = random_array(shape)
+    x[0, 0], x[3, 4], x[-1, -1] = np.inf, np.nan, -np.inf
+    got = check(x, size, axes=(0, 1))  # thirds: some taps in the window weigh nothing
+    assert np.isfinite(got).any()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_bits_do_not_depend_on_strides(form):
+    x = random_array((2, 33, 70, 3))
+    x[0, :9] = -1e-45  # sums of these are -0.0, which adding a +0.0 would change
+    expected = sw.resize(x, (20, 45), layout="NHWC", method="cubic")
+    out = laid_out(np.ones_like(expected), form, 1)
+    sw.resize(laid_out(x, form), (20, 45), layout="NHWC", method="cubic", out=out)
+    assert_same_bits(out, expected)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[..., 2::-1],
+        lambda x: x[:, ::-1],
+        lambda x: x[:, ::2, 1],
+        lambda x: np.broadcast_to(x[:, :1], x.shape),
+    ],
+)
+def test_views_of_a_photograph(view):
+    check(view(fenced(random_array((20, 150, 4), "u1"))), (11, 70), like="pillow")
+
+
+def test_rows_with_gaps_are_read_and_written_in_place():
+    x, whole = fenced(random_array((20, 150)))[:, 7:], np.ones((33, 210), "f4")
+    sw.resize(x, (33, 200), out=whole[:, 3:203])
+    assert_same_bits(whole[:, 3:203], check(x.copy(), (33, 200)))
+    assert (whole[:, :3] == 1).all() and (whole[:, 203:] == 1).all()
+
+
+@pytest.mark.parametrize("size", [(20, 70), (90, 150)])
+def test_a_box_reads_part_of_each_axis(size):
+    check(fenced(random_array((200, 300))), size, box=((120.5, 160), (190, 300)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"), [((20, 9000), (31, 13001)), ((20, 13001), (9, 9000)), ((5, 4), (5, 99999))]
+)
+def test_tiles_along_a_pass(shape, size):
+    x = fenced(random_array(shape))
+    assert step_of(x, size).work.tasks > size[0]
+    check(x, size)
+
+
+def test_bits_do_not_depend_on_threads_batch_or_restriction(threads):
+    x, options = random_array((3, 150, 200)), dict(layout="CHW", method="cubic")
+    threads(1)
+    expected = sw.resize(x, (331, 290), **options)
+    threads(3)
+    assert_same_bits(sw.resize(x, (331, 290), **options), expected)
+    assert_same_bits(sw.resize(x[1:2], (331, 290), **options), expected[1:2])
+    for region in (np.s_[0:3, 100:231, 150:290], np.s_[2:3, 330:331, 0:5]):
+        part, (need,) = problem_of(sw.resize, x, (331, 290), **options).restrict(region)
+        assert_same_bits(runner_for(part)(x[need]), expected[region])
+
+
+def test_every_width_next_to_a_vector_boundary():
+    x = random_array((5, 200, 3), "u1")
+    for width in range(126, 131):
+        for size in range(62, 67):
+            check(fenced(x[:, :width]), (4, size), like="pillow")
+
+
+@pytest.mark.parametrize(("like", "method"), [("pillow", "cubic"), (None, "linear")])
+def test_photographs_of_any_size_share_a_few_kernels(like, method, rng):
+    pixels, kernels = random_array((700 * 700 * 3,), "u1"), set()
+    for count, (height, width) in enumerate(rng.integers(240, 701, (300, 2)).tolist()):
+        x = pixels[: height * width * 3].reshape(height, width, 3)
+        kernels.add(step_of(x, (224, 224), layout="HWC", like=like, method=method).code.address)
+        if count % 30 == 0:
+            check(x, (224, 224), layout="HWC", like=like, method=method)
+    assert len(kernels) <= 8
+
+
+def test_a_huge_tap_count_loops():
+    x = random_array((3, 300_000), "f8")
+    assert len(step_of(x, (3, 2)).code.ir) < 100_000
+    np.testing.assert_allclose(
+        sw.resize(x, (3, 2)), run_resize(problem_of(sw.resize, x, (3, 2)), x), 0, 1e-13
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"), [((3000, 3000), (2000, 4000)), ((200, 300, 300), (300, 200, 400))]
+)
+def test_scratch_is_far_less_than_an_image(shape, size):
+    x = np.empty(shape, "f4")
+    assert step_of(x, size, method="cubic").scratch < x.nbytes / 20
