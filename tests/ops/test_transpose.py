@@ -20,6 +20,18 @@ def test_reorder(layout, to, channels, form, seed):
     assert_same_bits(sw.reorder(x, layout, to, channels=channels, out=out), expected)
 
 
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize(
+    ("dtype", "channels", "to"),
+    [("u1", 3, "nChw8c"), ("f4", 19, "nChw16c"), ("u1", 2, "nChw3c"), ("i2", 1, "nChw4c")],
+)
+def test_a_few_channels_in_the_last_block(layout, dtype, channels, to):
+    plain = random_array((2, channels, 5, 31), dtype)
+    expected = reference.reorder(plain, "nchw", to)
+    out = laid_out(np.full_like(expected, 7), "page end")
+    assert_same_bits(sw.reorder(reference.reorder(plain, "nchw", layout), layout, to, out=out), expected)
+
+
 def test_reorder_takes_leading_dots_and_every_lane_by_default():
     x = random_array((2, 3, 2, 5, 4), "i2")
     assert_same_bits(sw.reorder(x, "...CW4c", "...WC"), x.transpose(0, 1, 3, 2, 4).reshape(2, 3, 5, 8))

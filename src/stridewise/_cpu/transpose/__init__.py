@@ -25,12 +25,17 @@ def lower(problem: Transpose | Reblock, x: Operand, y: Operand) -> list[Step]:
         return copy(x.transpose(problem.axes), y)
     channel, rank = problem.channel, len(problem.axes)
     as_input = y.transpose([*map(problem.axes.index, range(rank)), *range(rank, len(y.shape))])
-    steps = [] if problem.unused is None else zero(y.cut(problem.unused))
+    unused, block, steps = problem.unused, problem.target.block or 1, []
     for piece in problem.pieces():
-        steps += copy(
-            _channels(x, channel, problem.source, piece), _channels(as_input, channel, problem.target, piece)
-        )
-    return steps
+        source = _channels(x, channel, problem.source, piece)
+        target = _channels(as_input, channel, problem.target, piece)
+        # The last block's channels and its zeros are best written together: think of RGB in blocks of 16.
+        is_last_block = piece.shape == (1, 1, problem.shape[channel] % block) and piece.start % block == 0
+        is_last_block &= piece.start + block > problem.shape[channel] and y.strides[-1] == y.dtype.itemsize
+        if is_last_block and (both := shuffles.shuffles(simplify(source, target), block * y.dtype.itemsize)):
+            return [*steps, both]
+        steps += copy(source, target)
+    return steps if unused is None else steps + zero(y.cut(unused))
 
 
 def _channels(array: Operand, axis: int, side: Side, piece: Piece) -> Operand:

@@ -46,6 +46,15 @@ class Move(NamedTuple):
     def widest(self) -> DType:
         return self.source if self.source.itemsize > self.target.itemsize else self.target
 
+    def forwards_in_source(self) -> Move:
+        """The same move, with the target running backwards wherever the source did, but for its last axis."""
+        x, y, axes = self.x, self.y, list(self.axes)
+        for number, (length, source, target) in enumerate(axes[:-1]):
+            if source < 0:
+                axes[number] = Axis(length, -source, -target)
+                x, y = (a._replace(offset=a.offset + (length - 1) * s) for a, s in ((x, source), (y, target)))
+        return self._replace(x=x, y=y, axes=axes)
+
 
 def grid_of(axes: Sequence[Axis]) -> Grid:
     return Grid.of(*zip(*axes)) if axes else Grid.of((), (), ())

@@ -17,7 +17,9 @@ from stridewise._jit import (
     Tasks,
     Value,
     Work,
+    constant,
     cover,
+    fitting_lanes,
     kernel,
     minimum,
     pick,
@@ -25,7 +27,7 @@ from stridewise._jit import (
     target,
 )
 
-_MOST_ELEMENTS = 12  # in a pixel, or from one pixel to the next
+_MOST_ELEMENTS, _LONGEST_STEP = 12, 16  # in a pixel, and from one pixel to the next
 _PIECE = 1 << 10  # pixels in one task
 
 
@@ -72,12 +74,18 @@ def _shuffles(
         for at in cover(minimum(stop * _PIECE, length), lanes, first * _PIECE):
             pixels = x_row + at * source.step * source.dtype.itemsize
             vectors, found = _load([pixels + plane for plane in x_planes], source, lanes)
+            zero, vectors = len(vectors) * lanes, [*vectors, constant(0, vectors[0].dtype, lanes)]
             for plane, start in enumerate(y_planes):
-                origins = [(pixel, origin[plane, i]) for pixel in range(lanes) for i in range(result.step)]
-                picks = [found[p, i + pixel * source.step] for pixel, (p, i) in origins]
+                picks = [
+                    found[place[0], place[1] + pixel * source.step]
+                    if (place := origin.get((plane, i)))
+                    else zero
+                    for pixel in range(lanes)
+                    for i in range(result.step)
+                ]
                 for i in range(0, len(picks), lanes):
-                    place = y_row + start + (at * result.step + i) * result.dtype.itemsize
-                    place.store(pick(vectors, picks[i : i + lanes]), result.dtype)
+                    vector = y_row + start + (at * result.step + i) * result.dtype.itemsize
+                    vector.store(pick(vectors, picks[i : i + lanes]), result.dtype)
 
 
 def _places(
@@ -95,16 +103,23 @@ def _places(
     return Places(dtype, step // size, tuple(places)), [sum(map(int.__mul__, far, strides)) for far in planes]
 
 
-def shuffles(move: Move) -> Step | None:
-    """Applies if some long axis takes short steps in both arrays, and leaves no gaps in the target."""
+def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
+    """Applies if some long axis takes short steps in both arrays, and leaves no gaps in the target.
+
+    If the target's pixels are the first lanes of dense blocks, `zeroed_block` bytes long, the rest is zeroed.
+    """
     sizes = move.source.itemsize, move.target.itemsize
-    lanes = target().lanes(move.widest)
-    for along in reversed(move.axes):
-        steps = zip(along[1:], sizes)
-        if along.length >= lanes and all(0 < abs(s) <= _MOST_ELEMENTS * n and s % n == 0 for s, n in steps):
-            break
-    else:
+    close = [
+        axis
+        for axis in move.axes
+        if all(
+            0 < abs(step) <= _LONGEST_STEP * size and step % size == 0 for step, size in zip(axis[1:], sizes)
+        )
+    ]
+    along = max(close, key=lambda axis: axis.length, default=None)
+    if along is None or along.length < 4 or (zeroed_block and along.target != zeroed_block):
         return None
+    lanes = fitting_lanes(along.length, target().lanes(move.widest))
     inner = [
         axis for axis in move.axes if axis.target < along.target or 0 < abs(axis.source) < abs(along.source)
     ]
@@ -113,7 +128,8 @@ def shuffles(move: Move) -> Step | None:
     lengths, x_strides, y_strides = zip(*inner, Axis(move.run, *sizes))
     source, x_planes = _places(lengths, x_strides, along.source, move.source)
     result, y_planes = _places(lengths, y_strides, along.target, move.target)
-    if sorted(result.places) != list(itertools.product(range(len(y_planes)), range(result.step))):
+    dense = set(itertools.product(range(len(y_planes)), range(result.step)))
+    if not (set(result.places) <= dense if zeroed_block else set(result.places) == dense):
         return None
     grid = grid_of([axis for axis in move.axes if axis is not along and axis not in inner])
     work = Work(grid.size * -(-along.length // _PIECE), move.cost)

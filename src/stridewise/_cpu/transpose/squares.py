@@ -167,7 +167,7 @@ def squares(move: Move) -> Step | None:
     cell = Cell(move.source, move.target, move.run)
     if cell.padded_bytes > 16:
         return None
-    size = cell.target_bytes
+    move, size = move.forwards_in_source(), cell.target_bytes
     across, down, rest = share_axes(move, _STREAMED_HEIGHT // size, dense=True)
     height, width = (math.prod(axis.length for axis in axes) for axes in (down, across))
     side = fitting_lanes(min(height, width), CACHE_LINE // cell.padded_bytes)
