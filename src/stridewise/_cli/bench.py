@@ -32,13 +32,18 @@ def print_times(jobs: Iterable[Job], shape: tuple[int, ...]) -> None:
         result = job.ours()
         moved = sum(array.nbytes for array in (job.x, *(result if isinstance(result, tuple) else [result])))
         source, sink = np.ones((2, moved // 2), np.uint8)
-        ours, copy, theirs = map(_microseconds, (job.ours, partial(np.copyto, sink, source), job.theirs))
+        ours, copy, theirs = (
+            _microseconds(job.ours),
+            _microseconds(partial(np.copyto, sink, source)),
+            _microseconds(job.theirs),
+        )
         figures = (f"{ours:,.0f}", f"{copy:,.0f}", f"{job.peer} {theirs:6,.0f}", f"{theirs / ours:.1f}x")
         table.add_row(job.operator, job.detail, str(job.x.dtype), *figures)
     console, threads = Console(highlight=False), sw.get_num_threads()
     console.print(f"{shape[0]}x{shape[1]} RGB, {target().name}, {threads} thread{'s' * (threads > 1)}", table)
     console.print(
-        "Times are in microseconds. The copy reads and writes as many bytes as the\noperator does; it and the peers run on one thread."
+        "Times are in microseconds. The copy reads and writes as many bytes as the\n"
+        "operator does; it and the peers run on one thread."
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,7 +38,7 @@ def demo(
 
 def _panels(photo: NDArray[Any], jobs: dict[str, Job]) -> list[tuple[str, str, NDArray[Any]]]:
     """A title, a note and a picture for the input and for each job."""
-    drawings = {
+    drawings: dict[str, Callable[[Any], NDArray[Any]]] = {
         "patches": _tiles,
         "transpose": np.asarray,
         "reorder": _stacked_planes,

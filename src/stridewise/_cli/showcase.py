@@ -115,7 +115,7 @@ def _numpy_patches(photo: NDArray[Any], side: int, stride: int) -> NDArray[Any]:
 
 
 def _windows(planes: NDArray[Any], side: int) -> NDArray[Any]:
-    return sliding_window_view(planes, (side, side), (1, 2))[:, ::side, ::side]  # type: ignore[call-overload]
+    return sliding_window_view(planes, (side, side), (1, 2))[:, ::side, ::side]
 
 
 def _numpy_max_pool(planes: NDArray[Any], side: int) -> NDArray[Any]:

@@ -203,11 +203,9 @@ def _guess_inverse_root(value: Value) -> Value:
     if value.lanes < 4:
         return _guess_inverse_root(concat([value, value]))[: value.lanes]
     lanes = min(value.lanes, target().lanes(f32))
+    name = "x86.avx.rsqrt.ps.256" if lanes == 8 else "x86.sse.rsqrt.ps"
+    mask: list[Value] = []
     if target().name == "AVX-512":
-        name, rest = (
-            f"avx512.rsqrt14.ps.{lanes * 32}",
-            (constant(0, f32, lanes), constant(-1, i16 if lanes == 16 else i8)),
-        )
-    else:
-        name, rest = "avx.rsqrt.ps.256" if lanes == 8 else "sse.rsqrt.ps", ()
-    return concat([machine_call(f"x86.{name}", f32, lanes, part, *rest) for part in split(value, lanes)])
+        name = f"x86.avx512.rsqrt14.ps.{lanes * 32}"
+        mask = [constant(0, f32, lanes), constant(-1, i16 if lanes == 16 else i8)]
+    return concat([machine_call(name, f32, lanes, part, *mask) for part in split(value, lanes)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from stridewise._cpu.lrn.formula import Constants, Formula
-from stridewise._cpu.lrn.sliding import SumOverRows
+from stridewise._cpu.lrn.sliding import Delay, SumOverRows
 from stridewise._cpu.lrn.tiles import (
     Arrays,
     Box,
@@ -14,6 +14,7 @@ from stridewise._cpu.lrn.tiles import (
     Tile,
     Tiling,
     View,
+    is_between,
     positions,
     tiles,
     with_axis,
@@ -34,6 +35,7 @@ from stridewise._jit import (
 )
 
 Terms = Callable[[Place], Value]
+Stages = tuple[Callable[..., Value], ...]  # each takes a place, and all but the first the last one's value
 
 
 @kernel
@@ -42,7 +44,7 @@ def lrn_passes(
 ) -> None:
     formula = Formula(constants)
     for tile in tiles(tasks, tiling, arrays):
-        squares = _window_sums(tile, formula.square, tile.box, tiling.window, _buffers(tile, scratch))
+        squares = _window_sums(tile, (formula.square,), tile.box, tiling.window, _buffers(tile, scratch))
         for place in tile.walk(tile.box):
             formula.store_result(place, formula.scale(squares(place)))
 
@@ -55,15 +57,19 @@ def lrn_backward_passes(
 
     def backward(tile: Tile, directs: View, *buffers: View) -> None:
         free, reached = list(buffers), tile.around(tile.box, mirrored)
-        squares = None if arrays.scale else _window_sums(tile, formula.square, reached, tiling.window, free)
+        squares = (
+            None if arrays.scale else _window_sums(tile, (formula.square,), reached, tiling.window, free)
+        )
 
-        def share(place: Place) -> Value:
-            scale = formula.scale(squares(place)) if squares else formula.given_scale(place)
+        def scale_at(place: Place) -> Value:
+            return formula.scale(squares(place)) if squares else formula.given_scale(place)
+
+        def share(place: Place, scale: Value) -> Value:
             direct = formula.direct(place, scale)
             place.store(directs, direct)
             return formula.share(place, scale, direct)
 
-        shares = _window_sums(tile, share, tile.box, mirrored, free[::-1])
+        shares = _window_sums(tile, (scale_at, share), tile.box, mirrored, free[::-1])
         for place in tile.walk(tile.box):
             formula.store_gradient(place, place.load(directs), shares(place))
 
@@ -78,17 +84,22 @@ def _buffers(tile: Tile, scratch: tuple[Pointer, ...]) -> list[View]:
     return [View(part - first, tile.tiling.dtype, tuple(axis.pitch for axis in axes)) for part in scratch]
 
 
-def _window_sums(tile: Tile, terms: Terms, box: Box, window: tuple[Taps, ...], buffers: list[View]) -> Terms:
-    """The function that sums `terms` over the window of any place in `box`.
+def _window_sums(
+    tile: Tile, stages: Stages, box: Box, window: tuple[Taps, ...], buffers: list[View]
+) -> Terms:
+    """The function that sums what the stages make over the window of any place in `box`.
 
     All axes but the last are summed now. The two buffers trade places as they go; the second ends up free.
     """
     if len(window) > 1 and isinstance(window[0].back, int) and window[0].axis < len(box) - 1:
         first, window = window[0], window[1:]
-        _slide(tile, terms, tile.around(box, window), first, buffers[0])
+        _slide(tile, stages, tile.around(box, window), first, buffers[0])
     else:
         for place in tile.walk(tile.around(box, window)):
-            place.store(buffers[0], terms(place))
+            term = stages[0](place)
+            for stage in stages[1:]:
+                term = stage(place, term)
+            place.store(buffers[0], term)
     for done, taps in enumerate(window, 1):
         sums = _axis_sums(tile, buffers[0], tile.around(box, window[done - 1 :]), box, taps)
         if done == len(window):
@@ -100,19 +111,22 @@ def _window_sums(tile: Tile, terms: Terms, box: Box, window: tuple[Taps, ...], b
     return lambda place: place.load(alone)
 
 
-def _slide(tile: Tile, terms: Terms, box: Box, taps: Taps, sums: View) -> None:
-    """Sum along one axis as the terms are made, which saves a pass."""
-    axis = taps.axis
-    (start, stop), (first_term, last_term) = box[axis], tile.around(box, (taps,))[axis]
+def _slide(tile: Tile, stages: Stages, box: Box, taps: Taps, sums: View) -> None:
+    """Sum along one axis as the terms are made, which saves a pass. Several stages form a pipeline."""
+    axis, lag = taps.axis, int(len(stages) > 1)
+    (start, stop), terms = box[axis], tile.around(box, (taps,))[axis]
     for column in tile.walk(with_axis(box, axis, (0, 1))):
-        window = SumOverRows(taps, [tile.nothing])
-        for at in loop(first_term, stop + window.lag):
-            term = Var(tile.nothing)
-            with when(at < last_term):
-                term.value = terms(column.moved(axis, at))
-            (total,) = window.push([term.value])
-            with when(at - window.lag >= start):
-                column.moved(axis, at - window.lag).store(sums, total)
+        window, pauses = SumOverRows(taps, [tile.nothing]), [Delay(lag, [tile.nothing]) for _ in stages]
+        for at in loop(terms[0], stop + lag * len(stages) + window.lag):
+            carried: list[Value] = []
+            for stage, pause in zip(stages, pauses):
+                made = Var(tile.nothing)
+                with when(is_between(at, terms)):
+                    made.value = stage(column.moved(axis, at), *carried)
+                carried, at = pause.push([made.value]), at - lag
+            (total,), at = window.push(carried), at - window.lag
+            with when(at >= start):
+                column.moved(axis, at).store(sums, total)
 
 
 def _axis_sums(tile: Tile, terms: View, held: Box, wanted: Box, taps: Taps) -> Terms:

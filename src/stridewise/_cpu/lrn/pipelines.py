@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from stridewise._cpu.lrn.formula import Constants, Formula
 from stridewise._cpu.lrn.sliding import Delay, Row, SumAlongRow, SumOverRows
-from stridewise._cpu.lrn.tiles import Arrays, Box, Place, Taps, Tile, Tiling, tiles
-from stridewise._jit import Tasks, Value, Var, kernel, loop, u64, when
+from stridewise._cpu.lrn.tiles import Arrays, Box, Place, Taps, Tile, Tiling, is_between, tiles
+from stridewise._jit import Tasks, Value, Var, kernel, loop, when
 
 
 class Pipeline(NamedTuple):
@@ -38,10 +38,10 @@ class _Stages:
 
     def run(self, step: Callable[..., Value | None], box: Box, at: Value, *rows: Row) -> Row:
         """`step` at each place in row `at`, if that is in the box."""
-        (start, stop), (first, _) = box
+        down, (first, _) = box
         lanes, block = self.tile.tiling.lanes, self.tile.tiling.block
         results = [Var(part) for part in self.nothing]
-        with when((at - start).view(u64) < (stop - start).view(u64)):
+        with when(is_between(at, down)):
             for part, result in enumerate(results):
                 place = Place(self.tile, (at, first + part * lanes), block and divmod(part * lanes, block))
                 if (values := step(place, *(row[part] for row in rows))) is not None:

@@ -18,7 +18,7 @@ TILE_BYTES = 8 << 10  # of one array, so that all that the passes touch stays in
 LEAST_TILE = 4  # times what it costs to cut the axis; it outranks TILE_BYTES
 FEW_COLUMNS = 8  # vectors; up to this, passes go down the columns
 PIPELINE_ROWS = 512  # in a tile, where the window lies along the rows
-AHEAD_IN_ROW, AHEAD_OVER_ROWS = 256, 2048  # bytes from a place to the one prefetched
+AHEAD_IN_ROW, AHEAD_OVER_ROWS = 256, 4096  # bytes from a place to the one prefetched
 
 
 class Cutting(NamedTuple):
@@ -135,7 +135,7 @@ def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[T
                 else (min(back, dim.length), min(forward, dim.length))
             )
             phases = period and np.arange(tile + 2 * halo + period, dtype=np.int32) % period
-            window[axis] = Taps(Const(number), *reach, known_if(step, 1, 8, 16), period, phases)
+            window[axis] = Taps(Const(number), reach[0], reach[1], known_if(step, 1, 8, 16), period, phases)
         margin = sum(_round_up(part, unit) for part in (halo, padding, dim.block or 0))
         counts = (dim.length, dim.start, dim.start + dim.count, tile, -(-dim.count // tile))
         axes.insert(0, Axis(*counts, margin, pitch if axes else Const(pitch)))

@@ -15,12 +15,14 @@ from stridewise._jit import (
     Pointer,
     Tasks,
     Value,
+    as_value,
     constant,
     cover,
     loop,
     maximum,
     minimum,
     runs,
+    u64,
     unravel,
 )
 
@@ -153,6 +155,11 @@ class Tile(NamedTuple):
 
 def with_axis(parts: tuple[Any, ...], axis: int, part: Any) -> tuple[Any, ...]:
     return (*parts[:axis], part, *parts[axis + 1 :])
+
+
+def is_between(at: Value, bounds: Bounds) -> Value:
+    start, stop = bounds
+    return (at - start).view(u64) < as_value(stop - start).view(u64)
 
 
 def positions(box: Box) -> Iterator[tuple[Int, ...]]:
