@@ -79,6 +79,8 @@ def _is_sparse(problem: Scatter, lines: Sequence[Line], terms: int) -> bool:
         return False  # the image could not hold the partial sums
     windows = [line.window for line in lines if line.window]
     spacing = math.prod(window.stride if isinstance(window, Window) else _SPARSE for window in windows)
+    if terms > 1 and problem.encoding.steps and lines[-1].window:
+        spacing *= 2  # a position needs no decoding, and searching along a row needs shuffles
     return spacing >= _SPARSE or terms > _MOST_SEARCHED
 
 

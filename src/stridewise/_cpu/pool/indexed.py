@@ -10,6 +10,7 @@ import numpy as np
 from stridewise._cpu.pool.job import Axis, Job, dot, each_place, narrowed, pooled_offsets
 from stridewise._cpu.pool.windows import Listed, quotient
 from stridewise._jit import (
+    CACHE_LINE,
     Int,
     Pointer,
     Tasks,
@@ -161,8 +162,13 @@ def _each_element(
                     yield row + at * walk.axes[-1].pooled, found
 
 
-def _each_named(job: Job, walk: Walk, places: Sequence[Int]) -> Iterator[tuple[Pointer, Pointer]]:
-    """For each index of a tile: its pooled element, and the element of the image that it names."""
+def _each_named(
+    job: Job, walk: Walk, places: Sequence[Int], next_zeros: Var | None = None
+) -> Iterator[tuple[Pointer, Pointer]]:
+    """For each index of a tile: its pooled element, and the element of the image that it names.
+
+    `next_zeros` is an offset in the image from which it prefetches, since memory would be idle otherwise.
+    """
     if walk.scale is None:
         for pooled, (offset,) in _each_element(job, walk, places, [[axis.image for axis in walk.axes]]):
             yield pooled, job.image + offset
@@ -171,7 +177,10 @@ def _each_named(job: Job, walk: Walk, places: Sequence[Int]) -> Iterator[tuple[P
     for outputs, start, stop in _each_row(walk, places, len(places) - 1):
         whole = stop - ((stop - start) & 3)
         for first, last, count in (start, whole, 4), (whole, stop, 1):
-            for at in (at + n for at in loop(first, last, count) for n in range(count)):
+            for at, n in ((at + n, n) for at in loop(first, last, count) for n in range(count)):
+                if next_zeros and n == 3:
+                    (job.image + next_zeros.value).prefetch(write=True)
+                    next_zeros.value += CACHE_LINE
                 offset, index_offset = pooled_offsets(walk.axes, [*outputs, at])
                 index = (job.indices + index_offset).load(job.index_dtype).wrap(u64)
                 with when(index < walk.limit.view(u64)):  # again: another thread may have changed it
@@ -188,11 +197,13 @@ def scatter(tasks: Tasks, job: Job, walk: Walk, *, adds: bool, planes: int | Non
     That holds zeros already, unless it is dense planes along axis `planes`. Those are zeroed tile by tile.
     """
     for places in each_place(walk.tiles, tasks):
+        next_zeros = None
         if planes is not None:
             start, stop = (end * walk.axes[planes].image for end in _ends(walk, places)[planes])
             for span in spans(stop, target().vector_bytes, start):
                 span.store(job.image, constant(0, u8, span.lanes))
-        for pooled, named in _each_named(job, walk, places):
+            next_zeros = Var(stop)
+        for pooled, named in _each_named(job, walk, places, next_zeros):
             value = pooled.load(job.dtype)
             if adds:
                 value = named.load(job.dtype).to(job.compute) + value.to(job.compute)

@@ -10,6 +10,7 @@ from stridewise._cpu.pool.reducers import ArgMax, Max, NanArgMax, Probed, Reduce
 from stridewise._cpu.pool.windows import Run
 from stridewise._jit import (
     CACHE_LINE,
+    Const,
     DType,
     Int,
     Pointer,
@@ -23,8 +24,6 @@ from stridewise._jit import (
     select,
     unravel,
 )
-
-_AHEAD = 4096  # bytes
 
 
 class Axis(NamedTuple):
@@ -58,6 +57,7 @@ class Job(NamedTuple):
     counts_taps: bool = False
     is_large: bool = False  # the arrays do not stay in cache
     reads_ahead: bool = False  # prefetch even if they do
+    ahead: Any = Const(2048)  # by so many bytes
     streams: bool = False  # and the results' vectors are whole cache lines apart
 
     @property
@@ -85,7 +85,7 @@ class Job(NamedTuple):
         """Ask for what lies well past these bytes, if their elements are side by side."""
         if (self.is_large or (self.reads_ahead and not write)) and isinstance(step, int):
             for line in range(0, size, CACHE_LINE):
-                (start + _AHEAD + line).prefetch(write=write)
+                (start + self.ahead + line).prefetch(write=write)
 
     def load(self, source: Pointer, dtype: DType, lanes: int, step: Int) -> Value:
         self.prefetch(source, lanes * dtype.itemsize, step)

@@ -20,6 +20,7 @@ SHORT_SPAN = 9  # up to here, a row's dilation is compiled in
 LONGEST_SPAN = 8192
 _MOST_SHUFFLED = 8  # a longer stride needs too many shuffles for each vector
 _ROW_BYTES, _BAND_BYTES, _SLAB_BYTES = 4096, 8192, 4096
+_ROWS_AHEAD = 8192
 _UNROLLED_TAPS, _UNROLLED_ROWS = 27, 9
 
 
@@ -98,12 +99,19 @@ class Planner:
             return self.through[:-1], self.axis(self.fastest, self.sizes)
         return self.through, self.axis(NO_CHANNELS)
 
+    def registers_at_once(self) -> tuple[int, ...]:
+        """How many registers a vector of channels may fill without spilling its states."""
+        if self.backward or self.job.indices is None:
+            return 4, 2
+        is_unrolled = math.prod(line.size for line in self.spatial) <= _UNROLLED_TAPS
+        return (4, 2)[is_unrolled + (target().registers < 32) :]
+
     def along_channels(self) -> tuple[tuple[Any, ...], int]:
         """The leading arguments of a kernel of `channels.py`, and its lanes."""
         channel, is_dense = self.fastest, self.fastest.image == self.sizes.value
         if is_dense:
             # Several registers at once hide the latency of a window's chain, if few lanes are done twice.
-            most = (4, 2) if channel.pooled in (0, self.sizes.value) else ()
+            most = self.registers_at_once() if channel.pooled in (0, self.sizes.value) else ()
             wider = [
                 self.lanes * n
                 for n in most
@@ -158,7 +166,7 @@ class Planner:
         axis = self.axis(row, self.sizes, unrolled=True)
         gap = Const(row.gap) if self.backward or row.window.span <= SHORT_SPAN else axis.windows.gap
         arguments = Rows(
-            job._replace(streams=False),
+            job._replace(streams=False, ahead=Const(_ROWS_AHEAD)),
             self.axes(outer, _UNROLLED_ROWS),
             axis._replace(windows=axis.windows._replace(stride=Const(row.window.stride), gap=gap)),
             channel,

@@ -222,8 +222,10 @@ def pool_rows(tasks: Tasks, rows: Rows, *, in_registers: bool) -> None:
     for task in rows.each_task(tasks):
         band = (_InRegisters if in_registers else _InScratch)(rows, task)
         if not rows.row.windows.inside:
-            with when(prepared_for.value != band.left):
-                prepared_for.value = band.left
+            first, stop = rows.row.windows.calm
+            borders = select((band.left >= first) & (band.left + tiling.tile <= stop), -2, band.left)
+            with when(prepared_for.value != borders):  # all tiles away from the ends are alike
+                prepared_for.value = borders
                 band.prepare()
         columns = band.reduce(job.quick, is_rare=False)
         if isinstance(job.quick, Probed):

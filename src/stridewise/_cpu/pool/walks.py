@@ -133,7 +133,7 @@ class _Walker:
             else i64
         )
         job = Job(image, pooled, indices, dtype, dtypes.accumulator(dtype), code=code)
-        self.job = sized_up(encoded(job, encoding, lines), [])
+        self.job = sized_up(encoded(job, encoding, lines), [])._replace(reads_ahead=True)
         self.listed = {} if problem.anywhere or code == i64 else self._join_short_rows()
 
     def _join_short_rows(self) -> dict[int, Listed]:
