@@ -1,7 +1,7 @@
 """Transposes proper, a block at a time, so that both arrays use whole cache lines.
 
 The axes that run fastest in the target together number a block's *rows*, those that run fastest in the
-source its *columns*. Each thread keeps tables of their offsets, so many short axes serve as one long one.
+source its *columns*. Tables give their offsets within a block, so many short axes serve as one long one.
 """
 
 from __future__ import annotations
@@ -10,6 +10,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stridewise._cpu.transpose.move import Axis, Move, grid_of
 from stridewise._jit import (
     CACHE_LINE,
@@ -17,11 +19,9 @@ from stridewise._jit import (
     Grid,
     Int,
     Pointer,
-    Scratch,
     Step,
     Tasks,
     Value,
-    Var,
     Work,
     cover,
     fitting_lanes,
@@ -31,48 +31,62 @@ from stridewise._jit import (
     loop,
     minimum,
     unravel,
-    when,
 )
 
 
 class Side(NamedTuple):
-    """The rows, or the columns: cut into `blocks` of `size`, the last moved back to be whole."""
+    """The rows, or the columns, cut into `blocks` of `size` along their slowest axis."""
 
-    grid: Grid
     length: Any
     size: Any
     blocks: Any
-    table: Any  # the offsets of one block, as pairs of (source, target)
+    last: Any  # where the last block starts: further back, if it would be too short
+    period: Any  # the places that the other axes make
+    strides: tuple[Any, Any]  # of the slowest axis, in the source and the target
+    tables: tuple[Any, Any]  # each place's offset from the start of its block
 
     @staticmethod
     def of(axes: list[Axis], most: int, multiple: int = 1, extra: int = 0) -> Side:
-        grid = grid_of(axes[::-1])
-        blocks = max(round(grid.size / most), 1)
-        size = min(-(-grid.size // (blocks * multiple)) * multiple, grid.size)
-        return Side(grid, grid.size, size, -(-grid.size // size), Scratch(16 * (size + extra + multiple)))
+        """Blocks of about `most` places, and no fewer than `multiple`; the tables go `extra` further."""
+        *inner, slowest = axes or [Axis(1, 0, 0)]
+        period = math.prod(axis.length for axis in inner)
+        length, least = period * slowest.length, -(-multiple // period) * period
+        unit = math.lcm(period, multiple) if math.lcm(period, multiple) <= 2 * most else least
+        size = min(-(-length // (max(round(length / most), 1) * unit)) * unit, length)
+        blocks = -(-length // size)
+        shape = [-(-(size + extra) // period), *(axis.length for axis in reversed(inner))]
+        offsets = np.array(axes[::-1] or [slowest]).T[1:] @ np.indices(shape).reshape(len(shape), -1)
+        last = min((blocks - 1) * size, length - least)
+        return Side(length, size, blocks, last, period, slowest[1:], tuple(offsets.astype(i64)))
 
     def offset(self, index: Int, array: int) -> Value:
-        return self.table.item(i64, 2 * index + array)
-
-    def tabulate(self, block: Value, held: Var, least: int, extra: Int = 0) -> tuple[Value, Value]:
-        """Fill the table, unless it holds that block. Returns the first index in it, and how many it holds."""
-        first = minimum(block * self.size, self.length - least)
-        count, used = minimum(self.size + extra, self.length - first), Var(0)
-        with when(held.value != block):
-            for offsets in self.grid.walk(first, first + count):
-                for array, offset in enumerate(offsets):
-                    (self.table + used.value + 8 * array).store(offset)
-                used.value += 16
-            held.value = block
-        return first, count
+        return self.tables[array].item(i64, index)
 
 
-def each_block(tasks: Tasks, x: Pointer, y: Pointer, batch: Grid, rows: Side, columns: Side) -> Iterator[Any]:
-    """Loop over the tasks: the two arrays at the task's place in the batch, and its block's two numbers."""
+class Block(NamedTuple):
+    x: Pointer  # at the block's first row and column
+    y: Pointer
+    number: Value  # among the blocks of rows
+    top: Value
+    height: Value
+    width: Value
+
+
+def each_block(
+    tasks: Tasks, x: Pointer, y: Pointer, batch: Grid, rows: Side, columns: Side, extra: int = 0
+) -> Iterator[Block]:
+    """Loop over the tasks' blocks, each up to `extra` rows higher than its share."""
     for task in tasks:
-        index, row_block, column_block = unravel(task, (batch.size, rows.blocks, columns.blocks))
-        x_offset, y_offset = batch.offsets(index)
-        yield x + x_offset, y + y_offset, row_block, column_block
+        index, down, across = unravel(task, (batch.size, rows.blocks, columns.blocks))
+        top, left = minimum(down * rows.size, rows.last), minimum(across * columns.size, columns.last)
+        i, j = top // rows.period, left // columns.period
+        starts = zip((x, y), batch.offsets(index), rows.strides, columns.strides)
+        x_block, y_block = (array + offset + i * row + j * column for array, offset, row, column in starts)
+        height, width = (
+            minimum(rows.size + extra, rows.length - top),
+            minimum(columns.size, columns.length - left),
+        )
+        yield Block(x_block, y_block, down, top, height, width)
 
 
 @kernel
@@ -89,13 +103,10 @@ def _elements(
     target: DType,
     lanes: int,
 ) -> None:
-    held_rows, held_columns = Var(-1), Var(-1)
-    for x_block, y_block, row_block, column_block in each_block(tasks, x, y, batch, rows, columns):
-        _, height = rows.tabulate(row_block, held_rows, 1)
-        _, width = columns.tabulate(column_block, held_columns, 1)
-        for j in loop(width):
-            x_column, y_column = x_block + columns.offset(j, 0), y_block + columns.offset(j, 1)
-            for i in loop(height):
+    for block in each_block(tasks, x, y, batch, rows, columns):
+        for j in loop(block.width):
+            x_column, y_column = block.x + columns.offset(j, 0), block.y + columns.offset(j, 1)
+            for i in loop(block.height):
                 x_run, y_run = x_column + rows.offset(i, 0), y_column + rows.offset(i, 1)
                 for at in cover(run, lanes):
                     (y_run + at * target.itemsize).store(

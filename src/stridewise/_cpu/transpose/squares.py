@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
-from stridewise._cpu.transpose.blocks import Side, each_block, share_axes
+from stridewise._cpu.transpose.blocks import Block, Side, each_block, share_axes
 from stridewise._cpu.transpose.cells import Cell, transpose_cells
 from stridewise._cpu.transpose.move import Move, grid_of
 from stridewise._cpu.transpose.rows import copy_part
@@ -18,7 +19,6 @@ from stridewise._jit import (
     Step,
     Tasks,
     Value,
-    Var,
     Work,
     branch,
     cover,
@@ -32,95 +32,50 @@ from stridewise._jit import (
 
 # Bytes that a block takes of each row of the target, and of the source. The source lines of one strip
 # of squares are prefetched while the strip before is moved, so they must fit the second cache.
-_BLOCK_HEIGHT, _STREAMED_HEIGHT, _BLOCK_WIDTH = 1024, 512, 4096
+_BLOCK_HEIGHT, _STAGED_HEIGHT, _BLOCK_WIDTH = 512, 1024, 4096
 _TASK_COST = 256 << 10  # blocks are narrowed to about this, but not into more than 64, for threads to share
 
 
-def _strips(
-    tasks: Tasks,
-    x: Pointer,
-    y: Pointer,
-    batch: Grid,
-    rows: Side,
-    columns: Side,
-    cell: Cell,
-    side: int,
-    extra: int,
-) -> Iterator[tuple[Pointer, Pointer, Value, Value, Value, Value]]:
-    """Loop over strips, `side` columns wide, that start at column `j` and row `top` of a block."""
-    held_rows, held_columns = Var(-1), Var(-1)
-    for x_block, y_block, row_block, column_block in each_block(tasks, x, y, batch, rows, columns):
-        top, height = rows.tabulate(row_block, held_rows, side, extra)
-        left, width = columns.tabulate(column_block, held_columns, side)
-        for j in cover(width, side):
-            yield x_block + (left + j) * cell.source_bytes, y_block, j, top, height, row_block
-
-
-def _source(strip: Pointer, rows: Side, row: Int) -> Pointer:
-    place = strip + rows.offset(row, 0)
-    (place + 2 * CACHE_LINE - 1).prefetch(2)
-    return place
-
-
-def _direct(
-    tasks: Tasks,
-    x: Pointer,
-    y: Pointer,
-    batch: Grid,
-    rows: Side,
-    columns: Side,
-    cell: Cell,
-    side: int,
-    streams: bool,
+def _square(
+    block: Block, rows: Side, i: Int, j: Int, write: Callable[[Int, Value], None], cell: Cell, side: int
 ) -> None:
-    def square(x_strip: Pointer, y_square: Pointer, i: Value, j: Value) -> None:
-        def write(column: Int, values: Value) -> None:
-            place = y_square + columns.offset(j + column, 1)
-            if streams:
-                place.stream(values, cell.target)
-            else:
-                (place + 2 * CACHE_LINE).prefetch(write=True)
-                cell.store(place, values)
+    def source(row: Int) -> Pointer:
+        place = block.x + j * cell.source_bytes + rows.offset(i + row, 0)
+        (place + 2 * CACHE_LINE - 1).prefetch(2)
+        return place
 
-        transpose_cells(lambda row: _source(x_strip, rows, i + row), write, cell, side)
+    transpose_cells(source, write, cell, side)
 
-    for x_strip, y_block, j, top, height, _ in _strips(tasks, x, y, batch, rows, columns, cell, side, 0):
-        for i in cover(height, side):
-            square(x_strip, y_block + (top + i) * cell.target_bytes, i, j)
+
+def _direct(block: Block, rows: Side, columns: Side, cell: Cell, side: int, streams: bool) -> None:
+    def write(i: Int, j: Int, column: Int, values: Value) -> None:
+        place = block.y + i * cell.target_bytes + columns.offset(j + column, 1)
+        if streams:
+            place.stream(values, cell.target)
+        else:
+            cell.store(place, values)
+
+    for j in cover(block.width, side):
+        for i in cover(block.height, side):
+            _square(block, rows, i, j, partial(write, i, j), cell, side)
 
 
 def _staged(
-    tasks: Tasks,
-    x: Pointer,
-    y: Pointer,
-    batch: Grid,
-    rows: Side,
-    columns: Side,
-    cell: Cell,
-    side: int,
-    stage: Pointer,
-    pitch: Int,
+    block: Block, rows: Side, columns: Side, cell: Cell, side: int, stage: Pointer, pitch: Int
 ) -> None:
-    """Stream to rows of any alignment: gather a strip, a line longer than its share, then cut it into lines."""
-    size, extra = cell.target_bytes, _rows_in_a_line(cell, side)
+    """Stream to rows of any alignment: gather a strip, a line longer than its share, and cut it into lines."""
+    size = cell.target_bytes
+    start, total, top = block.number * rows.size * size, rows.length * size, block.top * size
+    stop = minimum(start + rows.size * size, total)
 
-    def square(x_strip: Pointer, i: Value) -> None:
-        def write(column: Int, values: Value) -> None:
-            cell.store(stage + column * pitch + i * size, values)
+    def write(i: Int, column: Int, values: Value) -> None:
+        cell.store(stage + column * pitch + i * size, values)
 
-        transpose_cells(lambda row: _source(x_strip, rows, i + row), write, cell, side)
-
-    for x_strip, y_block, j, top, height, block in _strips(
-        tasks, x, y, batch, rows, columns, cell, side, extra
-    ):
-        for i in cover(height, side):
-            square(x_strip, i)
-        start, total = block * rows.size * size, rows.length * size
-        stop = minimum(start + rows.size * size, total)
+    for j in cover(block.width, side):
+        for i in cover(block.height, side):
+            _square(block, rows, i, j, partial(write, i), cell, side)
         for k in loop(side):
-            _stream_row(
-                stage + k * pitch - top * size, y_block + columns.offset(j + k, 1), start, stop, total
-            )
+            _stream_row(stage + k * pitch - top, block.y + columns.offset(j + k, 1) - top, start, stop, total)
 
 
 def _stream_row(x: Pointer, y: Pointer, start: Value, stop: Value, total: Value) -> None:
@@ -133,10 +88,6 @@ def _stream_row(x: Pointer, y: Pointer, start: Value, stop: Value, total: Value)
         (y + at).stream((x + at).load(i64, CACHE_LINE // 8))
     with when((start <= tail) & (tail < stop)):
         copy_part(x, y, tail, total)
-
-
-def _rows_in_a_line(cell: Cell, side: int) -> int:
-    return -(-CACHE_LINE // (side * cell.target_bytes)) * side
 
 
 @kernel
@@ -153,13 +104,15 @@ def _squares(
     cell: Cell,
     side: int,
     whole_lines: bool,
-    staged: bool,
+    extra_rows: int,
 ) -> None:
     for streams in branch(whole_lines and y.gap_to(CACHE_LINE) == 0):
-        if staged and not streams:
-            _staged(tasks, x, y, batch, rows, columns, cell, side, stage, pitch)
-        else:
-            _direct(tasks, x, y, batch, rows, columns, cell, side, streams)
+        extra = 0 if streams else extra_rows
+        for block in each_block(tasks, x, y, batch, rows, columns, extra):
+            if extra:
+                _staged(block, rows, columns, cell, side, stage, pitch)
+            else:
+                _direct(block, rows, columns, cell, side, streams)
 
 
 def squares(move: Move) -> Step | None:
@@ -168,24 +121,26 @@ def squares(move: Move) -> Step | None:
     if cell.padded_bytes > 16:
         return None
     move, size = move.forwards_in_source(), cell.target_bytes
-    across, down, rest = share_axes(move, _STREAMED_HEIGHT // size, dense=True)
+    across, down, rest = share_axes(move, _BLOCK_HEIGHT // size, dense=True)
     height, width = (math.prod(axis.length for axis in axes) for axes in (down, across))
     side = fitting_lanes(min(height, width), CACHE_LINE // cell.padded_bytes)
     if side < 4:
         return None
+    staged = move.streams and height * size >= _BLOCK_HEIGHT
+    extra = -(-CACHE_LINE // (side * size)) * side if staged else 0
     offsets = (side * size, height * size, *(axis.target for axis in (*across, *rest)))
     whole_lines = move.streams and math.gcd(CACHE_LINE, *offsets) == CACHE_LINE
-    staged = move.streams and height * size >= _STREAMED_HEIGHT
-    extra = _rows_in_a_line(cell, side)
     rows = Side.of(
-        down, (_STREAMED_HEIGHT if whole_lines else _BLOCK_HEIGHT) // cell.padded_bytes, side, extra
+        down,
+        (_STAGED_HEIGHT if staged and not whole_lines else _BLOCK_HEIGHT) // cell.padded_bytes,
+        side,
+        extra,
     )
+    whole_lines &= rows.size % side == 0
     batch = grid_of(rest)
     narrow = max(width * rows.blocks * batch.size // min(move.cost // _TASK_COST + 1, 64), 2 * side)
     columns = Side.of(across, min(_BLOCK_WIDTH // cell.padded_bytes, narrow), side)
-    pitch = (
-        -(-(rows.size + extra) * size // CACHE_LINE) | 1
-    ) * CACHE_LINE  # odd, so rows miss each other's sets
+    pitch = (-(-(rows.size + extra) * size // CACHE_LINE) | 1) * CACHE_LINE  # odd, to spread over cache sets
     work = Work(batch.size * rows.blocks * columns.blocks, move.cost * 3 // 2)
     arguments = (move.x, move.y, batch, rows, columns, Scratch(pitch * side * staged), pitch)
-    return _squares(work, *arguments, cell=cell, side=side, whole_lines=whole_lines, staged=staged)
+    return _squares(work, *arguments, cell=cell, side=side, whole_lines=whole_lines, extra_rows=extra)
