@@ -53,6 +53,7 @@ def test_within_channels_at_any_extents(height, width, seed):
         ((3, 30, 2, 2), "NCHW", 2, "across"),
         ((1100, 32), "NC", 4, "across"),
         ((30, 96), "NC", 5, "across"),
+        ((2, 1100, 64), "NCW", 5, "across"),
         ((2, 3, 70), "NCW", 11, "across"),
         ((40, 7, 7), "CHW", 3, "within"),
         ((3, 40, 50), "NCW", 1, "across"),

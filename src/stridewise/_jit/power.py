@@ -44,11 +44,11 @@ class Table(NamedTuple):
         if dtype != f32 or target().vector_bytes < 32 or abs(exponent) > 4 or not 1e-6 <= usual <= 1e6:
             return None
         first = int(np.float32(usual).view(i32)) >> _QUARTER_OCTAVE << _QUARTER_OCTAVE
-        centres = first + (2 * np.arange(2 * target().lanes(f32), dtype=i32) + 1 << _QUARTER_OCTAVE - 1)
+        halves = 2 * np.arange(2 * target().lanes(f32), dtype=i32) + 1
+        centres = first + (halves << (_QUARTER_OCTAVE - 1))
         inverses, series = 1 / centres.view(f32), [1.0]
-        while (
-            len(series) < 8 or abs(series[-1]) / 9 ** len(series) > 2**-25
-        ):  # a base is within 1/9 of its centre
+        # A base is within 1/9 of its centre. Most exponents need eight terms, and so share a kernel.
+        while len(series) < 8 or abs(series[-1]) / 9 ** len(series) > 2**-25:
             series.append(series[-1] * (exponent + 1 - len(series)) / len(series))
         return Table(first, inverses, (inverses.astype(np.float64) ** -exponent).astype(f32), tuple(series))
 

@@ -7,6 +7,7 @@ chain is cut into stages, and each turn of the loop runs every stage, each on an
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
 from stridewise._cpu.lrn.formula import Constants, Formula
@@ -73,26 +74,17 @@ def lrn_backward_pipeline(
         stages, reached = _Stages(tile, width), tile.around(tile.box, (taps.mirrored(),))
         read = reached if arrays.scale else tile.around(reached, (taps,))
         squares, shares = stages.window_sum(taps), stages.window_sum(taps.mirrored())
-        lags = (before_power, before_division, before_division, before_sum, before_sum + shares.lag)
-        to_power, scale_to_division, direct_to_division, to_sum, direct_to_end = map(stages.delay, lags)
-        for turn in loop(
-            read[0][0], tile.box[0][1] + squares.lag + before_power + before_division + direct_to_end.lag
-        ):
-            at = turn - squares.lag
+        waits = (before_power, before_division, before_division, before_sum, before_sum + shares.lag)
+        to_power, scale_to_division, direct_to_division, to_sum, to_end = map(stages.delay, waits)
+        lags = list(accumulate((squares.lag, before_power, before_division, to_end.lag)))
+        for turn in loop(read[0][0], tile.box[0][1] + lags[-1]):
+            at_scale, at_power, at_division, at_end = (turn - lag for lag in lags)
             if arrays.scale:
-                scale = stages.run(formula.given_scale, read, at)
+                scale = stages.run(formula.given_scale, read, at_scale)
             else:
-                scale = [
-                    formula.scale(total) for total in squares.push(stages.run(formula.square, read, turn))
-                ]
-            at, scale = at - before_power, to_power.push(scale)
-            direct = stages.run(formula.direct, reached, at, scale)
-            at, scale, direct = (
-                at - before_division,
-                scale_to_division.push(scale),
-                direct_to_division.push(direct),
-            )
-            total = shares.push(to_sum.push(stages.run(formula.share, reached, at, scale, direct)))
-            stages.run(
-                formula.store_gradient, tile.box, at - direct_to_end.lag, direct_to_end.push(direct), total
-            )
+                scale = list(map(formula.scale, squares.push(stages.run(formula.square, read, turn))))
+            scale = to_power.push(scale)
+            direct = direct_to_division.push(stages.run(formula.direct, reached, at_power, scale))
+            share = stages.run(formula.share, reached, at_division, scale_to_division.push(scale), direct)
+            total = shares.push(to_sum.push(share))
+            stages.run(formula.store_gradient, tile.box, at_end, to_end.push(direct), total)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from stridewise._problems.lrn import Lrn, LrnBackward
 TILE_BYTES = 8 << 10  # of one array, so that all that the passes touch stays in the first cache
 LEAST_TILE = 4  # times what it costs to cut the axis; it outranks TILE_BYTES
 FEW_COLUMNS = 8  # vectors; up to this, passes go down the columns
-PIPELINE_ROWS = 512  # in a tile, where the window lies along the rows
+PIPELINE_ROWS = 512  # at most, in a tile
 AHEAD_IN_ROW, AHEAD_OVER_ROWS = 256, 4096  # bytes from a place to the one prefetched
 
 
@@ -64,43 +64,43 @@ def _round_up(length: int, multiple: int) -> int:
     return -(-length // multiple) * multiple
 
 
+def _takes_pairs(length: int, lanes: int) -> bool:
+    """Whether two registers a turn, which halve the work of a loop, cover a row with little waste."""
+    return length >= 2 * lanes and _round_up(length, 2 * lanes) <= 1.15 * _round_up(length, lanes)
+
+
 def _for_pipeline(
     dims: list[Dim], operands: Sequence[Operand], dtype: DType, crowded: bool
 ) -> Cutting | None:
-    parts, most, registers = (
-        [part for dim in dims for part in dim.parts],
-        target().lanes(dtype),
-        target().registers,
-    )
+    parts = [part for dim in dims for part in dim.parts]
     if len(parts) != 1 or not parts[0].unrolls:
         return None
+    most, registers = target().lanes(dtype), target().registers
     last, rest = choose_lanes(dims, operands, most, merges=False)
     lanes, (_, back, forward) = last.lanes(most), parts[0].reach
-    if not last.parts:  # the window runs down the rows
-        (rows,), batch = [dim for dim in rest if dim.parts], [dim for dim in rest if not dim.parts]
-        width = min(1 if crowded or registers < 32 or back + forward > 6 else 2, last.count // lanes)
-        cutting = Cutting([rows, last], [rows.count, width * lanes], batch, lanes, Pipeline(width, 1, 0, 1))
+    if last.parts:  # the window lies along a row, all of which must be in registers
+        width = last.count // lanes
+        whole_vectors = last.count == last.length and (last.block or last.count) % lanes == 0
+        if not whole_vectors or 4 * width > registers or lanes < max(back, forward, most // 2):
+            return None
+        pause = min(registers // width // (16 if crowded else 8), 2)  # the rows that wait need registers too
+        pipeline = Pipeline(width, max(pause, 1), pause, max(pause, 1))
+    else:  # it runs down the rows
         merged, _ = choose_lanes(dims, operands, most, merges=True)
-        return None if lanes < most or any(part.period for part in merged.parts) else cutting
-    width, whole_vectors = (
-        last.count // lanes,
-        last.count == last.length and (last.block or last.count) % lanes == 0,
-    )
-    if not whole_vectors or 4 * width > registers or lanes < max(back, forward, most // 2):
-        return None
-    *batch, rows = rest
-    pause = registers // width // (16 if crowded else 8)  # rows that wait in registers between stages
-    pipeline = Pipeline(width, *((min(pause, 2),) * 3 if pause else (1, 0, 1)))
-    length = -(-rows.count // -(-rows.count // PIPELINE_ROWS))
-    return Cutting([rows, last], [length, last.count], batch, lanes, pipeline)
+        if lanes < most or any(part.period for part in merged.parts):
+            return None
+        roomy = registers >= 32 and back + forward <= 6 and not crowded
+        pipeline = Pipeline(2 if roomy and _takes_pairs(last.count, lanes) else 1, 1, 0, 1)
+    *batch, rows = sorted(rest, key=lambda dim: bool(dim.parts))
+    tiles = -(-rows.count // PIPELINE_ROWS)
+    return Cutting([rows, last], [-(-rows.count // tiles), pipeline.width * lanes], batch, lanes, pipeline)
 
 
 def _for_passes(dims: list[Dim], operands: Sequence[Operand], dtype: DType) -> Cutting:
     most, elements = target().lanes(dtype), TILE_BYTES // dtype.itemsize
     last, rest = choose_lanes(dims, operands, most, merges=True)
-    lanes, run = last.lanes(most), last.block or last.count
-    if _round_up(run, 2 * lanes) <= 1.15 * _round_up(run, lanes) and run >= 2 * lanes:
-        lanes *= 2  # two registers a turn halve the work of the loops
+    lanes = last.lanes(most)
+    lanes *= 2 if _takes_pairs(last.block or last.count, lanes) else 1
     rows, batch = [dim for dim in rest if dim.parts], [dim for dim in rest if not dim.parts]
     if not rows and batch and (last.block or last.count < elements // 2):
         rows.append(batch.pop())
@@ -128,14 +128,13 @@ def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[T
         unit = 1 if axes else cutting.lanes
         halo, padding = min(dim.halo, max(dim.length, dim.count) - tile), 0
         for (axis, back, forward), unrolls, step, period in dim.parts:
-            padding = max(padding, max(back, forward) * step if unrolls else unit * (not axes))
-            reach = (
-                (Const(back), Const(forward))
-                if unrolls
-                else (min(back, dim.length), min(forward, dim.length))
-            )
+            reach: tuple[Any, Any] = min(back, dim.length), min(forward, dim.length)
+            if unrolls:
+                reach, padding = (Const(back), Const(forward)), max(padding, back * step, forward * step)
+            elif not axes:
+                padding = unit  # a loop over taps stops when no lane is in the array
             phases = period and np.arange(tile + 2 * halo + period, dtype=np.int32) % period
-            window[axis] = Taps(Const(number), reach[0], reach[1], known_if(step, 1, 8, 16), period, phases)
+            window[axis] = Taps(Const(number), *reach, known_if(step, 1, 8, 16), period, phases)
         margin = sum(_round_up(part, unit) for part in (halo, padding, dim.block or 0))
         counts = (dim.length, dim.start, dim.start + dim.count, tile, -(-dim.count // tile))
         axes.insert(0, Axis(*counts, margin, pitch if axes else Const(pitch)))
@@ -145,9 +144,8 @@ def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[T
 
 def _view(operand: Operand, number: int, is_output: bool, cutting: Cutting, batch: Grid) -> View:
     def offset(dim: Dim, position: int) -> int:
-        return (
-            position // dim.block * dim.block_strides[number] if dim.block else position * dim.strides[number]
-        )
+        stride = dim.block_strides[number] if dim.block else dim.strides[number]
+        return position // (dim.block or 1) * stride
 
     dims, last = cutting.dims, cutting.dims[-1]
     if cutting.pipeline or math.prod(cutting.lengths) * operand.dtype.itemsize > 2 * TILE_BYTES:
@@ -159,8 +157,6 @@ def _view(operand: Operand, number: int, is_output: bool, cutting: Cutting, batc
         ahead = steps[-1] if steps else batch.strides[number][-1]
     if is_output:  # moved back, to be indexed as the inputs are
         operand = operand.strided((), (), -sum(offset(dim, dim.start) for dim in dims))
-    strides = (
-        *(dim.strides[number] for dim in dims[:-1]),
-        known_if(last.strides[number], operand.dtype.itemsize),
-    )
+    *outer, inner = (dim.strides[number] for dim in dims)
+    strides = (*outer, known_if(inner, operand.dtype.itemsize))
     return View(operand, operand.dtype, strides, last.block_strides[number] if last.block else None, ahead)
