@@ -100,7 +100,7 @@ class Rows(NamedTuple):
         place: Value,
         offset_of: Callable[[Value], Int],
     ) -> None:
-        """Write `output` at `place` on the result's axis. `offset_of(as_value(tap))` finds its rows in the source."""
+        """Write `output` at `place` on the result's axis. `offset_of(tap)` finds its rows in the source."""
         sum, scale, parts = self.sum, taps.axis.scale, 1 if self.sum.depth == 1 else 4
         step = functools.partial(self._step, taps, output, offset_of)
         known = [step(place * sum.depth) for place in range(self.steps)]
@@ -125,16 +125,8 @@ class Rows(NamedTuple):
         """The taps from `first` on. One past the table's width reads the last again, with no weight."""
         sum, row = self.sum, taps.weights(self.sum.weight, output)
         mine = [first, *(minimum(first + place, taps.axis.width - 1) for place in range(1, sum.depth))]
-        weights = (
-            [
-                row.item(sum.weight, tap)
-                if sum.depth == 1
-                else select(tap == first + place, row.item(sum.weight, tap), 0)
-                for place, tap in enumerate(mine)
-            ]
-            if sum.words
-            else []
-        )
+        weights = [row.item(sum.weight, tap) for tap in mine] if sum.words else []
+        weights[1:] = [select(mine[at] == first + at, weights[at], 0) for at in range(1, sum.depth)]
         return [as_value(offset_of(as_value(tap))) for tap in mine], sum.pack(weights)
 
     def _list_steps(self, table: Pointer, step: Callable[[Int], _Step], width: Value) -> Value:
