@@ -100,6 +100,8 @@ def test_other_dtypes_are_resized_in_their_own():
         (PHOTO, {"crop_round": "up"}, ValueError, "'even'"),
         (PHOTO, {"patch": 5}, ValueError, "divide"),
         (PHOTO, {"std": (1, 0, 1)}, ValueError, "zero"),
+        (PHOTO, {"mean": 1e300}, ValueError, "fit float32"),
+        (PHOTO, {"std": 1e-320}, ValueError, "fit float32"),
         (PHOTO, {"mean": (1, 2)}, ValueError, "3 channels"),
         (PHOTO, {"channels": 4}, ValueError, "channels is 4"),
         (PHOTO, {"layout": "NHWC"}, ValueError, "one image"),

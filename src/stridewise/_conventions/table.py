@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stridewise._conventions import PEERS
 
@@ -15,7 +15,7 @@ _POOLS = "max_pool argmax_pool"
 _DEPTHS = "space_to_depth depth_to_space"
 
 # For each peer: how it was checked, then rows of operators, methods, dtypes and closeness.
-_CLAIMS = {
+_CLAIMS: dict[str, tuple[Any, ...]] = {
     "pillow": (
         TESTS,
         ("resize", "nearest", "uint8 uint16 int32 float32", EXACT),

@@ -165,7 +165,7 @@ def _evaluate(n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: 
         if shape in (*CELLS, "box"):  # a window that starts in the last input or past it gives that input
             x = minimum(x, last + n.origin + (n.stretch - 1) / 2)
         else:  # as does one that would have no weight left to rescale
-            x = select((x - n.origin >= n.length) & (n.drops != 0), last + n.origin, x)
+            x = select((x - n.origin >= last + n.stretch) & (n.drops != 0), last + n.origin, x)
         first, stop = window(n, x, shape)
         taps, total = rows.taps + o * reach * 8, Var(zero)
         for tap in loop(reach):

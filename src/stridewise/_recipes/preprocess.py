@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stridewise._conventions import find_peer
 from stridewise._conventions.resampling import Extent
 from stridewise._dispatch.call import Array, Call
@@ -20,6 +22,7 @@ from stridewise._problems.preprocess import ImageAxes, Preprocess
 from stridewise._problems.resize import Pass, Resize
 
 _USUAL_CHANNELS = 4  # more suggest that `layout` is wrong
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class _Framing(NamedTuple):
@@ -171,7 +174,13 @@ def _normalization(
     means, spreads = _per_channel("mean", mean, count), _per_channel("std", std, count)
     if 0 in spreads:
         raise ValueError(f"std is {std!r}; it must not be zero")
-    return tuple([unit / s for s in spreads]), tuple([-m / s for m, s in zip(means, spreads)])
+    gains, biases = tuple([unit / s for s in spreads]), tuple([-m / s for m, s in zip(means, spreads)])
+    if max(map(abs, gains + biases)) > _MAX_FLOAT32:
+        raise ValueError(
+            f"rescale is {rescale!r}, mean is {mean!r} and std is {std!r}; "
+            "rescale / std and mean / std must fit float32"
+        )
+    return gains, biases
 
 
 def _per_channel(name: str, value: Any, count: int) -> list[float]:
