@@ -34,7 +34,9 @@ def problem_of(operator, arrays, *args, **options):
 def with_patches(shape, dtype, size, reduce, weights=None, fill=0, **options):
     def make():
         patches = values(sw.patches(np.zeros(shape), size, **options).shape, dtype, sw.fold)
-        return problem_of(sw.fold, [patches], shape, size, reduce=reduce, weights=weights, fill=fill, **options)
+        return problem_of(
+            sw.fold, [patches], shape, size, reduce=reduce, weights=weights, fill=fill, **options
+        )
 
     return make
 
@@ -87,7 +89,9 @@ CHOSEN = {
     "max 3/2": call(sw.max_pool, (2, 3, 12, 16), "float32", 3, stride=2, padding=1, **NCHW),
     "max 3/1 odd": call(sw.max_pool, (3, 7, 9), BF16, 3, stride=1, padding=1, layout="CHW"),
     "max bool": call(sw.max_pool, (9,), "bool", 2, ceil_mode=True),
-    "max blocked": call(sw.argmax_pool, (1, 2, 6, 8), "float32", 2, layout="nCw8c", channels=11, index="flat"),
+    "max blocked": call(
+        sw.argmax_pool, (1, 2, 6, 8), "float32", 2, layout="nCw8c", channels=11, index="flat"
+    ),
     "argmax torch": call(sw.argmax_pool, (2, 3, 9, 8), "float16", 3, stride=2, padding=1, like="torch"),
     "argmax xnnpack": call(sw.argmax_pool, (1, 5, 7, 4), "float32", 3, padding="same", like="xnnpack"),
     "argmax wide": call(sw.argmax_pool, (2, 13, 11, 4), "float32", 7, stride=3, padding=3, **NHWC),
@@ -113,9 +117,20 @@ CHOSEN = {
     "resize volume": call(sw.resize, (5, 6, 7), "int16", (7, 4, 9), antialias=False),
     "nearest": call(sw.resize, (2, 6, 8), "float32", (12, 11), method="nearest", layout="CHW"),
     "nearest complex": call(sw.resize, (5, 3), "complex128", (3, 6), method="nearest"),
-    "resize outside": call(sw.resize, (8, 9), "float32", (6, 7), coords="tf_crop_and_resize", box=((-3, 9), (2, 12)), fill=4, like="onnx"),
+    "resize outside": call(
+        sw.resize,
+        (8, 9),
+        "float32",
+        (6, 7),
+        coords="tf_crop_and_resize",
+        box=((-3, 9), (2, 12)),
+        fill=4,
+        like="onnx",
+    ),
     **{
-        f"{like} {method} to {size}": call(sw.resize, (23, 28, 3), "uint8", size, method=method, like=like, **HWC)
+        f"{like} {method} to {size}": call(
+            sw.resize, (23, 28, 3), "uint8", size, method=method, like=like, **HWC
+        )
         for like, method, size in [
             ("pillow", "cubic", (9, 11)),
             ("pillow", "linear", (46, 40)),
@@ -127,12 +142,21 @@ CHOSEN = {
             ("scipy", "linear", (30, 13)),
         ]
     },
+    "matrix pass": call(sw.resize, (2, 70, 75, 3), "uint8", (30, 23), method="cubic", like="pillow", **NHWC),
+    "matrix pass planes": call(
+        sw.resize, (80, 304), "uint8", (80, 40), like="torch", antialias=True, layout="HW"
+    ),
+    "resize in grains": call(sw.resize, (5, 96), "float32", 13, axes=1),
     "labels": labels((9, 12), "int8", (4, 17)),
     "labels float": labels((14,), "float32", 4),
     "resize argmax": call(sw.resize_argmax, (5, 6, 7), "float32", (11, 9), layout="CHW"),
     "nearest argmax": call(sw.resize_argmax, (6, 7, 4), "uint8", (11, 9), method="nearest", **HWC),
-    "preprocess": call(sw.preprocess, (2, 30, 41, 3), "uint8", shortest=18, crop=16, mean=(0.1, 0.2, 0.3), std=0.3),
-    "preprocess tokens": call(sw.preprocess, (20, 31, 3), "uint8", (8, 16), patch=4, to="HWC", reverse_channels=True, dtype=BF16),
+    "preprocess": call(
+        sw.preprocess, (2, 30, 41, 3), "uint8", shortest=18, crop=16, mean=(0.1, 0.2, 0.3), std=0.3
+    ),
+    "preprocess tokens": call(
+        sw.preprocess, (20, 31, 3), "uint8", (8, 16), patch=4, to="HWC", reverse_channels=True, dtype=BF16
+    ),
     "preprocess gray": call(sw.preprocess, (20, 31), "float32", (9, 9), channels=3, rescale=2),
 }
 
@@ -175,7 +199,9 @@ def random_lrn(rng):
     shape = tuple(one_of(rng, (1, 3, 8, 12)) for _ in range(3))
     mode = one_of(rng, ("across", "across", "within"))
     options = dict(mode=mode, layout=one_of(rng, ("CHW", "HWC")), beta=one_of(rng, (0.75, 1, 0.3)), **LRN)
-    return call(sw.lrn, shape, one_of(rng, FLOATS), int(rng.integers(1, 7 if mode == "across" else 4)), **options)()
+    return call(
+        sw.lrn, shape, one_of(rng, FLOATS), int(rng.integers(1, 7 if mode == "across" else 4)), **options
+    )()
 
 
 RANDOM = (random_transpose, random_patches, random_pool, random_pool, random_resize, random_lrn)
@@ -186,7 +212,9 @@ def with_gradient(problem, inputs):
     from stridewise._dispatch.runner import runner_for
 
     yield problem, inputs
-    if not all(spec.dtype.kind == "f" or spec.dtype == BF16 for spec in (problem.inputs[0], problem.outputs[0])):
+    if not all(
+        spec.dtype.kind == "f" or spec.dtype == BF16 for spec in (problem.inputs[0], problem.outputs[0])
+    ):
         return
     forward = problem.differentiable()
     try:

@@ -17,7 +17,9 @@ class Placed:
     """An array within a larger block of poisoned bytes, in one of FORMS."""
 
     def __init__(self, shape, dtype, form, seed):
-        order = np.random.default_rng(seed).permutation(len(shape)) if form == "permuted" else range(len(shape))
+        order = (
+            np.random.default_rng(seed).permutation(len(shape)) if form == "permuted" else range(len(shape))
+        )
         strides, step = [0] * len(shape), 1
         for axis in reversed(order):
             strides[axis] = step
@@ -41,7 +43,9 @@ def run(problem, inputs, tailored, form="dense", checks_indices=True):
     blocks = [torch.from_numpy(place.bytes).to(DEVICE, copy=True) for place in placed]
     addresses = [block.data_ptr() + place.start for block, place in zip(blocks, placed)]
     placements = [(place.strides, address % 16 == 0) for place, address in zip(placed, addresses)]
-    job = make_job(problem, placements, tailored=tailored, interpreted=interpreting(), checks_indices=checks_indices)
+    job = make_job(
+        problem, placements, tailored=tailored, interpreted=interpreting(), checks_indices=checks_indices
+    )
     with np.errstate(all="ignore"):
         Program(job, DEVICE)(addresses)
     outputs = []
@@ -63,7 +67,15 @@ def is_exact(problem):
     if name == "Resize":
         arithmetic = getattr(problem, "inner", problem).arithmetic
         return arithmetic.kind != "float" or not arithmetic.fused
-    moves = name not in ("Fold", "FoldGradient", "AvgPool", "AvgPoolBackward", "Lrn", "LrnBackward", "Preprocess")
+    moves = name not in (
+        "Fold",
+        "FoldGradient",
+        "AvgPool",
+        "AvgPoolBackward",
+        "Lrn",
+        "LrnBackward",
+        "Preprocess",
+    )
     return (moves and not getattr(problem, "adds", False)) or not is_float(problem.outputs[0].dtype)
 
 

@@ -28,8 +28,9 @@ class Band(NamedTuple):
         return int(self.weights.any(axis=2).sum())
 
 
-@functools.lru_cache(64)
-def band_of(taps: Taps, side: int) -> Band:
+@functools.lru_cache(32)
+def band_of(taps: Taps, side: int, grain: int = 1) -> Band:
+    """Starts that follow no step are multiples of `grain`, so that a thread can load whole vectors."""
     table = taps.table()
     outputs, places = np.nonzero(table.weights)
     inputs, (cell, row) = table.starts[outputs] + places, np.divmod(outputs, side)
@@ -37,21 +38,18 @@ def band_of(taps: Taps, side: int) -> Band:
 
     def counted_from(starts: NDArray[Any], step: int | None) -> Band:
         shifts = inputs - starts[cell]
-        first = int(shifts.min()) if len(shifts) else 0
+        first = int(shifts.min()) if len(shifts) and step is not None else 0
         weights = np.zeros((side, int(shifts.max(initial=first)) - first + 1, cells), table.weights.dtype)
         weights[row, shifts - first, cell] = table.weights[outputs, places]
         return Band((starts + first).astype(np.int32), weights, step)
 
-    listed = counted_from(table.starts[::side], None)
-    middle = listed.starts[cells // 4 : cells - cells // 4]
-    steps = np.unique(np.diff(middle))
-    if len(steps) != 1:
-        return listed
-    even = np.arange(cells) * int(steps[0])
-    if np.ptp(listed.starts - even) > 2 * listed.weights.shape[1]:
-        return listed
-    regular = counted_from(even, int(steps[0]))
-    return regular if regular.taps <= listed.taps + side else listed
+    starts = table.starts[::side]
+    steps = np.unique(np.diff(starts[cells // 4 : cells - cells // 4]))
+    if len(steps) == 1 and np.ptp(starts - (even := np.arange(cells) * int(steps[0]))) <= 2 * table.width:
+        regular = counted_from(even, int(steps[0]))
+        if regular.taps <= side * (table.width + 1):
+            return regular
+    return counted_from(starts // grain * grain, None)
 
 
 def period_of(taps: Taps) -> int | None:

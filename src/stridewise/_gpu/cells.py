@@ -14,6 +14,7 @@ from stridewise._gpu.language.values import Value
 from stridewise._gpu.language.views import VECTOR_BYTES, View
 
 THREADS = 128
+_FEW_CHANNELS = 4
 _INTERPRETED_THREADS = 4096  # the interpreter's time goes by the program, not by the element
 
 
@@ -31,6 +32,7 @@ class Reuse(NamedTuple):
 
     period: int = 1  # outputs this far apart have the same pattern of taps
     shares: bool = False  # whether neighbouring periods read the same elements
+    listed: bool = False  # whether the taps come from a table, and so follow no pattern
 
 
 def vector_lanes(views: Sequence[View], axis: int) -> int:
@@ -46,22 +48,28 @@ def choose_cell(out: View, source: View, windows: Mapping[int, Reuse], unrolled:
     axes = out.fastest_first()
     if not axes:
         return Cell()
-    fast, lanes = axes[0], 1
-    sides = {axis: windows[axis].period if unrolled else 1 for axis in axes if axis in windows}
-    if fast not in windows:
-        lanes = vector_lanes([out, source], fast)
-    elif unrolled and out.strides[fast] == source.strides[fast] == 1:
-        sides[fast] = math.lcm(sides[fast], math.gcd(VECTOR_BYTES // out.dtype.itemsize, out.shape[fast]))
-    for axis in axes[1:] if unrolled else ():
+    fast, *rest = axes
+    lanes = 1 if fast in windows else vector_lanes([out, source], fast)
+    if not unrolled:
+        return Cell({}, fast, lanes)
+    sides = {axis: windows[axis].period for axis in axes if axis in windows}
+    lane_axis = fast
+    if fast not in windows and lanes == 1 and out.shape[fast] <= _FEW_CHANNELS and rest:
+        sides[fast] = out.shape[fast]
+        fast, *rest = rest
+    if (
+        fast in windows
+        and not windows[fast].listed
+        and out.strides[fast] == source.strides[fast] <= _FEW_CHANNELS
+    ):
+        vector = VECTOR_BYTES // out.dtype.itemsize // (2 if out.strides[fast] > 1 else 1)
+        sides[fast] = math.lcm(sides[fast], math.gcd(vector, out.shape[fast]))
+    for axis in rest:
         if axis in windows and windows[axis].shares and lanes * math.prod(sides.values()) <= 16:
             sides[axis] *= 2 if sides[axis] > 1 else 4
-    spare = [axis for axis in axes[1:] if axis not in windows]
-    if spare and (more := min(8 // (lanes * math.prod(sides.values())), out.shape[spare[-1]])) > 1:
-        if unrolled or lanes > 1:
-            sides[spare[-1]] = more if unrolled else 1
-        else:
-            return Cell(sides, spare[-1], 1 << more.bit_length() - 1)
-    return Cell({axis: min(side, out.shape[axis]) for axis, side in sides.items()}, fast, lanes)
+    for axis in [axis for axis in rest if axis not in windows][-1:]:
+        sides[axis] = max(8 // (lanes * math.prod(sides.values())), 1)
+    return Cell({axis: min(side, out.shape[axis]) for axis, side in sides.items()}, lane_axis, lanes)
 
 
 def points(kernel: Kernel, out: View, cell: Cell) -> list[Point]:
@@ -83,12 +91,15 @@ def points(kernel: Kernel, out: View, cell: Cell) -> list[Point]:
     if cell.lanes > 1:
         corner[cell.lane_axis] += lanes(kernel, cell.lanes, FIRST)
     shifts = [
-        range(0, steps.get(axis, 1), cell.lanes if axis == cell.lane_axis else 1) for axis in range(len(corner))
+        range(0, steps.get(axis, 1), cell.lanes if axis == cell.lane_axis else 1)
+        for axis in range(len(corner))
     ]
     return [tuple(at + by for at, by in zip(corner, shift)) for shift in itertools.product(*shifts)]
 
 
-def compute(kernel: Kernel, outs: Sequence[View], cell: Cell, formula: Callable[[Point], Sequence[Value]]) -> None:
+def compute(
+    kernel: Kernel, outs: Sequence[View], cell: Cell, formula: Callable[[Point], Sequence[Value]]
+) -> None:
     """Store `formula(point)`, a value for each of `outs`, at every point. All loads come before any store."""
     results = [(point, formula(point)) for point in points(kernel, outs[0], cell)]
     for place, out in enumerate(outs):

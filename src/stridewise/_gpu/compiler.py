@@ -37,13 +37,21 @@ def _function(name: str, source: str) -> Any:
 
 @functools.lru_cache(1024)
 def _compiled(
-    name: str, source: str, types: tuple[str, ...], aligned: tuple[int, ...], warps: int, target: Any, device: Any
+    name: str,
+    source: str,
+    types: tuple[str, ...],
+    aligned: tuple[int, ...],
+    warps: int,
+    target: Any,
+    device: Any,
 ) -> Any:
     function = _function(name, source)
     hints = {(place,): [["tt.divisibility", VECTOR_BYTES]] for place in aligned}
     # Products are fused only where a kernel says so, and loops hold no matrix work to pipeline.
     options = {"num_warps": warps, "num_stages": 1, "enable_fp_fusion": False}
-    return triton.compile(ASTSource(function, dict(zip(function.arg_names, types)), {}, hints), target, options)
+    return triton.compile(
+        ASTSource(function, dict(zip(function.arg_names, types)), {}, hints), target, options
+    )
 
 
 def compile_kernel(kernel: Kernel, target: Any = None, device: int | None = None) -> Any:

@@ -13,7 +13,7 @@ from stridewise._geometry.slide import Slide
 from stridewise._geometry.window import Window
 from stridewise._gpu.cells import Reuse
 from stridewise._gpu.job import Job
-from stridewise._gpu.language.indices import Whole, high_of, inside, least, low_of, number
+from stridewise._gpu.language.indices import Whole, least, number
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, read_index
 from stridewise._gpu.language.values import Mask, State, both, repeat
@@ -113,7 +113,10 @@ def reuses(coverings: Mapping[int, Covering]) -> dict[int, Reuse]:
 
 
 def gather(
-    coverings: Mapping[int, Covering], point: Point, visit: Callable[[dict[int, Tap], Mask, State], State], state: State
+    coverings: Mapping[int, Covering],
+    point: Point,
+    visit: Callable[[dict[int, Tap], Mask, State], State],
+    state: State,
 ) -> State:
     """`state = visit(taps, real, state)` for each window that may hold `point`; `taps` has one for each axis."""
     axes = list(coverings)

@@ -9,10 +9,19 @@ import numpy as np
 
 from stridewise._gpu.cells import Cell, compute
 from stridewise._gpu.job import Job
-from stridewise._gpu.language.casts import comparable, convert, lowest
+from stridewise._gpu.language.casts import comparable, convert
 from stridewise._gpu.language.indices import Whole, number, unravel, value_of
 from stridewise._gpu.language.memory import Point, read
-from stridewise._gpu.language.values import TRUTH, Mask, State, Value, both, constant, either, repeat, repeat_while, select
+from stridewise._gpu.language.values import (
+    TRUTH,
+    State,
+    Value,
+    constant,
+    either,
+    repeat,
+    repeat_while,
+    select,
+)
 from stridewise._gpu.language.views import View
 from stridewise._gpu.resize import sampler, starts_reader
 from stridewise._problems.labels import TIE, ResizeArgmax, ResizeLabels
@@ -42,7 +51,9 @@ def _argmax(job: Job, problem: ResizeArgmax, x: View, y: View) -> None:
         def step(turn: Whole, best: State) -> State:
             value = score(last - 1 - turn)
             wins = either(value >= best[0], value.is_nan())
-            return select(wins, value, best[0]), select(wins, value_of(kernel, last - 1 - turn, np.int64), best[1])
+            return select(wins, value, best[0]), select(
+                wins, value_of(kernel, last - 1 - turn, np.int64), best[1]
+            )
 
         # The first score is taken outside the loop, and with it the weights that all of them share.
         last = number(kernel, x.shape[axis] - 1)

@@ -12,7 +12,7 @@ from stridewise._geometry.spec import spec
 from stridewise._gpu.cells import Cell, Reuse, choose_cell, compute
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import convert
-from stridewise._gpu.language.indices import Index, Whole, greatest, least, number
+from stridewise._gpu.language.indices import Index, number
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, holds, moved, read
 from stridewise._gpu.language.values import MOST_UNROLLED, Value, constant, fma, select, total
@@ -130,7 +130,10 @@ def _forward(job: Job, norm: Norm, x: View, outs: list[View]) -> None:
 
     def formula(point: Point) -> list[Value]:
         scale = scales(point)
-        return [convert(convert(read(kernel, x, point), scale.dtype) * _power(scale, norm.beta), x.dtype), scale]
+        return [
+            convert(convert(read(kernel, x, point), scale.dtype) * _power(scale, norm.beta), x.dtype),
+            scale,
+        ]
 
     compute(kernel, outs, _cell(norm, outs[0], x), formula)
 

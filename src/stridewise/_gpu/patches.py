@@ -120,7 +120,9 @@ def _sums(
             if patches:
                 at = [taps[axis].output if axis in taps else at for axis, at in enumerate(point)]
                 value = convert(read(kernel, patches, at + places, real), sums)
-                total = select(weight.differs(0), fma(weight, value, total), total) if weights else total + value
+                total = (
+                    select(weight.differs(0), fma(weight, value, total), total) if weights else total + value
+                )
             if fold.mean:
                 on_grid = [inside(taps[s.axis].output, number(kernel, s.window.outputs, s)) for s in slides]
                 mass += select(both(real, *on_grid), weight, 0)

@@ -82,7 +82,9 @@ def _sum(kernel: Kernel, x: View, windows: dict[int, Any], point: Point, when: M
     return total(kernel, _most_taps(window), row, accumulator(x.dtype), True)
 
 
-def _code(kernel: Kernel, problem: MaxPool, axis: int, place: Whole, position: Whole, positions: View) -> Whole:
+def _code(
+    kernel: Kernel, problem: MaxPool, axis: int, place: Whole, position: Whole, positions: View
+) -> Whole:
     """What a tap adds to its index, beyond the window's own start."""
     assert problem.encoding
     if problem.encoding.steps:
@@ -98,7 +100,9 @@ def _index(problem: MaxPool, code: Value, point: Point, positions: View) -> Valu
     assert problem.encoding
     kernel, windows = code.kernel, windows_of(problem.pooling)
     corner = [taps_of(kernel, windows[a], at).start if a in windows else at for a, at in enumerate(point)]
-    return (code + value_of(kernel, offset_of(kernel, positions, corner), code.dtype)).cast(problem.encoding.dtype)
+    return (code + value_of(kernel, offset_of(kernel, positions, corner), code.dtype)).cast(
+        problem.encoding.dtype
+    )
 
 
 def _code_dtype(problem: MaxPool) -> str:
@@ -106,7 +110,9 @@ def _code_dtype(problem: MaxPool) -> str:
     assert problem.encoding
     spans = [w.span if isinstance(w, Window) else 1 for w in problem.pooling.windows]
     steps = problem.encoding.steps or [0] * len(problem.pooling.shape)
-    return index_dtype(problem.encoding.limit + sum(n * steps[a] for a, n in zip(problem.pooling.axes, spans)))
+    return index_dtype(
+        problem.encoding.limit + sum(n * steps[a] for a, n in zip(problem.pooling.axes, spans))
+    )
 
 
 def _beats(earlier: Value, later: Value) -> Mask:
@@ -114,7 +120,13 @@ def _beats(earlier: Value, later: Value) -> Mask:
 
 
 def _maximum(
-    kernel: Kernel, problem: MaxPool, x: View, windows: dict[int, Any], point: Point, positions: View, when: Mask = True
+    kernel: Kernel,
+    problem: MaxPool,
+    x: View,
+    windows: dict[int, Any],
+    point: Point,
+    positions: View,
+    when: Mask = True,
 ) -> State:
     """The maximum, and its code if there are indices. Row by row, from the last tap to the first."""
     codes = [constant(kernel, 0, _code_dtype(problem))] if problem.encoding else []
@@ -126,7 +138,9 @@ def _maximum(
 
     def step(turn: Whole, best: State) -> State:
         place, position, real = _tap(kernel, window, point[axis], count - 1 - turn)
-        row = _maximum(kernel, problem, x, dict(rest), moved(point, axis, position), positions, both(when, real))
+        row = _maximum(
+            kernel, problem, x, dict(rest), moved(point, axis, position), positions, both(when, real)
+        )
         wins = _beats(row[0], best[0])
         if problem.encoding:
             code = value_of(kernel, _code(kernel, problem, axis, place, position, positions), row[1].dtype)
@@ -137,13 +151,19 @@ def _maximum(
     return repeat(count, step, nothing)
 
 
-def _pool_together(kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: list[View], positions: View) -> None:
+def _pool_together(
+    kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: list[View], positions: View
+) -> None:
     """Each row of the tile is one output, whose taps are dealt to the columns."""
     windows, y = windows_of(problem.pooling), outs[0]
     counts = [_most_taps(window) for window in reversed(windows.values())]
     places = math.prod(counts)
-    share = min(1 << (places // 4).bit_length(), _LONGEST_SHARE)  # from the window alone, as it orders the sum
-    rows = max(512 // share, 4 if x.fastest_first()[:1] != [problem.pooling.axes[-1]] else 1) * (1 + (share > 64))
+    share = min(
+        1 << (places // 4).bit_length(), _LONGEST_SHARE
+    )  # from the window alone, as it orders the sum
+    rows = max(512 // share, 4 if x.fastest_first()[:1] != [problem.pooling.axes[-1]] else 1) * (
+        1 + (share > 64)
+    )
     kernel.tile, kernel.programs = (rows, share), -(-y.size // rows)
     axes = y.fastest_first() or [0]
     output = program(kernel) * rows + lanes(kernel, rows, FIRST)
@@ -174,8 +194,13 @@ def _pool_together(kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: li
         wins = both(real, _beats(value, best[0]))
         return select(wins, value, best[0]), select(wins, value_of(kernel, tap, best[1].dtype), best[1])
 
-    nothing = comparable(constant(kernel, lowest(x.dtype), x.dtype)), constant(kernel, places, index_dtype(2 * places))
-    element, _, chosen = locate(index_of(_first_maximum(*repeat(turns, step, nothing), places), 0, places, FIRST))
+    nothing = (
+        comparable(constant(kernel, lowest(x.dtype), x.dtype)),
+        constant(kernel, places, index_dtype(2 * places)),
+    )
+    element, _, chosen = locate(
+        index_of(_first_maximum(*repeat(turns, step, nothing), places), 0, places, FIRST)
+    )
     write(kernel, y, [(point, read(kernel, x, element))])
     if problem.encoding:
         code = sum(_code(kernel, problem, axis, chosen[axis], element[axis], positions) for axis in windows)

@@ -13,7 +13,6 @@ from stridewise._gpu.language.values import Value, fma
 from stridewise._gpu.language.views import View
 from stridewise._gpu.transpose import move
 from stridewise._problems.preprocess import Preprocess
-from stridewise._problems.resize import Resize
 
 
 def lower(job: Job, problem: Preprocess, *views: View) -> None:
@@ -24,7 +23,12 @@ def lower(job: Job, problem: Preprocess, *views: View) -> None:
             resized = job.scratch(stack.outputs[0].shape, stack.dtype, image.fastest_first())
             job.lower(stack, image, resized)
             part = out.cut((slice(first, first + count), *whole_region(out.shape)[1:]))
-            _normalize(job, problem, resized.permuted((0, *problem.source)), part.permuted((0, 1, 2, *problem.target)))
+            _normalize(
+                job,
+                problem,
+                resized.permuted((0, *problem.source)),
+                part.permuted((0, 1, 2, *problem.target)),
+            )
             first += count
 
 
@@ -32,7 +36,10 @@ def _normalize(job: Job, problem: Preprocess, x: View, y: View) -> None:
     """`x` is (batch, rows, columns, channels); `y` has the grid's two axes after the batch."""
     kernel, (height, width) = job.kernel("normalize"), problem.patch
     sums = np.promote_types(accumulator(x.dtype), accumulator(y.dtype))
-    tables = [(values, job.table((values, sums), np.array(values, sums))) for values in (problem.gains, problem.biases)]
+    tables = [
+        (values, job.table((values, sums), np.array(values, sums)))
+        for values in (problem.gains, problem.biases)
+    ]
     picks = job.table((problem.picks, "picks"), np.array(problem.picks, np.int32))
 
     def formula(point: Point) -> Value:
@@ -44,8 +51,16 @@ def _normalize(job: Job, problem: Preprocess, x: View, y: View) -> None:
         else:
             pick = read_index(kernel, picks, [channel], 0, x.shape[3] - 1)
         value = convert(read(kernel, x, [image, down * height + row, along * width + column, pick]), sums)
-        gain, bias = (values[channel] if isinstance(channel, int) else read(kernel, table, [channel]) for values, table in tables)
+        gain, bias = (
+            values[channel] if isinstance(channel, int) else read(kernel, table, [channel])
+            for values, table in tables
+        )
         return convert(fma(value, gain, bias), y.dtype)
 
     batch, rows, columns, channels = x.strides
-    move(kernel, y, x._replace(shape=y.shape, strides=(batch, rows * height, columns * width, rows, columns, channels)), formula)
+    move(
+        kernel,
+        y,
+        x._replace(shape=y.shape, strides=(batch, rows * height, columns * width, rows, columns, channels)),
+        formula,
+    )

@@ -94,7 +94,9 @@ class Program:
                     table.lend(stream)
         self._run(self._job.steps, dict(enumerate(operands)) | self._addresses, {}, stream)
 
-    def _run(self, steps: Sequence[Any], addresses: dict[int, int], scratch: dict[int, Any], stream: Any) -> None:
+    def _run(
+        self, steps: Sequence[Any], addresses: dict[int, int], scratch: dict[int, Any], stream: Any
+    ) -> None:
         for step in steps:
             if isinstance(step, Branch):
                 outcome = step.outcomes[scratch[step.verdict.slot].view(torch.int32).item()]
@@ -128,7 +130,9 @@ class _Entry:
                 "TRITON_INTERPRET=1 CPU tensors only"
             )
         options = {"interpreted": interpreting(), "checks_indices": checks_indices}
-        self._make = lambda tailored: Program(make_job(problem, placements, tailored=tailored, **options), device)
+        self._make = lambda tailored: Program(
+            make_job(problem, placements, tailored=tailored, **options), device
+        )
         self._waiting = [False, True] if is_large(problem) else [False]
         self._program: Any = None
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from stridewise._geometry.dtypes import DType, is_float
 from stridewise._geometry.taps import Taps
+from stridewise._gpu import matrix_pass
 from stridewise._gpu.bands import band_of, period_of
 from stridewise._gpu.cells import Cell, Reuse, choose_cell, compute
 from stridewise._gpu.job import Job
@@ -23,9 +24,11 @@ from stridewise._problems.resize import Pass, Resize
 
 _ALWAYS_UNROLLED = 4  # taps; a kernel for many sizes loops over any more
 _MOST_UNROLLED = 48
+_GRAIN_BYTES, _LONGEST_GRAIN = 16, 8
 _MOST_FUSED = 16  # taps of one output, over all passes
 
 Sampler = Callable[[Point], Value]
+Weigher = Callable[[Whole, Any, Value], Value]
 
 
 def lower(job: Job, problem: Resize, x: View, y: View) -> None:
@@ -64,19 +67,30 @@ def _groups(problem: Resize, tailored: bool) -> list[list[int]]:
 def _cell(kernel: Kernel, passes: Sequence[Pass], x: View, y: View) -> Cell:
     if not kernel.tailored:
         return Cell()
-    unrolled = all(taps.table().width <= _MOST_UNROLLED for _, taps in passes)
-    periods = {axis: period_of(taps) for axis, taps in passes}
-    reuses = {axis: Reuse(period or 1, period is not None) for axis, period in periods.items()}
-    cell = choose_cell(y, x, reuses, unrolled)
-    irregular = {axis for axis, period in periods.items() if period is None}
-    if irregular:
-        return choose_cell(y, x, reuses, False)
-    return cell
+    reuses = {}
+    for axis, taps in passes:
+        period = period_of(taps)
+        reuses[axis] = Reuse(period or 1, period is not None, listed=period is None)
+    return choose_cell(y, x, reuses, all(taps.table().width <= _MOST_UNROLLED for _, taps in passes))
+
+
+def _grain(x: View, axis: int, taps: Taps) -> int:
+    """Many taps along the fastest axis are loaded as vectors, at the price of a few of weight zero."""
+    if x.strides[axis] > 4 or taps.table().width < 8:
+        return 1
+    return math.gcd(_GRAIN_BYTES // x.dtype.itemsize, _LONGEST_GRAIN, taps.inputs)
 
 
 def _resample(job: Job, problem: Resize, group: Sequence[int], x: View, y: View) -> None:
     passes = [problem.passes[place] for place in group]
     y, x = merged([y, x], [axis for axis, _ in passes])
+    if (
+        job.tailored
+        and problem.arithmetic.kind == "bytes"
+        and len(passes) == 1
+        and matrix_pass.suits(x, y, *passes[0])
+    ):
+        return matrix_pass.run(job, x, y, *passes[0])
     kernel = job.kernel("resize")
     cell = _cell(kernel, passes, x, y)
     sample = sampler(job, kernel, problem, group, x, cell)
@@ -85,20 +99,20 @@ def _resample(job: Job, problem: Resize, group: Sequence[int], x: View, y: View)
 
 def sampler(job: Job, kernel: Kernel, problem: Resize, group: Sequence[int], x: View, cell: Cell) -> Sampler:
     """The function that gives the result of these passes at a point, rounded as the arithmetic says."""
-    sums = np.dtype(problem.arithmetic.sums)
 
     def source(point: Point) -> Value:
         return read(kernel, x, point)
 
     for place in group:
-        source = _pass(job, kernel, problem, place, source, cell.sides.get(problem.passes[place].axis, 1), sums)
+        axis, taps = problem.passes[place]
+        weigh = _weigher(job, kernel, taps, cell.sides.get(axis, 1), _grain(x, axis, taps))
+        source = _pass(kernel, problem, place, source, weigh)
     return source
 
 
-def _pass(job: Job, kernel: Kernel, problem: Resize, place: int, source: Sampler, side: int, sums: DType) -> Sampler:
-    axis, taps = problem.passes[place]
+def _pass(kernel: Kernel, problem: Resize, place: int, source: Sampler, weigh: Weigher) -> Sampler:
+    (axis, taps), sums = problem.passes[place], np.dtype(problem.arithmetic.sums)
     cuts = problem.arithmetic.kind == "truncated" and place == 1
-    weigh = _weigher(job, kernel, taps, side)
 
     def add(total: Value, weight: Value, value: Value, may_be_zero: bool) -> Value:
         if cuts:
@@ -117,7 +131,7 @@ def _pass(job: Job, kernel: Kernel, problem: Resize, place: int, source: Sampler
     return sample
 
 
-def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int) -> Callable[[Whole, Any, Value], Value]:
+def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int, grain: int) -> Weigher:
     """`weigh(output, step, total)` runs `total = step(position, weight, may_be_zero, total)` over its taps."""
     table = taps.table()
     if not kernel.tailored or table.width > _MOST_UNROLLED:
@@ -134,18 +148,27 @@ def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int) -> Callable[[Whole
             return repeat(width, turn, (total,))[0]
 
         return looped
-    band = band_of(taps, side)
-    starts = job.table((taps, side, "starts"), band.starts)
-    banded = job.table((taps, side, "weights"), band.weights)
+    band = band_of(taps, side, grain)
+    starts = job.table((taps, side, grain, "starts"), band.starts // grain)
+    banded = job.table((taps, side, grain, "weights"), band.weights)
     low, high = int(band.starts.min()), int(band.starts.max())
-    lightest, heaviest, never_zero = band.weights.min(axis=2), band.weights.max(axis=2), band.weights.all(axis=2)
+    lightest, heaviest, never_zero = (
+        band.weights.min(axis=2),
+        band.weights.max(axis=2),
+        band.weights.all(axis=2),
+    )
 
     def unrolled(output: Whole, step: Any, total: Value) -> Value:
         cell, row = divmod(output, side)
-        start = read_index(kernel, starts, [cell], low, high) if band.step is None else cell * band.step + low
+        if band.step is None:
+            start = read_index(kernel, starts, [cell], low // grain, high // grain) * grain
+        else:
+            start = cell * band.step + low
         for shift, (least_weight, most) in enumerate(zip(lightest[row], heaviest[row])):
             if least_weight != most:
-                total = step(start + shift, read(kernel, banded, [row, shift, cell]), not never_zero[row, shift], total)
+                total = step(
+                    start + shift, read(kernel, banded, [row, shift, cell]), not never_zero[row, shift], total
+                )
             elif most:
                 total = step(start + shift, total.peer(most), False, total)
         return total
@@ -156,7 +179,8 @@ def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int) -> Callable[[Whole
 def starts_reader(job: Job, kernel: Kernel, taps: Taps) -> Callable[[Whole], Whole]:
     values = taps.table().starts
     starts = job.table((taps, "starts"), values)
-    return lambda output: read_index(kernel, starts, [output], int(values[0]), int(values[-1]))
+    last = int(values[-1]) if kernel.tailored else taps.inputs  # which keeps the checks, whatever the table
+    return lambda output: read_index(kernel, starts, [output], int(values[0]), last)
 
 
 def _rounded(problem: Resize, place: int, total: Value) -> Value:
@@ -180,10 +204,14 @@ def _nearest(job: Job, problem: Resize, x: View, y: View) -> None:
     y, x = merged([y, x], [axis for axis, _ in problem.passes])
     kernel = job.kernel("nearest")
     cell = _cell(kernel, problem.passes, x, y)
-    readers = {axis: _nearest_reader(job, kernel, taps, cell.sides.get(axis, 1)) for axis, taps in problem.passes}
+    readers = {
+        axis: _nearest_reader(job, kernel, taps, cell.sides.get(axis, 1)) for axis, taps in problem.passes
+    }
 
     def formula(point: Point) -> list[Value]:
-        return [read(kernel, x, [readers[axis](at) if axis in readers else at for axis, at in enumerate(point)])]
+        return [
+            read(kernel, x, [readers[axis](at) if axis in readers else at for axis, at in enumerate(point)])
+        ]
 
     compute(kernel, [y], cell, formula)
 

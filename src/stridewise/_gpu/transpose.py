@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -28,7 +28,11 @@ def lower(job: Job, problem: Transpose | Reblock, x: View, y: View) -> None:
     rank = len(problem.shape)
     target = y.permuted([*map(problem.axes.index, range(rank)), *range(rank, len(y.shape))])
     for piece in problem.pieces():
-        copy(job, _piece(x, problem.source, problem.channel, piece), _piece(target, problem.target, problem.channel, piece))
+        copy(
+            job,
+            _piece(x, problem.source, problem.channel, piece),
+            _piece(target, problem.target, problem.channel, piece),
+        )
     if problem.unused:
         fill(job, y.cut(problem.unused))
 

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from stridewise._geometry.bins import Bins
 from stridewise._geometry.dtypes import accumulator
 from stridewise._geometry.slide import Slide
 from stridewise._geometry.spec import dense_strides
-from stridewise._geometry.window import Window
 from stridewise._gpu import covering
-from stridewise._gpu.cells import Cell, Reuse, choose_cell, compute, points
+from stridewise._gpu.cells import Cell, choose_cell, compute, points
 from stridewise._gpu.job import Branch, Job
 from stridewise._gpu.language.casts import convert
-from stridewise._gpu.language.indices import Whole, dot, greatest, index_of, inside, least, number, unravel, value_of
+from stridewise._gpu.language.indices import (
+    dot,
+    greatest,
+    index_of,
+    inside,
+    least,
+    number,
+    unravel,
+    value_of,
+)
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, holds, offset_of, raise_to, read
-from stridewise._gpu.language.values import Mask, State, Value, both, constant, either, select
+from stridewise._gpu.language.values import Mask, State, Value, both, constant, select
 from stridewise._gpu.language.views import View, numbering
 from stridewise._gpu.transpose import fill
 from stridewise._gpu.windows import average, index_dtype, place_steps, simplified, taps_of, windows_of
@@ -37,7 +43,9 @@ def lower(job: Job, problem: PoolProblem, *views: View) -> None:
         _scatter(job, problem, *views)
 
 
-def _coverings(job: Job, kernel: Kernel, problem: PoolProblem, repeats_edge: bool = False) -> dict[int, covering.Covering]:
+def _coverings(
+    job: Job, kernel: Kernel, problem: PoolProblem, repeats_edge: bool = False
+) -> dict[int, covering.Covering]:
     found = {}
     for axis, window in sorted(windows_of(problem.pooling).items()):
         if isinstance(window, Bins):
@@ -66,7 +74,9 @@ def _spread(job: Job, problem: AvgPoolBackward, dy: View, dx: View) -> None:
 
         return [convert(covering.gather(coverings, point, visit, (constant(kernel, 0, sums),))[0], dx.dtype)]
 
-    compute(kernel, [dx], choose_cell(dx, dy, covering.reuses(coverings), covering.unrolls(coverings)), formula)
+    compute(
+        kernel, [dx], choose_cell(dx, dy, covering.reuses(coverings), covering.unrolls(coverings)), formula
+    )
 
 
 def _scatter(job: Job, problem: Scatter, values: View, indices: View, out: View) -> None:
@@ -74,7 +84,9 @@ def _scatter(job: Job, problem: Scatter, values: View, indices: View, out: View)
         return fill(job, out)
     if not job.checks_indices:
         by_any_index = problem.anywhere
-        return (_scatter_anywhere if by_any_index else _scatter_in_windows)(job, problem, values, indices, out)
+        return (_scatter_anywhere if by_any_index else _scatter_in_windows)(
+            job, problem, values, indices, out
+        )
     verdict = _check(job, problem, indices)
     in_windows = job.aside(lambda: _scatter_in_windows(job, problem, values, indices, out))
     anywhere = problem.anywhere and job.aside(lambda: _scatter_anywhere(job, problem, values, indices, out))
@@ -117,7 +129,9 @@ def _scatter_in_windows(job: Job, problem: Scatter, values: View, indices: View,
     compute(kernel, [out], cell, formula)
 
 
-def _decode(kernel: Kernel, problem: Scatter | Gather, indices: View, point: Point) -> tuple[Point, Mask, Mask]:
+def _decode(
+    kernel: Kernel, problem: Scatter | Gather, indices: View, point: Point
+) -> tuple[Point, Mask, Mask]:
     """The element that the index at `point` names, whether it is in range, and whether in its own window."""
     encoding, pooling = problem.encoding, problem.pooling
     index = read(kernel, indices, point).cast(np.int64)
@@ -125,7 +139,10 @@ def _decode(kernel: Kernel, problem: Scatter | Gather, indices: View, point: Poi
     code = index_of(select(in_range, index, 0), 0, encoding.limit - 1)
     windows, element, owned = windows_of(pooling), list(point), []
     if encoding.steps:
-        axes = sorted((a for a, step in enumerate(encoding.steps) if step and pooling.shape[a] > 1), key=encoding.steps.__getitem__)
+        axes = sorted(
+            (a for a, step in enumerate(encoding.steps) if step and pooling.shape[a] > 1),
+            key=encoding.steps.__getitem__,
+        )
         named = dict(zip(axes, unravel(code, [number(kernel, pooling.shape[a], ("code", a)) for a in axes])))
         for axis, at in enumerate(point):
             element[axis] = named.get(axis, 0 if axis in windows else at)

@@ -55,7 +55,9 @@ def average(problem: AvgPool | AvgPoolBackward, total: Value, outputs: Sequence[
         for axis, window in windows_of(problem.pooling).items():
             taps = taps_of(kernel, window, outputs[axis], problem.count_padding)
             count = count * (taps.stop - taps.first)
-    return divide(total, count if isinstance(count, int) else value_of(kernel, greatest(count, 1), total.dtype))
+    return divide(
+        total, count if isinstance(count, int) else value_of(kernel, greatest(count, 1), total.dtype)
+    )
 
 
 def place_steps(pooling: Pooling) -> dict[int, int]:

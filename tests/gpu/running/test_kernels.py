@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from gpu_cases import CHOSEN, RANDOM, with_gradient
+from gpu_cases import BF16, CHOSEN, RANDOM, problem_of, with_gradient
 from gpu_runs import FORMS, assert_same, check, run
 from hypothesis import settings
+
+import stridewise as sw
 
 
 @pytest.mark.parametrize("name", CHOSEN)
@@ -18,3 +20,26 @@ def test_random_problems_agree_with_the_cpu_on_any_strides(seed):
         dense = check(problem, inputs, rng.choice(FORMS))
         for got, expected in zip(run(problem, inputs, True, rng.choice(FORMS[1:])), dense):
             assert_same(got, expected)
+
+
+@pytest.mark.parametrize("source", ["float32", "float64", "int64", BF16])
+@pytest.mark.parametrize("target", ["bool", "uint8", "int16", "int32", "uint64", "float16", BF16])
+def test_casts_round_and_saturate_as_on_the_cpu(source, target):
+    edges = [
+        0,
+        -0.0,
+        0.5,
+        1.5,
+        -2.5,
+        255.5,
+        -32768.5,
+        2049,
+        1 + 2**-8,
+        1 + 2**-8 + 2**-40,
+        2**31,
+        -(2**40),
+        2**62,
+    ]
+    x = np.array(edges + [np.nan, np.inf, -np.inf, 2.0**64] * (source != "int64")).astype(source)
+    problem, inputs = problem_of(sw.reorder, [x], "W", "W", dtype=target)
+    assert_same(run(problem, inputs, False)[0], sw.reorder(x, "W", "W", dtype=target))

@@ -92,7 +92,10 @@ class Index:
             ends = [a * b for a in (left.low, left.high) for b in (right.low, right.high)]
             wide = _needs_64_bits(*ends)
             text = f"{_typed(left, wide)} * {_typed(right, wide)}"
-            product += define(self.kernel, text, min(ends), max(ends), left.dimensions | right.dimensions, wide) * factor
+            product += (
+                define(self.kernel, text, min(ends), max(ends), left.dimensions | right.dimensions, wide)
+                * factor
+            )
         return product
 
     def __sub__(self, other: Whole) -> Whole:
@@ -120,7 +123,13 @@ class Index:
         bits = 64 if wide else 32
         bottom = divisor if isinstance(divisor, int) else f"{divisor.symbol().name}.to(tl.uint{bits})"
         quotient, remainder = (
-            define(self.kernel, f"({top.name}.to(tl.uint{bits}) {sign} {bottom}).to(tl.int{bits})", *ends, top.dimensions, wide)
+            define(
+                self.kernel,
+                f"({top.name}.to(tl.uint{bits}) {sign} {bottom}).to(tl.int{bits})",
+                *ends,
+                top.dimensions,
+                wide,
+            )
             for sign, ends in (("//", (top.low // size, top.high // size)), ("%", (0, size - 1)))
         )
         if isinstance(divisor, int):
@@ -178,7 +187,9 @@ def high_of(number: Whole) -> int:
     return number if isinstance(number, int) else number.high
 
 
-def define(kernel: Kernel, expression: str, low: int, high: int, dimensions: int, wide: bool = False) -> Index:
+def define(
+    kernel: Kernel, expression: str, low: int, high: int, dimensions: int, wide: bool = False
+) -> Index:
     return Index(kernel, {Symbol(kernel.let(expression), low, high, dimensions, wide): 1})
 
 

@@ -28,6 +28,7 @@ from stridewise._gpu.language.values import TRUTH, Mask, Value, both, constant, 
 from stridewise._gpu.language.views import VECTOR_BYTES, View
 
 Point: TypeAlias = "tuple[Whole, ...]"
+_SPLITS = False
 _LONGEST_RUN = 64  # of neighbouring elements that one store takes
 
 
@@ -135,7 +136,10 @@ def write(kernel: Kernel, view: View, results: Iterable[tuple[Point, Value]]) ->
         while group:
             first = min(group)
             run = [group.pop(first)]
-            while first + len(run) in group and kernel.tile[0] == 1 and len(run) < _LONGEST_RUN:
+            longest = _LONGEST_RUN if kernel.tile[0] == 1 else 1
+            if _SPLITS and kernel.tile[0] == 1:
+                longest = _vector_length(kernel, view, run[0][0])
+            while first + len(run) in group and len(run) < longest:
                 run.append(group.pop(first + len(run)))
             _store_run(kernel, view, run)
 

@@ -55,7 +55,9 @@ class Value:
 
     def view(self, dtype: Any) -> Value:
         dtype = np.dtype(dtype)
-        return self if dtype == self.dtype else self.like(f"{self}.to({type_name(dtype)}, bitcast=True)", dtype)
+        return (
+            self if dtype == self.dtype else self.like(f"{self}.to({type_name(dtype)}, bitcast=True)", dtype)
+        )
 
     def call(self, function: str, *others: Any) -> Value:
         """One of Triton's elementwise functions."""
@@ -166,4 +168,6 @@ def _assign(carried: State, state: State) -> None:
 def total(kernel: Kernel, count: Whole, term: Callable[[Any], Value], dtype: DType, unroll: bool) -> Value:
     """The sum of `term(i)`, in order."""
     zero = constant(kernel, 0, dtype)
-    return repeat(count, lambda i, sums: (term(i) if sums[0] is zero else sums[0] + term(i),), (zero,), unroll)[0]
+    return repeat(
+        count, lambda i, sums: (term(i) if sums[0] is zero else sums[0] + term(i),), (zero,), unroll
+    )[0]

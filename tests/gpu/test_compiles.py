@@ -1,0 +1,94 @@
+"""Every kernel compiles for an NVIDIA and an AMD GPU, with or without one at hand."""
+
+import re
+import subprocess
+
+import pytest
+import triton
+from gpu_cases import BF16, CHOSEN, with_gradient
+from triton.backends.compiler import GPUTarget
+
+import stridewise as sw
+from stridewise._gpu.compiler import compile_kernel
+from stridewise._gpu.program import make_job
+
+HOPPER, MI300 = GPUTarget("cuda", 90, 32), GPUTarget("hip", "gfx942", 64)
+# Between them these have every kernel, and every construct of the language.
+SOME = (
+    "transpose odd, reblock, patches reflect, fold mean, argmax wide, avg global, avg, unpool anywhere, lrn wide, "
+    "nearest, opencv linear to (37, 56), labels float, resize argmax, preprocess gray, max blocked, matrix pass"
+)
+TAILORED = ("max blocked", "matrix pass")
+NAMES = [name for name in CHOSEN if re.search(rf"(^|, ){re.escape(name)}(, |$)", SOME)]
+
+
+def kernels_of(problem, tailored):
+    return make_job(problem, tailored=tailored, interpreted=False, checks_indices=True).kernels()
+
+
+def problem_of(operator, shape, dtype, *args, **options):
+    return operator.__wrapped__(sw.Spec(shape, dtype), *args, **options).problem
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_kernels_compile_for_both_makers(name):
+    for problem, _ in with_gradient(*CHOSEN[name]()):
+        for kernel in kernels_of(problem, name in TAILORED):
+            assert compile_kernel(kernel, HOPPER).asm["cubin"]
+            assert compile_kernel(kernel, MI300).asm["hsaco"]
+
+
+def test_those_are_all_the_kernels():
+    def names(cases):
+        problems = [(problem, name) for name in cases for problem, _ in with_gradient(*CHOSEN[name]())]
+        return {kernel.name for problem, name in problems for kernel in kernels_of(problem, name in TAILORED)}
+
+    assert names(NAMES) == names(CHOSEN)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        problem_of(sw.transpose, (4096, 4096), "float16"),
+        problem_of(sw.reorder, (8, 512, 512, 3), "uint8", "NHWC", "NCHW"),
+        problem_of(sw.patches, (32, 64, 56, 56), "float32", 3, padding=1, like="torch"),
+        problem_of(sw.max_pool, (32, 112, 112, 64), BF16, 2, layout="NHWC"),
+        problem_of(sw.lrn, (32, 56, 56, 96), "float32", 5, layout="NHWC"),
+        problem_of(sw.resize, (32, 64, 64, 64), "float32", scale=0.5, antialias=False, layout="NCHW"),
+    ],
+    ids=lambda problem: type(problem).__name__,
+)
+def test_large_jobs_move_whole_vectors_and_spill_nothing(problem, tmp_path):
+    (kernel,) = kernels_of(problem, tailored=True)
+    (cubin := tmp_path / "kernel.cubin").write_bytes(compile_kernel(kernel, HOPPER).asm["cubin"])
+    sass = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-sass", cubin], text=True)
+    assert "LDG.E.128" in sass and "STG.E.128" in sass and "LDL" not in sass
+    amd = compile_kernel(kernel, MI300).asm["amdgcn"]
+    assert "_load_dwordx4" in amd and re.search(r"vgpr_spill_count:\s+0", amd)
+
+
+def test_photographs_of_many_sizes_share_a_few_kernels(rng):
+    shapes = [(*rng.integers(240, 700, 2).tolist(), 3) for _ in range(100)]
+    problems = [problem_of(sw.resize, shape, "uint8", (224, 224), like="pillow") for shape in shapes]
+    assert len({kernel.source() for problem in problems for kernel in kernels_of(problem, False)}) <= 12
+
+
+@pytest.mark.parametrize("tailored", [False, True])
+@pytest.mark.parametrize(
+    "problem",
+    [
+        problem_of(sw.max_pool, (10**5, 10**5), "float32", (10**4, 10**4), stride=100),
+        problem_of(sw.avg_pool, (10**5, 10**5), "float32", (10**4, 10**4), stride=1).gradient().problem,
+        problem_of(sw.patches, (10**6,), "float32", 10**5).gradient().problem,
+        problem_of(sw.lrn, (8, 10**6), "float32", 10**5, layout="NC").gradient().problem,
+        problem_of(sw.resize, (8, 10**6), "float32", 2, axes=1),
+    ],
+    ids=lambda problem: type(problem).__name__,
+)
+def test_a_huge_window_is_a_loop(problem, tailored):
+    assert all(len(kernel.source().splitlines()) < 500 for kernel in kernels_of(problem, tailored))
+
+
+def test_a_job_past_one_launch_is_refused():
+    with pytest.raises(MemoryError, match="too large for one GPU launch"):
+        kernels_of(problem_of(sw.max_pool, (10**7, 10**7), "float32", (2, 2)), False)

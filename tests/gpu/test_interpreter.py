@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+import stridewise as sw
+
+
+def test_the_kernels_in_the_interpreter():
+    here = Path(__file__).parent
+    profile = "soak" if settings().max_examples == settings.get_profile("soak").max_examples else "quick"
+    result = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-p",
+            "no:cacheprovider",
+            f"--hypothesis-profile={profile}",
+            here / "running",
+        ],
+        env=os.environ | {"TRITON_INTERPRET": "1", "STRIDEWISE_BACKEND": "triton"},
+        cwd=here.parents[1],
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_cpu_tensors_need_the_interpreter(monkeypatch):
+    monkeypatch.setenv("STRIDEWISE_BACKEND", "triton")
+    with pytest.raises(ValueError, match="TRITON_INTERPRET=1"):
+        sw.transpose(torch.zeros(2, 3))
