@@ -30,6 +30,7 @@ from stridewise._jit import (
     loop,
     minimum,
     select,
+    target,
     unrolled,
     when,
 )
@@ -113,7 +114,7 @@ def _window_sums(
 
 def _slide(tile: Tile, stages: Stages, box: Box, taps: Taps, sums: View) -> None:
     """Sum along one axis as the terms are made, which saves a pass. Several stages form a pipeline."""
-    axis, lag = taps.axis, int(len(stages) > 1)
+    axis, lag = taps.axis, target().registers // 16 if len(stages) > 1 else 0
     (start, stop), terms = box[axis], tile.around(box, (taps,))[axis]
     for column in tile.walk(with_axis(box, axis, (0, 1))):
         window, pauses = SumOverRows(taps, [tile.nothing]), [Delay(lag, [tile.nothing]) for _ in stages]
