@@ -51,8 +51,11 @@ def extra_for_list(count: int, seed: int) -> float:
     extras, images, options = [], photographs("uint8", count, seed), {"shortest": 256, "crop": 224}
     out = np.empty((64, 3, 224, 224), "float32")
     for batch in (images[at : at + 64] for at in range(0, count - 63, 64)):
-        first = seconds(sw.preprocess, batch, out=out, **options)
-        extras.append((first - seconds(sw.plan(sw.preprocess, batch, **options), *batch, out=out)) / 64)
+        first, plan = (
+            seconds(sw.preprocess, batch, out=out, **options),
+            sw.plan(sw.preprocess, batch, **options),
+        )
+        extras.append((first - min(seconds(plan, *batch, out=out) for _ in range(3))) / 64)
     return statistics.median(extras)
 
 

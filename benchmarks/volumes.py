@@ -1,5 +1,7 @@
 """Medical volumes beside SciPy: `respace`, `method="label"` and `resize_argmax`. The target is a lead of 10.
 
+A nearest zoom does less than a vote, and has no target; it is shown because it is the usual stand-in.
+
 python benchmarks/volumes.py [TEXT]    # only the cases whose name holds TEXT
 """
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.layout import SPATIAL, split_layout
 from stridewise._geometry.spec import Shape, Spec, spec
-from stridewise._ops.resize_options import Options, Settled, settle
+from stridewise._ops.resize_options import Options, settle
 from stridewise._ops.resize_passes import make_resize
 from stridewise._problems.preprocess import ImageAxes, Preprocess
 from stridewise._problems.resize import Pass, Resize
@@ -94,13 +95,12 @@ def preprocess(
         raise ValueError(f"to is {to!r}; {len(picks)} channels need an axis C, as in 'CHW'")
     result = dtypes.as_dtype("dtype", dtype)
     dtypes.require_float("the result", result)
-    settled = _settle(stacks, method, like)
+    options = _resize_options(stacks, method, like)
     gains, biases = _normalization(stacks[0], len(picks), rescale, mean, std)
     framing = _framing(size, shortest, crop, crop_round)
-    framed = {stack: _resize(stack, source, framing, settled) for stack in dict.fromkeys(stacks)}
-    grid, sides = _tiling({frame for _, frame in framed.values()}, patch)
+    parts, frames = zip(*[_resize(stack, source, framing, options) for stack in stacks])
+    grid, sides = _tiling(set(frames), patch)
     target = _axes_of(target_letters, letters, 3)
-    parts = tuple([framed[stack][0] for stack in stacks])
     problem = Preprocess(parts, source, target, grid, sides, picks, gains, biases, result)
     count, _, _, *image = problem.outputs[0].shape
     batch = [count] if listed or len(images.shape) > len(letters) else []
@@ -151,7 +151,7 @@ def _picks(stacks: list[Spec], source: ImageAxes, channels: Any, reverse: bool) 
     return tuple(range(count)[:: -1 if reverse else 1])
 
 
-def _settle(stacks: list[Spec], method: Any, like: Any) -> Settled:
+def _resize_options(stacks: list[Spec], method: Any, like: Any) -> Options:
     own = stacks[0].dtype
     for stack in stacks:
         if stack.dtype != own:
@@ -159,10 +159,10 @@ def _settle(stacks: list[Spec], method: Any, like: Any) -> Settled:
     dtypes.require_number("images", own)
     peer = find_peer(like, "resize")
     antialias = True if peer and peer.resize and peer.resize.antialiases else None
-    settled = settle(Options(method, antialias, dtype=own, like=like), own, 2)
-    if settled.votes:
+    options = Options(arguments.per_axis("method", method, 2), antialias, dtype=own, like=like)
+    if settle(options, own, 2).votes:
         raise ValueError("method is 'label', which is for labels; images take a method such as 'linear'")
-    return settled
+    return options
 
 
 def _normalization(
@@ -201,7 +201,8 @@ def _framing(size: Any, shortest: Any, crop: Any, crop_round: Any) -> _Framing:
     )
 
 
-def _resize(stack: Spec, source: ImageAxes, framing: _Framing, settled: Settled) -> tuple[Resize, Shape]:
+@functools.lru_cache(1024)  # in a data set a few sizes recur, though no batch does
+def _resize(stack: Spec, source: ImageAxes, framing: _Framing, options: Options) -> tuple[Resize, Shape]:
     """The cropped resize of a stack, and the height and width that it gives."""
     height, width = lengths = stack.shape[source.rows], stack.shape[source.columns]
     size: Shape = framing.size or lengths
@@ -211,6 +212,7 @@ def _resize(stack: Spec, source: ImageAxes, framing: _Framing, settled: Settled)
     if not (height and width) or max(*lengths, *size) > MAX_OPTION:
         raise ValueError(f"images has one of {lengths}, to resize to {size}; sides must be 1 to {MAX_OPTION}")
     extents = Extent(height, size[0]), Extent(width, size[1])
+    settled = settle(options, stack.dtype, 2)
     whole = make_resize(stack, source[:2], extents, settled, stack.shape[source.channels], every=True)
     if framing.crop is None:
         return whole, size
