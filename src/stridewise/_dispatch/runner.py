@@ -44,7 +44,7 @@ class Runner:
                     result = self._allocators[0]() if out is None else out
                     if not launch(limit.count, *arrays, result):
                         return result
-            elif type(out) is tuple or (out is None and type(arrays[0]) is np.ndarray):
+            elif isinstance(out, tuple) or (out is None and type(arrays[0]) is np.ndarray):
                 results = [allocate() for allocate in self._allocators] if out is None else out
                 if not launch(limit.count, *arrays, *results):
                     return self._call.pack(results)

@@ -32,7 +32,7 @@ def _member(address: Value) -> None:
     job = Pointer.at(address)
     thread = call(pool.word(job, _THREAD_NUMBER)).wrap(i32).wrap(i64)
     with when(thread < pool.word(job, pool.THREADS)):
-        pool._take_chunks(job, thread)
+        pool.take_chunks(job, thread)
 
 
 @functools.cache

@@ -41,7 +41,7 @@ def run_tasks(step: Pointer, arrays: Int | Pointer, scratch: Int | Pointer, star
     return call(word(step, CODE), step + KERNEL_WORDS, arrays, scratch, start, stop)
 
 
-def _take_chunks(pool: Pointer, thread: Int) -> None:
+def take_chunks(pool: Pointer, thread: Int) -> None:
     step, threads = Pointer.at(word(pool, STEP)), word(pool, THREADS)
     scratch = word(pool, SCRATCH) + thread * word(step, SCRATCH_BYTES)
     size, longer = divmod(word(step, TASKS), threads * CHUNKS_PER_THREAD)
@@ -86,7 +86,7 @@ def share(pool: Pointer, step: Pointer, arrays: Value, scratch: Value, threads: 
         with when(~atomic_replace(seat + STATE, IDLE, OFFERED) & wakes):
             atomic_store(seat + STATE, OFFERED)
             call("PyThread_release_lock", word(seat, LOCK))
-    _take_chunks(pool, 0)
+    take_chunks(pool, 0)
     spins = Var(0)
     for thread in loop(1, threads):
         state = pool + seat_offset(thread) + STATE
@@ -106,7 +106,7 @@ def worker(seat_address: Value) -> None:
         for offered in branch(atomic_load(seat + STATE) == OFFERED):
             if offered:
                 with when(atomic_replace(seat + STATE, OFFERED, WORKING)):
-                    _take_chunks(pool, thread)
+                    take_chunks(pool, thread)
                     atomic_store(seat + STATE, IDLE)
                 spins.value = 0
             else:
