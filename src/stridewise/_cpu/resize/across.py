@@ -146,6 +146,15 @@ class Rows(NamedTuple):
             yield values[: sum.depth], values[sum.depth :]
 
 
+class _Job(NamedTuple):
+    """The lanes from `at` on of one output, with the rows that it is read from and written to."""
+
+    output: Value
+    row: Pointer
+    out: Pointer
+    at: Int
+
+
 class Pixels(NamedTuple):
     """Each output is a blend of short runs, so `rows` neighbours on axis `together` go side by side."""
 
@@ -153,7 +162,7 @@ class Pixels(NamedTuple):
     sum: Sum
     run: int
     lanes: int
-    fit: str  # the run is "one" vector, "part" of one, or "more"
+    fit: str  # the run is "part" of a vector, "one", up to "two", or "more"
     together: int
     rows: int
     width: int  # 0: known only when the kernel runs
@@ -175,30 +184,30 @@ class Pixels(NamedTuple):
                     first,
                     *(minimum(first + r, length - 1) if apart else first for r in range(1, self.rows)),
                 ]
+                jobs, last = list(zip(outputs, cycle(rows), cycle(outs))), result.run(self.run) - self.lanes
                 for at in cover(result.run(self.run), self.lanes) if self.fit == "more" else (0,):
-                    self._blend(source, result, taps, list(zip(outputs, cycle(rows), cycle(outs))), at)
+                    places = (0, last) if self.fit == "two" else (at,)
+                    self._blend(source, result, taps, [_Job(*job, place) for job in jobs for place in places])
 
-    def _blend(
-        self, source: View, result: View, taps: Taps, jobs: Sequence[tuple[Value, Pointer, Pointer]], at: Int
-    ) -> None:
-        """The lanes from `at` on, of each job: an output, the row that it reads and the row that it is in."""
+    def _blend(self, source: View, result: View, taps: Taps, jobs: Sequence[_Job]) -> None:
         sum, scale = self.sum, taps.axis.scale
         count = result.run(self.run) if self.fit == "part" else None
         totals = [sum.start(self.lanes, scale) for _ in jobs]
-        starts = [taps.start(output) for output, _, _ in jobs]
+        starts = [taps.start(job.output) for job in jobs]
         for tap in unrolled(self.width or taps.axis.width):
-            weights = [taps.weights(sum.weight, output) for output, _, _ in jobs]
+            weights = [taps.weights(sum.weight, job.output) for job in jobs]
             words = [sum.pack([each.item(sum.weight, tap)] if sum.words else []) for each in weights]
-            for total, start, mine, (_, row, _) in zip(totals, starts, words, jobs):
+            for total, start, mine, job in zip(totals, starts, words, jobs):
                 index = taps.clip(start + tap) if sum.clips else start + tap
-                place = row + (index * source.strides[self.axis] + at * sum.source.itemsize)
-                source.prefetch(place, self._ahead(sum.source))
+                place = job.row + (index * source.strides[self.axis] + job.at * sum.source.itemsize)
+                source.prefetch(place, self._ahead(job, sum.source))
                 sum.add_any(total, place.load(sum.source, self.lanes, count=count), mine)
-        for total, (output, _, out) in zip(totals, jobs):
-            place = out + (output * result.strides[self.axis] + at * sum.result.itemsize)
-            result.prefetch(place, self._ahead(sum.result), write=True)
+        for total, job in zip(totals, jobs):
+            place = job.out + (job.output * result.strides[self.axis] + job.at * sum.result.itemsize)
+            result.prefetch(place, self._ahead(job, sum.result), write=True)
             place.store(sum.finish(total, scale), sum.result, count=count)
 
-    def _ahead(self, dtype: DType) -> int:
-        """The bytes to prefetch with each access: none where many accesses share a line."""
-        return int(self.lanes * dtype.itemsize >= 32)
+    def _ahead(self, job: _Job, dtype: DType) -> int:
+        """The bytes to prefetch with an access: none where many accesses share a line."""
+        size = self.lanes * dtype.itemsize
+        return int(size >= (64 if self.fit == "two" and isinstance(job.at, Value) else 32))

@@ -63,7 +63,8 @@ class Windows(NamedTuple):
     run: int
     share: int  # the lanes that one window serves
     padded: bool  # a pixel of three takes four lanes, so that none straddles two windows
-    short: bool  # a row may be less than a window or a vector, and is masked
+    short_source: bool  # a row is less than a window, so loads are masked
+    short_result: bool  # a row is less than a vector, so stores are
     together: int
     rows: int
     reuse: int  # the steps that a round takes from one load of the windows
@@ -101,7 +102,7 @@ class Windows(NamedTuple):
         return self.rounds or (width + taps - 1) // taps
 
     def vectors(self, length: Value) -> Any:
-        return cover(maximum(length, self.outputs) if self.short else length, self.outputs)
+        return cover(maximum(length, self.outputs) if self.short_result else length, self.outputs)
 
     @property
     def paired(self) -> int:
@@ -129,7 +130,7 @@ class Windows(NamedTuple):
                 for out, values in zip(outs, self._results([sum.finish(total, scale) for total in totals])):
                     stored = out + at * sum.result.itemsize
                     result.prefetch(stored, write=True)
-                    stored.store(values, sum.result, count=length if self.short else None)
+                    stored.store(values, sum.result, count=length if self.short_result else None)
 
     def _offsets(self, table: Pointer, entry: Value) -> list[Value]:
         windows = self.lanes // self.share
@@ -144,7 +145,7 @@ class Windows(NamedTuple):
     def _load(self, row: Pointer, offsets: Sequence[Value], row_bytes: Int) -> list[Value]:
         """The windows. Where one is less than a register, each part of a register holds its own."""
         unit, window = permute_unit(self.sum)
-        count = row_bytes // unit.itemsize if self.short else None
+        count = row_bytes // unit.itemsize if self.short_source else None
         loaded = [(row + offset).load(unit, window // unit.itemsize, count=count) for offset in offsets]
         registers = len(loaded) * window // target().vector_bytes
         return [concat(loaded[first::registers]) for first in range(registers)]

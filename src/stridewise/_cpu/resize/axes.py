@@ -34,6 +34,7 @@ class Layout(NamedTuple):
     axes: list[Axis]  # outermost first; the first has no pass
     places: tuple[int, ...]  # of the passes, in their order
     tables: list[Table]  # likewise
+    is_gradient: bool
 
 
 _NO_AXIS = Axis(1, 1, 1, 1, 0, 0)
@@ -69,7 +70,7 @@ def layout_of(
             if joins and axes and axes[-1][4:7] == (n * a, n * b, 0):
                 n *= axes.pop().inputs
             axes.append(tuple.__new__(Axis, (n, n, n, n, a, b, 0, 0, 0, 0, 0)))
-    return Layout(axes, tuple(places.values()), tables)
+    return Layout(axes, tuple(places.values()), tables, problem.passes[0].taps.transposed)
 
 
 def memory_order(x: Operand, y: Operand) -> Sequence[int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows, permute_unit
 from stridewise._cpu.resize.sums import Sum
-from stridewise._jit import fitting_lanes, target, u8
+from stridewise._jit import DType, fitting_lanes, target, u8
 
 ROWS = 4  # that share their weights
 _MOST_STEPS = 1024  # of windows, whose table is several times the size of the weights
@@ -27,12 +27,14 @@ class Pass(NamedTuple):
     before: Sequence[int]  # the shapes of its source and its result
     after: Sequence[int]
     images: int
+    is_gradient: bool  # so it comes from a network, whose factors stay the same
     dense: int  # from this axis on, both are contiguous
     within: Callable[[int, int, int], bool]  # whether starts move, over outputs in groups, by at most a limit
 
     def known_steps(self, sum: Sum) -> int:
         """The steps, if they are compiled in: only for counts that do not change with the size."""
-        return -(-self.width // sum.depth) if self.width <= (4 if self.slope < 2 else 2) else 0
+        most = 4 if self.slope < 2 or self.is_gradient else 2
+        return -(-self.width // sum.depth) if self.width <= most else 0
 
 
 def row_lanes(sum: Sum) -> int:
@@ -83,24 +85,29 @@ def _fit_windows(job: Pass, sum: Sum, pixel: int, groups: int) -> tuple[int, boo
     return None
 
 
+def _can_mask(dtype: DType) -> bool:
+    return target().has_masks or (target().name == "AVX2" and dtype.itemsize >= 4)
+
+
 def _windows(job: Pass, pixel: int) -> Windows | None:
-    place, sum, here = job.place, job.sum.packed, target()
-    source, lanes, length = sum.source, here.lanes(sum.lane), job.after[place] * pixel
+    place, sum = job.place, job.sum.packed
+    source, lanes, length = sum.source, target().lanes(sum.lane), job.after[place] * pixel
     if job.width > _MOST_STEPS * sum.depth or source.itemsize > sum.lane.itemsize:
         return None
     run, groups, outer = place, 1, job.after[place - 1]
     if length < 2 * lanes and place > job.dense and length * outer <= _LONGEST_JOINED and not sum.clips:
         run, groups = place - 1, outer
     row_bytes = groups * job.before[place] * pixel * source.itemsize
-    short = groups * length < lanes or row_bytes < permute_unit(sum)[1]
-    if (short and not here.has_masks) or row_bytes >= _LONGEST_ROW:
+    short = (row_bytes < permute_unit(sum)[1], groups * length < lanes)
+    masked = [dtype for dtype, is_short in zip((source, sum.result), short) if is_short]
+    if row_bytes >= _LONGEST_ROW or not all(map(_can_mask, masked)):
         return None
-    if (fit := _fit_windows(job, sum, pixel, groups)) is None or (short and fit[1]):
+    if (fit := _fit_windows(job, sum, pixel, groups)) is None or (masked and fit[1]):
         return None
     share, padded, reuse = fit
     together, rows = _together(job.after, range(run))
     return Windows(
-        place, sum, run, share, padded, short, together, rows, reuse, job.known_steps(sum) // reuse
+        place, sum, run, share, padded, *short, together, rows, reuse, job.known_steps(sum) // reuse
     )
 
 
@@ -121,5 +128,5 @@ def stage_for(job: Pass) -> Rows | Pixels | Windows:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
     else:
         lanes = fitting_lanes(length, lanes)
-        fit = "one" if lanes == length else "more"
+        fit = "one" if lanes == length else "two" if length <= 2 * lanes else "more"
     return Pixels(place, job.sum, run, lanes, fit, together, rows, job.known_steps(job.sum))

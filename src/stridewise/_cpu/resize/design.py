@@ -36,6 +36,7 @@ class Kind(NamedTuple):
     y_dense: int
     x_strides: tuple[int, int]  # the last two, where they are short and the tile is not contiguous; else 0
     has_sink: bool
+    is_gradient: bool
     is_large: bool  # it does not stay in the last cache
     slide: int | None  # the sliding axis, if that was settled before the slabs were tiled
 
@@ -75,7 +76,8 @@ def _stages(kind: Kind, slide: int, within: Callable[[int, int, int, int], bool]
         before, shape = shape, [*shape[:place], last[place], *shape[place + 1 :]]
         dense = dense if left or scatters else max(dense, y_dense)
         asks = functools.partial(within, slide + place)
-        stages.append(stage_for(Pass(place, sum, *axes[place][2:], before, shape, images, dense, asks)))
+        job = Pass(place, sum, *axes[place][2:], before, shape, images, kind.is_gradient, dense, asks)
+        stages.append(stage_for(job))
         dense = 1
     return [*stages, move(kind.sums[-1].result, shape)] if scatters else stages
 

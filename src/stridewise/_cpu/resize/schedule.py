@@ -30,7 +30,7 @@ def _design(
     layout: Layout, sums: tuple[Sum, ...], has_sink: bool, slide: int | None = None
 ) -> tuple[Design, int]:
     """With the number of elements that are read or written."""
-    axes, places, tables = layout
+    axes, places, tables, is_gradient = layout
     x_run, y_run = x_size, y_size = sums[0].source.itemsize, sums[-1].result.itemsize
     x_dense = y_dense = place = len(axes)
     rounded, read, written = [], 1, 1
@@ -48,7 +48,18 @@ def _design(
         ))  # fmt: skip
     strides = _short_strides(axes) if x_dense >= len(axes) - 1 else (0, 0)
     is_large = 2 * (read * x_size + written * y_size) > STREAMING_BYTES
-    kind = (tuple(rounded[::-1]), places, sums, x_dense, y_dense, strides, has_sink, is_large, slide)
+    kind = (
+        tuple(rounded[::-1]),
+        places,
+        sums,
+        x_dense,
+        y_dense,
+        strides,
+        has_sink,
+        is_gradient,
+        is_large,
+        slide,
+    )
 
     def advance_on(place: int, outputs: int, groups: int) -> int:
         return advance(tables[places.index(place)].starts, outputs, groups, axes[place].reads)
@@ -68,7 +79,7 @@ def _design(
 
 
 def _tiles(layout: Layout, sums: Sequence[Sum], slide: int) -> list[Axis]:
-    axes, places, tables = layout
+    axes, places, tables, _ = layout
     return tiled(
         axes, list(zip(places, sums)), slide, lambda place, n: advance(tables[places.index(place)].starts, n)
     )

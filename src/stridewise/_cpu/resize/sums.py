@@ -155,13 +155,17 @@ class _Digits(Integers):
     """Weights are cut into signed digits, and a word holds one digit of each of `depth` taps."""
 
     def pack(self, weights: Sequence[Value]) -> list[Value]:
-        size, words = 32 // self.depth, []
-        for _ in range(self.words):
-            digits = [weight << 32 - size >> 32 - size for weight in weights]
-            fields = [(digit & (1 << size) - 1) << size * tap for tap, digit in enumerate(digits)]
-            words.append(functools.reduce(operator.or_, fields))
-            weights = [weight - digit >> size for weight, digit in zip(weights, digits)]
-        return words
+        size = 32 // self.depth
+        signs = sum(1 << size * (place + 1) - 1 for place in range(self.words))
+        digits = [weight + signs ^ signs for weight in weights]  # a negative digit has borrowed from the next
+
+        def word(place: int) -> Value:
+            fields = [
+                (each >> size * place & (1 << size) - 1) << size * tap for tap, each in enumerate(digits)
+            ]
+            return functools.reduce(operator.or_, fields)
+
+        return [word(place) for place in range(self.words)]
 
 
 class Pairs(_Digits):

@@ -19,12 +19,14 @@ from stridewise._jit import (
     as_value,
     constant,
     i32,
+    local,
     loop,
     maximum,
     minimum,
     select,
     shuffle,
     target,
+    unrolled,
     unsigned,
 )
 
@@ -44,7 +46,7 @@ def _list_outputs(
     """Write a column for each field of `_Lanes`."""
     size, at = stage.sum.source.itemsize, Var(0)
     group_bytes = math.prod(before[stage.axis :]) * size
-    if stage.short:
+    if stage.short_result:
         for column in columns:
             column.store(constant(0, i32, stage.lanes))
     for group in loop(math.prod(after[stage.run : stage.axis])):
@@ -63,12 +65,17 @@ def _load_lanes(stage: Windows, columns: Sequence[Pointer], at: Value) -> _Lanes
     return _Lanes(*(shuffle((column + 4 * at).load(i32, stage.outputs), outputs) for column in columns))
 
 
-def _words(sum: Sum, taps: Taps, lanes: _Lanes, mine: Sequence[Value]) -> list[Value]:
-    width, weights = taps.axis.width, []
-    for tap in mine if sum.words else ():
-        column = taps.weights(sum.weight, 0) + minimum(tap, width - 1) * sum.weight.itemsize
-        weights.append(select(tap < width, column.gather(sum.weight, lanes.weights), 0))
-    return sum.pack(weights)
+def _words(sum: Sum, taps: Taps, lanes: _Lanes, first: Value) -> list[Value]:
+    """Of the step from this tap on. A gather is long to compile, so the taps share one."""
+    if not sum.words:
+        return []
+    width, count = taps.axis.width, lanes.weights.lanes
+    size = count * sum.weight.itemsize
+    weights = local(sum.depth * size)
+    for at in unrolled(sum.depth, limit=1):
+        column = taps.weights(sum.weight, 0) + minimum(first + at, width - 1) * sum.weight.itemsize
+        (weights + at * size).store(select(first + at < width, column.gather(sum.weight, lanes.weights), 0))
+    return sum.pack([(weights + at * size).load(sum.weight, count) for at in range(sum.depth)])
 
 
 def _picks(sum: Sum, offsets: Sequence[Value]) -> Value:
@@ -111,6 +118,6 @@ def lay_out(stage: Windows, before: Sequence[Int], after: Sequence[Int], taps: T
             for step in loop(turn * stage.reuse, (turn + 1) * stage.reuse):
                 mine = [step * sum.depth + tap for tap in range(sum.depth)]
                 picks = _picks(sum, [pixels(lanes, tap) + within for tap in mine])
-                for vector in (picks, *_words(sum, taps, lanes, mine)):
+                for vector in (picks, *_words(sum, taps, lanes, mine[0])):
                     (table + vectors_end.value).store(vector)
                     vectors_end.value += target().vector_bytes
