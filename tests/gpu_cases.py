@@ -1,4 +1,4 @@
-"""Problems for the GPU kernels, with their inputs: chosen ones for each path of each kernel, and random ones."""
+"""Problems for the GPU kernels, with their inputs: one for each path of each kernel, and random ones."""
 
 import ml_dtypes
 import numpy as np

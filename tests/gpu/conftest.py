@@ -1,4 +1,4 @@
-"""Triton reads TRITON_INTERPRET once, on import. Without a GPU, the kernels' tests get a process of their own."""
+"""Triton reads TRITON_INTERPRET on import, so without a GPU `running/` gets a process of its own."""
 
 import importlib.util
 import os

@@ -8,6 +8,7 @@ import torch
 from hypothesis import settings
 
 import stridewise as sw
+from stridewise import _gpu
 
 
 def test_the_kernels_in_the_interpreter():
@@ -32,7 +33,7 @@ def test_the_kernels_in_the_interpreter():
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_cpu_tensors_need_the_interpreter(monkeypatch):
-    monkeypatch.setenv("STRIDEWISE_BACKEND", "triton")
+def test_cpu_tensors_need_the_interpreter():
+    x = torch.zeros(2, 3)
     with pytest.raises(ValueError, match="TRITON_INTERPRET=1"):
-        sw.transpose(torch.zeros(2, 3))
+        _gpu.run(sw.transpose.__wrapped__(sw.Spec((2, 3), "float32")).problem, [x], [torch.empty(3, 2)])

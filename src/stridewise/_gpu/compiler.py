@@ -29,10 +29,7 @@ def _function(name: str, source: str) -> Any:
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
     namespace = {"tl": tl, "__name__": __name__}
     exec(compile(source, path, "exec"), namespace)
-    function = triton.jit(namespace[name])
-    if not interpreting():
-        del linecache.cache[path]
-    return function
+    return triton.jit(namespace[name])
 
 
 @functools.lru_cache(1024)

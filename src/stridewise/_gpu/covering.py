@@ -118,7 +118,7 @@ def gather(
     visit: Callable[[dict[int, Tap], Mask, State], State],
     state: State,
 ) -> State:
-    """`state = visit(taps, real, state)` for each window that may hold `point`; `taps` has one for each axis."""
+    """`state = visit(taps, real, state)` for each window that may hold `point`, with a tap an axis."""
     axes = list(coverings)
 
     def descend(taps: dict[int, Tap], real: Mask, state: State) -> State:

@@ -31,7 +31,7 @@ class Branch(NamedTuple):
 
 
 class Job:
-    """Its buffers are the problem's inputs and outputs, then `extras`: tables, and scratch as sizes in bytes."""
+    """Its buffers are the problem's operands, then `extras`: tables, and scratch as sizes in bytes."""
 
     def __init__(self, operands: int, *, tailored: bool, interpreted: bool, checks_indices: bool) -> None:
         self.tailored, self.interpreted, self.checks_indices = tailored, interpreted, checks_indices

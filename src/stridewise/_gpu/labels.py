@@ -73,7 +73,7 @@ def _ordered(label: Value) -> Value:
 
 
 def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
-    """Sweeps over the taps total one label each, from the lowest up: first for the greatest total, then for it."""
+    """Totals one label at a time, from the lowest up: once for the greatest total, and again for its label."""
     kernel = job.kernel("resize_labels")
     starts = [starts_reader(job, kernel, taps) for _, taps in problem.passes]
     weights = [job.table((taps, "weights"), taps.table().weights.T) for _, taps in problem.passes]
@@ -94,7 +94,7 @@ def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
             return repeat(number(kernel, math.prod(widths), "taps"), step, state, unroll=False)
 
         def tally(key: Value, first: Value) -> State:
-            """The total of the label `key`; then the next label with any weight, its key, and whether there is one."""
+            """The total of label `key`; the next label with any weight, its key, and whether it exists."""
 
             def visit(label: Value, weight: Value, state: State) -> State:
                 total, next_label, next_key, found = state

@@ -36,7 +36,7 @@ class Blocks(NamedTuple):
 
 
 def suits(x: View, y: View, axis: int, taps: Taps) -> bool:
-    """Whether the axis and the channels within it are one run of bytes, and there are lines to fill a tile."""
+    """Whether the axis and the channels within it are one run of bytes, with enough lines for a tile."""
     channels = x.strides[axis]
     inner = y.fastest_first()[: y.fastest_first().index(axis)] if y.shape[axis] > 1 else None
     if inner is None or len(inner) > 1 or not 0 < channels == y.strides[axis] <= _MOST_CHANNELS:
@@ -58,7 +58,7 @@ def _blocks(taps: Taps, channels: int, outputs: int, depth: int) -> Blocks:
     inputs += (channel - starts[run] * VECTOR_BYTES)[:, None]
     weights = np.zeros((len(starts), outputs, (inputs.max() // depth + 1) * depth), np.int64)
     weights[run[:, None], place[:, None], inputs] = table.weights[pixel]
-    digits = []
+    digits: list[NDArray[Any]] = []
     while weights.any() or not digits:
         digits.append(weights.astype(np.int8))
         weights = weights - digits[-1] >> 8

@@ -143,7 +143,7 @@ class _Entry:
         return self._program
 
 
-_entry = functools.lru_cache(1024)(_Entry)
+_entry = functools.lru_cache(512)(_Entry)
 
 
 def run(problem: Problem, tensors: Sequence[torch.Tensor], checks_indices: bool) -> None:

@@ -132,7 +132,7 @@ def _pass(kernel: Kernel, problem: Resize, place: int, source: Sampler, weigh: W
 
 
 def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int, grain: int) -> Weigher:
-    """`weigh(output, step, total)` runs `total = step(position, weight, may_be_zero, total)` over its taps."""
+    """`weigh(output, step, total)` runs `total = step(position, weight, may_be_zero, total)` on each tap."""
     table = taps.table()
     if not kernel.tailored or table.width > _MOST_UNROLLED:
         start_of = starts_reader(job, kernel, taps)

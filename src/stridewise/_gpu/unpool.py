@@ -197,7 +197,7 @@ def _rank(kernel: Kernel, indices: View, point: Point, dtype: np.dtype[np.generi
 
 
 def _winners(job: Job, problem: Scatter | Gather, indices: View, image: View) -> View:
-    """For each element, the rank of the last index that names it, or -1. A maximum is the same in any order."""
+    """For each element, the rank of the last index that names it, or -1. Maxima are the same in any order."""
     winners = job.scratch(image.shape, np.dtype(index_dtype(indices.size)), image.fastest_first())
     fill(job, winners, b"\xff" * winners.dtype.itemsize)
     kernel = job.kernel("claim")

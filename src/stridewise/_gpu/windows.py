@@ -50,7 +50,8 @@ def taps_of(kernel: Kernel, window: Window | Bins, output: Whole, padded: bool =
 
 def average(problem: AvgPool | AvgPoolBackward, total: Value, outputs: Sequence[Whole]) -> Value:
     """`total` over the divisor of the window at these coordinates of the pooled array."""
-    kernel, count = total.kernel, problem.divisor or 1
+    kernel = total.kernel
+    count: Whole = problem.divisor or 1
     if not problem.divisor:
         for axis, window in windows_of(problem.pooling).items():
             taps = taps_of(kernel, window, outputs[axis], problem.count_padding)

@@ -1,5 +1,5 @@
 """A small language whose kernels run once, over symbolic values, and so write their own Triton source.
 
-Rank, windows and tables differ from call to call, and Python handles them far better than Triton's compile-time
-code can. Equal expressions are written once, so neighbouring outputs share their loads and partial sums.
+Rank, windows and tables differ from call to call, and Python handles them far better than Triton's
+compile-time code can. Equal expressions are written once, so neighbouring outputs share loads and sums.
 """

@@ -108,7 +108,8 @@ class Index:
 
     def __divmod__(self, divisor: Whole) -> tuple[Whole, Whole]:
         """Floor division by a positive constant or argument."""
-        size, even = low_of(divisor), 0
+        size = low_of(divisor)
+        even: Whole = 0
         rest: Whole = self
         if isinstance(divisor, int):
             even = self.with_terms({s: f // size for s, f in self.terms.items() if not f % size})

@@ -13,7 +13,7 @@ from stridewise._gpu.language.views import View
 
 @functools.cache
 def type_name(dtype: DType) -> str:
-    """Bools in memory are bytes. bfloat16 is held as its bits, since the interpreter cannot compute with it."""
+    """Bools in memory are bytes. bfloat16 is held as its bits: the interpreter cannot compute with it."""
     return "tl." + {"bool": "uint8", "bfloat16": "int16"}.get(dtype.name, dtype.name)
 
 

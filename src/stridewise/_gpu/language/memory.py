@@ -78,9 +78,9 @@ def _vector_length(kernel: Kernel, view: View, offset: Whole) -> int:
     """The longest aligned vector around this element that surely lies within the array."""
     if not (kernel.tailored and kernel.tile[0] == 1 and dimensions_of(offset) == SECOND):
         return 1
-    if isinstance(offset, int) or not (view.packs and view.starts_aligned and view.is_dense):
+    if isinstance(offset, int) or not (view.starts_aligned and view.is_dense):
         return 1
-    return math.gcd(view.packs, VECTOR_BYTES // view.dtype.itemsize, view.size, *offset.terms.values())
+    return math.gcd(VECTOR_BYTES // view.dtype.itemsize, view.size, *offset.terms.values())
 
 
 def read(kernel: Kernel, view: View, point: Sequence[Whole], when: Mask = True, other: Any = 0) -> Value:

@@ -23,7 +23,6 @@ class View(NamedTuple):
     strides: Shape
     offset: int = 0
     aligned: bool = True  # whether the buffer starts at a multiple of VECTOR_BYTES
-    packs: int = VECTOR_BYTES  # the most elements that one thread should load at once
 
     @property
     def size(self) -> int:
