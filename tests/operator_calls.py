@@ -1,4 +1,4 @@
-"""A call of every operator, for testing a kind of array. Each takes an `(N, C, H, W)` array with even sides."""
+"""A call of every operator, to test a kind of array. Each takes `(N, 3, H, W)` with even sides."""
 
 import stridewise as sw
 

@@ -65,6 +65,22 @@ def test_a_change_to_what_the_gradient_needs_is_caught():
         values.sum().backward()
 
 
+def test_a_saved_tensor_that_comes_back_different_is_refused():
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.half(), lambda tensor: tensor):
+        result = CALLS["lrn"](leaf())
+    with pytest.raises(ValueError, match=r"torch\.float16.*recorded for float64"):
+        result.sum().backward()
+
+
+def test_a_tangent_may_be_narrower_than_its_tensor():
+    from torch.autograd import forward_ad
+
+    tangent = torch.arange(6.0).view(2, 3)
+    with forward_ad.dual_level():
+        result = sw.transpose(forward_ad.make_dual(leaf(2, 3), tangent))
+        assert forward_ad.unpack_dual(result).tangent.tolist() == tangent.T.tolist()
+
+
 def test_max_pool_saves_one_byte_for_each_result():
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.nbytes), lambda _: None):

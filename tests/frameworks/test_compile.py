@@ -1,5 +1,7 @@
 """Operators under `torch.compile` and torch's other tracers."""
 
+import io
+
 import numpy as np
 import pytest
 from operator_calls import CALLS, DIFFERENTIABLE
@@ -98,13 +100,18 @@ def test_a_bad_option_is_reported_while_tracing():
         compiled(lambda x: sw.max_pool(x, 0))(torch.ones(4))
 
 
-def test_export_keeps_a_length_free():
+@pytest.mark.parametrize("name", ["max_pool", "unpool", "lrn_backward"])
+def test_an_exported_program_keeps_a_length_free_and_its_gradient(name):
     class Model(torch.nn.Module):
-        forward = staticmethod(DIFFERENTIABLE["unpool"])
+        forward = staticmethod(DIFFERENTIABLE[name])
 
-    x, other = torch.randn(2, 3, 6, 8), torch.randn(2, 3, 11, 8)
-    program = torch.export.export(Model(), (x,), dynamic_shapes=({2: torch.export.Dim.DYNAMIC},))
-    assert torch.equal(program.module()(other), Model()(other))
+    x, other = images((2, 3, 6, 8), (2, 3, 11, 8))
+    example = x if name == "unpool" else x.detach()
+    program = torch.export.export(Model(), (example,), dynamic_shapes=({2: torch.export.Dim.DYNAMIC},))
+    torch.export.save(program, saved := io.BytesIO())
+    found, expected = torch.export.load(saved).module()(other), Model()(other)
+    assert torch.equal(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), other) for y in (found, expected)))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -114,8 +121,9 @@ def test_a_recorded_graph_holds_the_call_and_refuses_other_sizes():
     def function(x):
         return sw.transpose(x)
 
-    x, other = torch.randn(2, 3), torch.randn(2, 3)
+    x, other = images((2, 3), (2, 3))
     for graph in (make_fx(function)(x), torch.jit.trace(function, x)):
         assert torch.equal(graph(other), other.T)
-        with pytest.raises((ValueError, RuntimeError), match="trace it again"):
+        assert torch.equal(torch.autograd.grad(graph(other), other, x.T)[0], x)
+        with pytest.raises((ValueError, RuntimeError), match="record it again"):
             graph(torch.randn(1, 2))

@@ -16,7 +16,8 @@ def collate(seeds):
 if __name__ == "__main__":
     collate([0])  # the parent's threads are running when the workers start
     if "fork" in sys.argv:  # unlike a worker, a plain child keeps torch's thread count
-        child = torch.multiprocessing.get_context("fork").Process(target=sw.transpose, args=(torch.empty(600, 700),))
+        forking = torch.multiprocessing.get_context("fork")
+        child = forking.Process(target=sw.transpose, args=(torch.empty(600, 700),))
         child.daemon = True
         child.start()
         child.join(60)
@@ -40,7 +41,9 @@ def test_data_loader_workers(tmp_path):
 
 
 def test_a_call_on_an_ndarray_imports_no_framework():
-    code = "import sys, stridewise as sw; sw.transpose([[1]]); print({'torch', 'jax', 'onnx'} & set(sys.modules))"
+    code = (
+        "import sys, stridewise as sw; sw.transpose([[1]]); print({'torch', 'jax', 'onnx'} & {*sys.modules})"
+    )
     assert python("-c", code).stdout == "set()\n"
 
 

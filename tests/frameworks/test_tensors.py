@@ -24,7 +24,7 @@ def test_a_tensor_gets_the_bits_that_an_ndarray_gets(name):
     np.testing.assert_array_equal(result.numpy(), CALLS[name](x.numpy()), strict=True)
 
 
-@pytest.mark.parametrize("dtype", "bool uint16 bfloat16 float8_e4m3fn complex64".split())
+@pytest.mark.parametrize("dtype", ["bool", "uint16", "bfloat16", "float8_e4m3fn", "complex64"])
 def test_every_dtype_moves(dtype):
     x = image(3, 5).abs().to(getattr(torch, dtype))
     result = sw.transpose(x)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -49,7 +49,7 @@ def _view(name: str, array: Any) -> np.ndarray[Any, Any]:
         return as_ndarray(name, array)
     spec_of(name, array)
     # NumPy's DLPack lacks the dtypes of ml_dtypes; for those, the buffer protocol gives the same view.
-    return np.from_dlpack(array) if _is_numpys_own(array.dtype) else np.asarray(array)
+    return np.from_dlpack(cast(Any, array)) if _is_numpys_own(array.dtype) else np.asarray(array)
 
 
 def _is_numpys_own(dtype: np.dtype[Any]) -> bool:

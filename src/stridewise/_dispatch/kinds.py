@@ -74,7 +74,7 @@ def kind_of(arrays: tuple[Any, ...]) -> Kind:
 
         return torch_dynamo  # type: ignore[return-value]
     for array in arrays:
-        if (name := _name_of(type(array))) != "numpy":  # type: ignore[arg-type]
+        if (name := _name_of(type(array))) != "numpy":
             return _module(name)
     return _module("numpy")
 

@@ -52,7 +52,7 @@ def operator(
             return kind_of(arrays).apply(request, arrays, out)
 
         # torch.compile keeps a few versions of each code object, so operators must not share one.
-        public.__code__ = public.__code__.replace(co_name=body.__name__)
+        public.__code__ = public.__code__.replace(co_name=body.__name__)  # type: ignore[attr-defined]
         public._definition = definition  # type: ignore[attr-defined]
         return public
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stridewise._dispatch.kinds import kind_of, spec_of
@@ -89,8 +90,8 @@ class Plan(Runner):
         if specs != self._specs:
             name, got, planned = next(row for row in zip(self._names, specs, self._specs) if row[1] != row[2])
             raise ValueError(
-                f"{name} has shape {got.shape} and dtype {got.dtype}, but the plan is for shape {planned.shape} "
-                f"and dtype {planned.dtype}; make another with reshape()"
+                f"{name} has shape {got.shape} and dtype {got.dtype}, but the plan is for "
+                f"shape {planned.shape} and dtype {planned.dtype}; make another with reshape()"
             )
         return self
 
@@ -107,12 +108,15 @@ def make_plan(request: Request, arrays: tuple[Any, ...]) -> Plan:
     return plan
 
 
+def request_of(name: str, names: Sequence[str], args: Any, options: Any) -> Request:
+    """For the public operator of that name, which lives in a layer above this one."""
+    operator: Operator = getattr(importlib.import_module("stridewise"), name)._definition
+    return operator.request(tuple(names), tuple(args), dict(options))
+
+
 def restore(name: str, names: tuple[str, ...], frozen: bytes, specs: list[tuple[Any, ...]]) -> Plan:
     """Unpickle a plan. Stored pickles name this function and hold these arguments, so neither may change."""
-    import stridewise
-
-    operator: Operator = getattr(stridewise, name)._definition
-    plan = operator.request(names, *pickle.loads(frozen)).new_plan(tuple(spec(*given[:2]) for given in specs))
+    plan = request_of(name, names, *pickle.loads(frozen)).new_plan(tuple(spec(*given[:2]) for given in specs))
     plan._strides = tuple(given[2] for given in specs)
     return plan
 

@@ -52,7 +52,7 @@ def run(job: Runnable, inputs: Sequence[Tensor], channels_last: bool) -> Sequenc
     """The job's results, on the tape if an input is."""
     if is_transformed():
         return _run_transformed(job, inputs, channels_last)
-    if needs_gradient(inputs) and _has_gradient(job):
+    if needs_gradient(inputs) and has_gradient(job):
         return _put_on_tape(job.differentiable, channels_last, *inputs)[: len(job.dtypes)]
     return job.run(inputs, channels_last)
 
@@ -63,7 +63,7 @@ def _run_transformed(job: Runnable, inputs: Sequence[Tensor], channels_last: boo
     return _Transformed.apply(job.differentiable, channels_last, *inputs)[: len(job.dtypes)]
 
 
-def _has_gradient(job: Runnable) -> bool:
+def has_gradient(job: Runnable) -> bool:
     problem, dtype = job.core, job.dtypes[0]
     if dtype.is_complex and problem.family != "transpose":
         raise TypeError(
@@ -89,7 +89,7 @@ class _Taped(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor | None, d_scale: Tensor | None = None) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, dy: Any, d_scale: Tensor | None = None) -> tuple[Tensor | None, ...]:
         job, saved, problem = ctx.job, ctx.saved_tensors, ctx.job.core
         found: Sequence[Tensor | None]
         if dy is None and d_scale is None:
@@ -116,7 +116,7 @@ class _Transformed(_Taped):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        if _has_gradient(inputs[0]):
+        if has_gradient(inputs[0]):
             ctx.save_for_forward(*_remember(ctx, *inputs, *output))
         else:
             ctx.job = None
@@ -129,7 +129,8 @@ class _Transformed(_Taped):
         if isinstance(ctx.job.problem, Preprocess):
             raise TypeError("preprocess has no forward-mode derivative; use backward() or torch.func.vjp")
         linear = ctx.job.gradient().gradient()  # the job less any constant, with its choices fixed
-        (tangent,) = run(linear, (tangents[2], *ctx.saved_tensors), ctx.channels_last)
+        given = tangents[2].to(ctx.job.gradient().dtypes[0])  # a tangent may have a dtype of its own
+        (tangent,) = run(linear, (given, *ctx.saved_tensors), ctx.channels_last)
         return tangent, *[None] * (len(ctx.job.dtypes) - 1)
 
     @staticmethod
@@ -151,7 +152,7 @@ def _through_formula(
 
 def _through_stacks(job: Runnable, problem: Preprocess, dy: Tensor) -> Sequence[Tensor]:
     batch, channel = resized_gradient(problem, dy), problem.source.channels
-    found = []
+    found: list[Tensor] = []
     for place, stack in enumerate(problem.stacks):
         part = batch if len(problem.stacks) == 1 else batch[place : place + 1]
         part = part.sum(channel, keepdim=True) if stack.x.shape[channel] == 1 else part

@@ -1,5 +1,7 @@
 """What `torch.compile` sees of a call: one function, which it runs on fake tensors without looking inside."""
 
+# mypy: allow-untyped-decorators
+
 from __future__ import annotations
 
 import pickle
@@ -8,8 +10,8 @@ from typing import Any
 import torch
 
 from stridewise._dispatch import kinds, torch_kind
+from stridewise._dispatch.plan import request_of
 from stridewise._dispatch.request import Request
-from stridewise._dispatch.torch_traced import request_of
 
 
 def apply(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
@@ -18,6 +20,16 @@ def apply(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
     if isinstance(planner, Request):
         return _call(planner.operator.name, planner.names, planner.args, planner.options, arrays, out)
     return _call_plan(_pickled(planner, planner._operator.name, planner._names, planner._frozen), arrays, out)
+
+
+@torch.compiler.disable
+def spec_of(name: str, array: Any) -> Any:
+    return kinds.spec_of(name, array)
+
+
+@torch.compiler.disable
+def runs_kernels_here(arrays: tuple[Any, ...]) -> bool:
+    return False  # they are compiled at the plan's first call, where torch does not watch
 
 
 @torch.compiler.disable

@@ -58,7 +58,7 @@ def gpu() -> ModuleType:
 class Job:
     """A call for tensors of fixed shapes and dtypes, and the calls that its gradient needs."""
 
-    def __init__(self, call: Call, specs: tuple[Spec, ...], checks_indices: bool = True) -> None:
+    def __init__(self, call: Call, specs: tuple[Spec, ...], is_gradient: bool = False) -> None:
         self.call, self.problem, self.specs, self.results = call, call.problem, specs, call.results
         self.core = unwrapped(self.problem)
         self.dtypes = [torch_dtype(result.dtype) for result in self.results]
@@ -66,7 +66,7 @@ class Job:
         self._strides = result_strides(self._shape, False), result_strides(self._shape, True)
         self._is_empty = 0 in self._shape
         self._is_large = nbytes(self.results[0]) >= HUGE_PAGE_BYTES
-        self._checks_indices = checks_indices
+        self._is_gradient = is_gradient
         self._runner = Runner(call, specs)
         self._programs: dict[tuple[Any, ...], Callable[..., None]] = {}
         self._gradients: dict[int, Job] = {}
@@ -77,7 +77,7 @@ class Job:
         problem = self.problem.differentiable()
         if problem is self.problem:
             return self
-        return Job(self.call._replace(problem=problem), self.specs, self._checks_indices)
+        return Job(self.call._replace(problem=problem), self.specs, self._is_gradient)
 
     @functools.cached_property
     def saved(self) -> tuple[int, ...]:
@@ -97,11 +97,23 @@ class Job:
             else:
                 arrays = (*self.specs, *self.results)
                 specs = (self.results[0], *[arrays[saved] for saved in self.saved])
-                job = Job(Call(self.problem.gradient().problem, self.specs[0].shape), specs, False)
+                job = Job(Call(self.problem.gradient().problem, self.specs[0].shape), specs, True)
             self._gradients[place] = job
         return self._gradients[place]
 
+    def require_fit(self, inputs: Sequence[Tensor]) -> None:
+        """Kernels check nothing, but a hook can swap a saved tensor, and a graph can be given any."""
+        device = inputs[0].device
+        if [(x.shape, x.dtype, x.device) for x in inputs] != [(*given, device) for given in self._inputs]:
+            found = ", ".join(f"{x.dtype} {tuple(x.shape)} on {x.device}" for x in inputs)
+            wanted = ", ".join(f"{dtype} {shape}" for shape, dtype, _ in self.specs)
+            raise ValueError(
+                f"the tensors are {found}, but the call was recorded for {wanted}; record it again"
+            )
+
     def run(self, inputs: Sequence[Tensor], channels_last: bool) -> list[Tensor]:
+        if self._is_gradient:
+            self.require_fit(inputs)
         shape, strides, outputs = self._shape, self._strides[channels_last], []
         try:
             for dtype in self.dtypes:
@@ -151,9 +163,13 @@ class Job:
             for tensor, shape in zip(tensors, self._problem_shapes)
         ]
         try:
-            gpu().run(problem, views[:count], views[count:], self._checks_indices)
+            gpu().run(problem, views[:count], views[count:], checks_indices=not self._is_gradient)
         except torch.OutOfMemoryError as error:
             raise MemoryError(f"no memory on {tensors[0].device} for a kernel's scratch: {error}") from None
+
+    @functools.cached_property
+    def _inputs(self) -> list[tuple[tuple[int, ...], torch.dtype]]:
+        return [(shape, torch_dtype(dtype)) for shape, dtype, _ in self.specs]
 
     @functools.cached_property
     def _problem_shapes(self) -> list[tuple[int, ...]]:
@@ -166,13 +182,13 @@ class _CropGradient(Job):
     def __init__(self, resize: Resize, x: Spec) -> None:
         passes = tuple(Pass(axis, whole_taps(taps.sampling)) for axis, taps in resize.passes)
         whole = replace(resize, passes=passes)
-        super().__init__(Call(whole.gradient().problem, x.shape), whole.outputs)
+        super().__init__(Call(whole.gradient().problem, x.shape), whole.outputs, True)
         self.specs = resize.outputs
         margins = [(0, 0)] * len(resize.x.shape)
         for axis, taps in resize.passes:
             margins[axis] = taps.first, taps.sampling.size - taps.first - taps.outputs
         self._margins = [side for margin in reversed(margins) for side in margin]
-        self._gradients[0] = forward = Job(Call(resize), (x,))
+        self._gradients[0] = forward = Job(Call(resize), (x,), True)
         forward.saved, forward._gradients[0] = (), self
 
     def run_into(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:

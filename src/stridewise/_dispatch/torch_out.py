@@ -32,7 +32,7 @@ def _footprint(name: str, tensor: Tensor) -> _Footprint:
     shape = tuple(tensor.shape)
     if not tensor.data_ptr() and tensor.numel():
         raise ValueError(f"{name} has shape {shape} but no memory; its storage was freed")
-    memory = _Memory.from_address(tensor.data_ptr() or 1)
+    memory: Any = _Memory.from_address(tensor.data_ptr() or 1)
     return _Footprint(shape, numpy_dtype(name, tensor.dtype), memory, 0, byte_strides(tensor))
 
 

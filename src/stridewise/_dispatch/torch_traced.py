@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
-import stridewise
 from stridewise._dispatch import torch_autograd
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.kinds import Planner
-from stridewise._dispatch.plan import Plan
+from stridewise._dispatch.plan import Plan, request_of
 from stridewise._dispatch.request import Request
 from stridewise._dispatch.torch_job import Job, job_of
 from stridewise._dispatch.torch_out import out_tensors
@@ -30,10 +30,7 @@ from stridewise._geometry.spec import Spec, spec
 from stridewise._problems.base import Problem
 
 _DIFFERENTIABLE = -1  # a step from one job to another; the others are the places that `gradient` takes
-
-
-def request_of(name: str, names: Sequence[str], args: Any, options: Any) -> Request:
-    return getattr(stridewise, name)._definition.request(tuple(names), tuple(args), dict(options))
+_TAGS = (torch.Tag.flexible_layout, torch.Tag.cudagraph_unsafe)  # any strides; tables may come and go
 
 
 def apply(planner: Planner, arrays: tuple[Tensor, ...], out: Any) -> Any:
@@ -48,6 +45,8 @@ def apply(planner: Planner, arrays: tuple[Tensor, ...], out: Any) -> Any:
     job = TracedJob(text, numbers, (), shapes, result_shape(planner, call, shapes))
     if out is None:
         channels_last = call.keeps_channels_last and is_channels_last(arrays[0])
+        if torch._C._is_tracing():  # it would record a Python function, which cannot be saved
+            return call.pack(job.run(arrays, channels_last))
         return call.pack(torch_autograd.run(job, arrays, channels_last))
     return _copy_into(call, out_tensors(out, len(job.dtypes), arrays), job.run(arrays, False))
 
@@ -149,11 +148,10 @@ class TracedJob:
 
     def run(self, inputs: Sequence[Tensor], channels_last: bool) -> list[Tensor]:
         dtypes = " ".join(str(dtype).removeprefix("torch.") for dtype in self.dtypes)
-        detached = [tensor.detach() for tensor in inputs]
-        return _run(detached, self.text, self.numbers, self.steps, self.shape, dtypes, channels_last)
+        return _run(list(inputs), self.text, self.numbers, self.steps, self.shape, dtypes, channels_last)
 
 
-@torch.library.custom_op("stridewise::run", mutates_args=(), tags=(torch.Tag.flexible_layout,))
+@torch.library.custom_op("stridewise::run", mutates_args=(), tags=_TAGS)
 def _run(
     inputs: list[Tensor],
     call: str,
@@ -164,14 +162,9 @@ def _run(
     channels_last: bool,
 ) -> list[Tensor]:
     job = _job(call, tuple(numbers), tuple(steps))
-    # A graph may come from a file, or be run on other sizes, and kernels check nothing.
-    given = _specs(["an input"] * len(inputs), [(tensor.shape, tensor.dtype) for tensor in inputs])
-    if given != job.specs or len({tensor.device for tensor in inputs}) > 1:
-        raise ValueError(
-            f"the graph was traced for {job.specs} on one device, but got {given}; trace it again"
-        )
+    job.require_fit(inputs)
     if tuple(shape) != job.results[0].shape or job.dtypes != _torch_dtypes(dtypes):
-        raise ValueError(f"the graph expects {dtypes} of shape {shape}, not {job.results}; trace it again")
+        raise ValueError(f"the graph expects {dtypes} of shape {shape}, not {job.results}; record it again")
     return job.run(inputs, channels_last)
 
 
@@ -181,6 +174,30 @@ def _(
 ) -> list[Tensor]:
     strides = result_strides(shape, channels_last)
     return [inputs[0].new_empty_strided(shape, strides, dtype=dtype) for dtype in _torch_dtypes(dtypes)]
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    tensors, text, numbers, steps, shape, _, ctx.channels_last = inputs
+    ctx.job = TracedJob(text, numbers, tuple(steps), [list(tensor.shape) for tensor in tensors], shape)
+    ctx.save_for_backward(*tensors)
+    if not torch_autograd.has_gradient(ctx.job):
+        ctx.mark_non_differentiable(*output)
+
+
+def _backward(ctx: Any, gradients: list[Tensor]) -> tuple[Any, ...]:
+    """For a graph recorded without its backward pass, as an exported one is. It runs the node again."""
+    goes_on = torch.is_grad_enabled()
+    with torch.enable_grad():
+        inputs = [tensor.view_as(tensor) for tensor in ctx.saved_tensors]  # one tensor may be given twice
+        results = torch_autograd.run(ctx.job, inputs, ctx.channels_last)
+    ys, dys = zip(*[pair for pair in zip(results, gradients) if pair[0].requires_grad])
+    wanted = [tensor for tensor in inputs if tensor.requires_grad]
+    found = iter(torch.autograd.grad(ys, wanted, dys, create_graph=goes_on))
+    first = [next(found) if tensor.requires_grad else None for tensor in inputs]
+    return first, *tree_map(lambda _: None, ctx.needs_input_grad[1:])
+
+
+_run.register_autograd(_backward, setup_context=_remember)
 
 
 def _torch_dtypes(names: str) -> list[torch.dtype]:

@@ -6,7 +6,7 @@ Idle OpenMP threads spin for milliseconds. Workers of our own would have to figh
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,8 @@ _THREAD_NUMBER = pool.WORKERS  # a team's job is laid out as a pool, and has no 
 class OpenMp(NamedTuple):
     """The addresses of `GOMP_parallel` and `omp_get_thread_num`."""
 
-    parallel: int
-    thread_number: int
+    parallel: Any
+    thread_number: Any
 
 
 def _member(address: Value) -> None:
@@ -75,7 +75,7 @@ def on_team(step: Step, api: OpenMp, team: int, allowed: int) -> Step:
     if threads < 2:  # at this cost, our pool leaves it to the caller too
         return step._replace(work=Work(step.work.tasks, min(step.work.cost, pool.COST_PER_THREAD)))
     words = np.frombuffer(pack_words(step_words(step)), np.int64)
-    job, scratch = Scratch(pool.seat_offset(threads)), Scratch(threads * step.scratch)
+    job, scratch = Scratch(pool.SEAT_BYTES * (1 + threads)), Scratch(threads * step.scratch)
     shared = _on_team(Work(1, step.work.cost), words, job, scratch, api, _member_address(), team, threads)
     shared.tables.append(step)
     return shared

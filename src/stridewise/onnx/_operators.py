@@ -61,7 +61,7 @@ class MaxPool(OpRun):
 
 
 class AveragePool(OpRun):
-    def _run(self, x: Any, count_include_pad: int, **window: Any) -> tuple[Any]:
+    def _run(self, x: Any, count_include_pad: Any, **window: Any) -> tuple[Any]:
         return (pool.avg_pool(x, count_padding=count_include_pad, **_window(x, **window)),)
 
 
@@ -108,7 +108,11 @@ class Col2Im(OpRun):
                 f"input has shape {x.shape}; block_shape {block} needs (N, C * {math.prod(block)}, L)"
             )
         shape = (x.shape[0], x.shape[1] // math.prod(block), *arguments.shape("image_shape", image_shape))
-        window = {"stride": strides or 1, "dilation": dilations or 1, "padding": _pairs(pads, len(block))}
+        window: Any = {
+            "stride": strides or 1,
+            "dilation": dilations or 1,
+            "padding": _pairs(pads, len(block)),
+        }
         return (patches.fold(x, shape, block, layout=_layout(len(shape)), like="onnx", **window),)
 
 

@@ -43,12 +43,10 @@ class Resize(OpRun):
         targets, factors = _targets(lengths, scales, sizes, keep_aspect_ratio_policy)
         crops = coordinate_transformation_mode == "tf_crop_and_resize"
         spans = _spans(roi if crops else None, len(axes))
-        changed = [place for place, row in enumerate(zip(factors, spans)) if row != (1, (0, 1))]
-        if not changed or [*targets, crops] == [*lengths, False]:
+        changed = [row for row in zip(axes, lengths, targets, factors, spans) if row[3:] != (1, (0, 1))]
+        if not changed or (targets == lengths and not crops):
             return (moved(contiguous, x),)
-        axes, lengths, targets, factors, spans = (
-            [values[place] for place in changed] for values in (axes, lengths, targets, factors, spans)
-        )
+        axes, lengths, targets, factors, spans = map(list, zip(*changed))
         if 0 in targets:
             return (np.empty([dict(zip(axes, targets)).get(*row) for row in enumerate(x.shape)], x.dtype),)
         y = moved(
@@ -68,7 +66,7 @@ class Resize(OpRun):
             like="onnx",
         )
         backwards = [axis for axis, (start, end) in zip(axes, spans) if start > end]
-        return (moved(contiguous, np.flip(y, backwards)) if backwards else y,)
+        return (moved(contiguous, np.flip(y, tuple(backwards))) if backwards else y,)
 
 
 def _targets(lengths: list[int], scales: Any, sizes: Any, policy: str) -> tuple[list[int], list[float]]:
