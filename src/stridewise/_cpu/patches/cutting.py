@@ -46,10 +46,10 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
 def _loops(cut: Cut, x: Operand, y: Operand) -> tuple[list[Loop], list[Slide], Operand]:
     """The loops in the order of `y`'s memory, the axes that they treat as spatial, and where `x` starts.
 
-    An axis with no padding is just two strides. It is taken so if no element of the image is read twice, or
-    if its window is one element.
+    An axis with no padding is just two strides. It is taken so if the patches are no larger than the image,
+    or if its window is one element.
     """
-    once = all(slide.is_inside and slide.window.span <= slide.window.stride for slide in cut.slides)
+    once = all(slide.is_inside and slide.window.size <= slide.window.stride for slide in cut.slides)
     loops = [Loop(0, stride, 0) for stride in x.strides]
     slides: list[Slide] = []
     for slide in cut.slides:

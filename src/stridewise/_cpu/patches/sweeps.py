@@ -26,8 +26,10 @@ from stridewise._jit import (
     minimum,
     select,
     target,
+    transpose_square,
     u32,
     u64,
+    when,
 )
 
 AHEAD = 8 * CACHE_LINE  # of a load along its line, where a prefetch hides the memory's latency
@@ -56,13 +58,13 @@ class Line(NamedTuple):
 
     @property
     def _is_whole(self) -> Value:
-        return (self.at >= 0) & (self.at + self.lanes <= self.length)
+        return self.at.view(u64) < maximum(self.length - self.lanes + 1, 0).view(u64)
 
-    def prefetch(self, line: Pointer, ahead: Int) -> None:
+    def prefetch(self, line: Pointer, distances: Sequence[Int]) -> None:
         """Loads that straddle cache lines overlap their misses badly, and hardware does not foresee these."""
         if self.lanes > 1 and not isinstance(self.step, Value):
-            (line + (self.at + self.lanes) * self.step - 1).prefetch()
-            (line + self.at * self.step + ahead).prefetch()
+            for distance in distances:
+                (line + self.at * self.step + distance).prefetch()
 
     def load(self, line: Pointer, dtype: DType) -> Value:
         """Zero outside the line."""
@@ -97,7 +99,8 @@ class Line(NamedTuple):
             if whole:
                 start.store(values, dtype, step=self.step)
             elif self._masks_are_cheap(dtype):
-                start.store_masked(values, self.mask, dtype)
+                with when(self.at < self.length):
+                    start.store_masked(values, self.mask, dtype)
             else:
                 for lane in self._each_lane():
                     (start + lane * self.step).store(values[lane], dtype)
@@ -107,7 +110,7 @@ class Part(NamedTuple):
     vector: int  # of the chunk
     offset: Int  # of the line in the patches
     line: Line
-    ahead: Int  # bytes from here to what a later chunk reads
+    ahead: tuple[Int, ...]  # bytes from its first lane to what is worth a prefetch
     place: Int  # the index of its weight; for `AlongPatches`, that of the line's first
 
 
@@ -120,13 +123,8 @@ class AlongChannels(NamedTuple):
 
     def parts(self, chunk: Value, lanes: int) -> Iterator[Part]:
         for vector in range(self.vectors):
-            yield Part(
-                vector,
-                0,
-                Line((chunk * self.vectors + vector) * lanes, lanes, self.length, self.step),
-                AHEAD,
-                0,
-            )
+            line = Line((chunk * self.vectors + vector) * lanes, lanes, self.length, self.step)
+            yield Part(vector, 0, line, (AHEAD,), 0)
 
 
 class AlongPatches(NamedTuple):
@@ -144,7 +142,7 @@ class AlongPatches(NamedTuple):
         at = chunk * self.vectors * lanes - self.start
         first = maximum((at - self.length) // self.stride + 1, 0)
         last = minimum((at + self.vectors * lanes - 1) // self.stride, self.patches - 1)
-        ahead = (4 * self.vectors * lanes // self.stride + 1) * self.pitch
+        ahead = (lanes * self.step - 1, (4 * self.vectors * lanes // self.stride + 1) * self.pitch)
         for back in loop(last - first + 1):
             patch = last - back
             for vector in range(self.vectors):
@@ -168,7 +166,7 @@ class AlongGrid(NamedTuple):
         for place in range(self.size):
             shift, vector = divmod(self.phase + place * self.dilation, self.vectors)
             line = Line(chunk * lanes - self.start - shift, lanes, self.length, self.step)
-            yield Part(vector, place * self.pitch, line, AHEAD, place)
+            yield Part(vector, place * self.pitch, line, (AHEAD,), place)
 
 
 Sweep = AlongChannels | AlongPatches | AlongGrid
@@ -176,6 +174,10 @@ Sweep = AlongChannels | AlongPatches | AlongGrid
 
 def weave(phases: Sequence[Value]) -> list[Value]:
     """`interleave`, with a shuffle a vector for each factor of two."""
+    lanes = phases[0].lanes
+    if len(phases) % lanes == 0 and lanes * phases[0].dtype.itemsize >= 16:
+        squares = [transpose_square(phases[at : at + lanes]) for at in range(0, len(phases), lanes)]
+        return [vector for row in zip(*squares) for vector in row]
     if len(phases) % 2:
         return interleave(phases) if len(phases) > 1 else list(phases)
     return [vector for pair in zip(weave(phases[::2]), weave(phases[1::2])) for vector in interleave(pair)]
