@@ -136,7 +136,7 @@ def copy_blocks(
     """
     tile, line = scratch + SLACK, len(loops) - len(block.sides)
     rows = [pitch for pitch, side in zip(pitches[line:], block.sides) if side.step is None]
-    walk = [(pitch, each.patches) for pitch, each in zip(pitches, loops)]
+    walk: list[tuple[Int, Int]] = [(pitch, each.patches) for pitch, each in zip(pitches, loops)]
     if (turns := block.sides[0]).length > 1 and turns.step is not None:
         walk[line] = turns.step * block.unit, math.prod(side.length for side in block.sides[1:]) * block.unit
     for task in tasks:
