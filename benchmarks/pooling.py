@@ -103,7 +103,7 @@ TABLE = [
     ("global", FORWARD + BACKWARD, (2, 96, 56, 56), "float32", (1,)),
     ("adaptive", FORWARD + BACKWARD, (2, 256, 13, 13), "float32", (6,)),
     ("adaptive", FORWARD + BACKWARD, (1, 128, 64, 64), "float32", (6,)),
-    ("adaptive", ("avg",), (1, 3, 500, 375), "float32", (224,)),
+    ("adaptive", ("avg", "avg backward"), (1, 3, 500, 375), "float32", (224,)),
 ]
 
 

@@ -110,3 +110,17 @@ def test_windows_of_only_padding_are_found_without_visiting_them():
         taps = [[o * stride + j * dilation - before for j in range(size)] for o in range(outputs)]
         expected = not all(any(0 <= tap < length for tap in window) for window in taps)
         assert holds_only_padding(Window(length, outputs, size, stride, dilation, before)) == expected
+
+
+@pytest.mark.parametrize(
+    ("layout", "index"), [("NCHW", "plane"), ("NHWC", "plane"), ("NHWC", "sample"), ("NCHW", "flat")]
+)
+def test_the_gradient_of_unpool_reaches_only_the_values_that_stayed(rng, layout, index):
+    shape, pooled = (3, 9, 40, 21), ((3, 9, 30, 13) if layout == "NCHW" else (3, 7, 30, 21))
+    values = np.arange(1.0, 1 + np.prod(pooled)).reshape(pooled)
+    problem = problem_of(sw.unpool, values, values.astype(int), shape, None, layout=layout, index=index)
+    indices = rng.integers(problem.encoding.limit, size=pooled)
+    (image,) = run(problem, values, indices)
+    expected = np.where(np.isin(values, image), values, 0)
+    for form in "page end", "gapped":
+        assert_same_bits(run(problem.gradient().problem, laid_out(image, form), indices)[0], expected)

@@ -57,7 +57,7 @@ class Sizes(NamedTuple):
     """The bytes in an element of the values and of the indices: the strides that are worth compiling in."""
 
     value: int
-    index: int
+    indices: int
 
 
 def find_lines(
@@ -139,16 +139,23 @@ def axis_of(
     window = line.window
     windows: Any = Through()
     if isinstance(window, Bins):
-        windows = Binned(window.outputs, window.whole, window.bins, window.first, window.origin)
+        windows = Binned(
+            window.outputs,
+            window.whole,
+            window.bins,
+            window.first,
+            window.origin,
+            (window.whole + 1) * (window.bins + 1) < 2**50,
+        )
     elif window:
         windows = _sliding(window, line.shift, backward, unrolled, count_padding)
     return Axis(
         windows,
         known_if(line.length if backward else line.outputs, 1),
         known_if(line.shift, 0),
-        known_if(line.image, sizes.value) if sizes else line.image,
+        known_if(line.image, sizes.value, -sizes.value) if sizes else line.image,
         known_if(line.pooled, sizes.value, 0) if sizes else line.pooled,
-        known_if(line.indices, sizes.index, 0) if sizes else line.indices,
+        known_if(line.indices, sizes.indices, 0) if sizes else line.indices,
         known_if(line.step, 0, 1),
     )
 

@@ -113,8 +113,9 @@ class _Planner(Planner):
     def choose(self) -> Step:
         if self.fills_vectors and not self.has_channels:
             return self._rows()
-        is_long = self.row.size >= _SHORTEST_FOR_TAPS and self.row.gap == 1
-        if is_long and self.job.indices is None and not self.has_channels:
+        has_planes = any(line.length >= STRIDED_LANES for line in self.through)
+        has_taps = self.row.window and self.row.gap == 1 and self.job.indices is None
+        if has_taps and not self.has_channels and (self.row.size >= _SHORTEST_FOR_TAPS or not has_planes):
             return self._taps()
         arguments, lanes = self.along_channels()
         return spread_channels(*arguments, lanes=lanes, overlaps=self.overlaps)

@@ -47,7 +47,7 @@ class Tiling(NamedTuple):
 
     def compiled(self) -> Tiling:
         """As a kernel's argument."""
-        fixed = {
+        fixed: dict[str, Any] = {
             name: Const(getattr(self, name)) for name in ("channels", "lanes", "pixels", "step", "least")
         }
         return self._replace(tiles=known_if(self.tiles, 1), **fixed)
@@ -105,7 +105,7 @@ class Band:
                 stop = select((place >= axis.windows.calm[0]) & (place < axis.windows.calm[1]), stop, first)
                 others[n] = axis._replace(windows=axis.windows._replace(inside=True))
         phases = last.windows.calm_phases(backward)
-        if len(phases) > 1:  # whole periods only
+        if isinstance(last.windows, Sliding) and len(phases) > 1:  # whole periods only
             first = minimum(first + (-first - last.shift - last.windows.before) % len(phases), stop)
             stop -= (stop - first) % len(phases)
         forms = [[*others, last._replace(windows=windows)] for windows in phases]

@@ -138,7 +138,7 @@ class _Planner(Planner):
         width = (tile - 1) * window.stride + window.span
         starts = window.start(0), window.start(window.outputs - tile)
         fewest = min(min(start + width, window.length) - max(start, 0) for start in starts) * channels
-        is_dense = self.row.image == self.sizes.value * channels
+        is_dense = abs(self.row.image) == self.sizes.value * channels
         lanes, pixels = (
             fitting_lanes(fewest, self.lanes if is_dense else STRIDED_LANES),
             fitting_lanes(tile, self.lanes),

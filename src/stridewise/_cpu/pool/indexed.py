@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from stridewise._jit import (
     constant,
     cover,
     fail,
+    i8,
     i64,
     iota,
     kernel,
@@ -40,6 +41,9 @@ from stridewise._jit import (
 
 _CHUNK = 256  # indices that are decoded before any is followed
 
+# A stride for each axis; and the offset for each unit of an index, if that is all there is to decoding.
+Measure: TypeAlias = tuple[Sequence[Any], Any]
+
 
 class Walk(NamedTuple):
     """A task is a tile of the indices, visited in row-major order with vectors along the last axis."""
@@ -50,10 +54,14 @@ class Walk(NamedTuple):
     limit: Any
     crop: Sequence[Any]  # for each axis None, or the start and the length of the part that the array holds
     unused: Any  # None, or the axis of the blocks, the last block, and how many of its lanes are used
-    scale: Any  # if not None, a position's offset along the axes that have steps is its index times this
+    scale: Any  # of the image's `Measure`
     digits: Any  # compiled in from here on: the axes that an index tells, by falling weight
     real: Any  # a float in which dividing an index is exact
     lanes: Any
+
+    @property
+    def in_image(self) -> Measure:
+        return [axis.image for axis in self.axes], self.scale
 
 
 def _narrowed(fields: Any, job: Job) -> Any:
@@ -163,30 +171,36 @@ def _each_element(
 
 
 def _each_named(
-    job: Job, walk: Walk, places: Sequence[Int], next_zeros: Var | None = None
-) -> Iterator[tuple[Pointer, Pointer]]:
-    """For each index of a tile: its pooled element, and the element of the image that it names.
+    job: Job,
+    walk: Walk,
+    places: Sequence[Int],
+    measures: Sequence[Measure],
+    backward: bool = False,
+    next_zeros: Var | None = None,
+) -> Iterator[tuple[Pointer, list[Value]]]:
+    """`_each_element`, without decoding if the indices tell the offsets at once.
 
-    `next_zeros` is an offset in the image from which it prefetches, since memory would be idle otherwise.
+    `next_zeros` is an offset in the image from which it then prefetches, as memory would be idle otherwise.
     """
-    if walk.scale is None:
-        for pooled, (offset,) in _each_element(job, walk, places, [[axis.image for axis in walk.axes]]):
-            yield pooled, job.image + offset
+    if any(scale is None for _, scale in measures):
+        yield from _each_element(job, walk, places, [strides for strides, _ in measures], backward)
         return
-    unindexed = [axis.image if isinstance(axis.step, int) and not axis.step else 0 for axis in walk.axes]
-    for outputs, start, stop in _each_row(walk, places, len(places) - 1):
+    unindexed = [isinstance(axis.step, int) and not axis.step for axis in walk.axes]
+    for outputs, start, stop in _each_row(walk, places, len(places) - 1, backward):
         whole = stop - ((stop - start) & 3)
         for first, last, count in (start, whole, 4), (whole, stop, 1):
             for at, n in ((at + n, n) for at in loop(first, last, count) for n in range(count)):
                 if next_zeros and n == 3:
                     (job.image + next_zeros.value).prefetch(write=True)
                     next_zeros.value += CACHE_LINE
-                offset, index_offset = pooled_offsets(walk.axes, [*outputs, at])
-                index = (job.indices + index_offset).load(job.index_dtype).wrap(u64)
-                with when(index < walk.limit.view(u64)):  # again: another thread may have changed it
+                place = [*outputs, start + stop - 1 - at if backward else at]
+                offset, index_offset = pooled_offsets(walk.axes, place)
+                index = (job.indices + index_offset).load(job.index_dtype).wrap(i64)
+                plane = [output if counts else 0 for output, counts in zip(place, unindexed)]
+                with when(index.view(u64) < walk.limit.view(u64)):  # another thread may have changed it
                     yield (
                         job.pooled + offset,
-                        job.image + dot([*outputs, at], unindexed) + index.view(i64) * walk.scale,
+                        [dot(plane, strides) + index * scale for strides, scale in measures],
                     )
 
 
@@ -203,31 +217,30 @@ def scatter(tasks: Tasks, job: Job, walk: Walk, *, adds: bool, planes: int | Non
             for span in spans(stop, target().vector_bytes, start):
                 span.store(job.image, constant(0, u8, span.lanes))
             next_zeros = Var(stop)
-        for pooled, named in _each_named(job, walk, places, next_zeros):
+        for pooled, (offset,) in _each_named(job, walk, places, [walk.in_image], next_zeros=next_zeros):
             value = pooled.load(job.dtype)
             if adds:
-                value = named.load(job.dtype).to(job.compute) + value.to(job.compute)
-            named.store(value, job.dtype)
+                value = (job.image + offset).load(job.dtype).to(job.compute) + value.to(job.compute)
+            (job.image + offset).store(value, job.dtype)
 
 
 @kernel
 def gather(tasks: Tasks, job: Job, walk: Walk) -> None:
     for places in each_place(walk.tiles, tasks):
-        for pooled, named in _each_named(job, walk, places):
-            pooled.store(named.load(job.dtype))
+        for pooled, (offset,) in _each_named(job, walk, places, [walk.in_image]):
+            pooled.store((job.image + offset).load(job.dtype))
 
 
 @kernel
-def gather_last(
-    tasks: Tasks, job: Job, walk: Walk, bit_strides: Sequence[Value], taken: Pointer, taken_bytes: Value
-) -> None:
-    """Only the last index that names an element gets it. `taken` has a bit for each element of a tile."""
+def gather_last(tasks: Tasks, job: Job, walk: Walk, in_tile: Measure, free: Pointer, size: Value) -> None:
+    """Only the last index that names an element gets it. `free` has a byte for each element of a tile."""
     for places in each_place(walk.tiles, tasks):
-        for at in loop(0, taken_bytes, 64):
-            (taken + at).store(constant(0, u8, 64))
-        corner = dot([place * tile for place, tile in zip(places, walk.tile)], bit_strides)
-        strides = [[axis.image for axis in walk.axes], bit_strides]
-        for result, (offset, bit) in _each_element(job, walk, places, strides, backward=True):
-            byte, mask = taken + ((bit - corner) >> 3), (1 << ((bit - corner) & 7)).wrap(u8)
-            result.store(select(byte.load(u8) & mask == 0, (job.image + offset).load(job.dtype), 0))
-            byte.store(byte.load(u8) | mask)
+        for at in loop(0, size, 64):
+            (free + at).store(constant(-1, i8, 64))
+        corner = dot([place * tile for place, tile in zip(places, walk.tile)], in_tile[0])
+        for pooled, (offset, number) in _each_named(
+            job, walk, places, [walk.in_image, in_tile], backward=True
+        ):
+            flag = free + (number - corner)
+            pooled.store((job.image + offset).load(job.dtype) & flag.load(i8).wrap(job.dtype))
+            flag.store(constant(0, i8))

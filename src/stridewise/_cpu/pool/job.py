@@ -88,6 +88,8 @@ class Job(NamedTuple):
                 (start + self.ahead + line).prefetch(write=write)
 
     def load(self, source: Pointer, dtype: DType, lanes: int, step: Int) -> Value:
+        if isinstance(step, int) and step == -dtype.itemsize:  # a mirrored view
+            return (source + (lanes - 1) * step).load(dtype, lanes)[::-1]
         self.prefetch(source, lanes * dtype.itemsize, step)
         return source.load(dtype, lanes, step=step)
 

@@ -87,7 +87,7 @@ class Planner:
 
     def dense_channels(self, most: int = MOST_INTERLEAVED) -> int:
         """How many channels lie side by side in each pixel of a row that is dense in every array, else 0."""
-        dense = (self.sizes.value, self.sizes.value, self.sizes.index)
+        dense = (self.sizes.value, self.sizes.value, self.sizes.indices)
         count = self.fastest.length if self.fastest.strides[:3] == dense else 1
         is_dense = self.row.strides[:3] == tuple([size * count for size in dense])
         is_short = not self.has_rows or count == 1 or count * self.row.size * self.row.gap <= LONGEST_SPAN

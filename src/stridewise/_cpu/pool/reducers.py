@@ -166,7 +166,7 @@ def fold(
 
 def tap_counts(runs: Sequence[Run]) -> Iterator[Sequence[Int]]:
     """A branch for each usual set of numbers of taps, which are compiled in there, and one for the rest."""
-    choices = [[n for n in run.usual if isinstance(n, int)] for run in runs]
+    choices: list[list[Any]] = [[n for n in run.usual if isinstance(n, int)] for run in runs]
     cases = list(itertools.islice(itertools.product(*(usual or [None] for usual in choices)), _MOST_CASES))
 
     def branches(cases: Sequence[Sequence[int | None]]) -> Iterator[Sequence[Int]]:

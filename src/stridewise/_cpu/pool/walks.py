@@ -88,12 +88,16 @@ def lower_gather(problem: Gather, image: Operand, indices: Operand, pooled: Oper
         return [checked, indexed.gather(Work(tasks, cost), job, walk)]
     walk, tasks = walker.walk(walker.is_apart)
     tile = walker.tile(walker.is_apart)
-    shape = tuple(n if walker.is_apart(line) else line.length for line, n in zip(walker.lines, tile))
-    size = -(-math.prod(shape) // 512) * 64
-    return [
-        checked,
-        indexed.gather_last(Work(tasks, cost), job, walk, dense_strides(shape, 1), Scratch(size), size),
-    ]
+    # A tile's elements are numbered in the order of the walk, or else so that an index tells its number.
+    lines, scale = walker.lines, None
+    shape = tuple(n if walker.is_apart(line) else line.length for line, n in zip(lines, tile))
+    numbers = dense_strides(shape, 1)
+    if adjoint.anywhere and walk.scale is not None:
+        apart = tuple(n if walker.is_apart(line) else 1 for line, n in zip(lines, tile))
+        scale, outer = (math.prod(apart), 1) if walker.is_apart(lines[-1]) else (1, problem.encoding.limit)
+        numbers = tuple(line.step * scale or n * outer for line, n in zip(lines, dense_strides(apart, 1)))
+    size = -(-math.prod(shape) // 64) * 64
+    return [checked, indexed.gather_last(Work(tasks, cost), job, walk, (numbers, scale), Scratch(size), size)]
 
 
 def _greatest(line: Line) -> int:
@@ -145,7 +149,8 @@ class _Walker:
         self.lines[-2:] = rows._replace(outputs=1), row._replace(outputs=rows.outputs * row.outputs)
         tables = np.repeat(_runs(rows), row.outputs, axis=1), np.tile(_runs(row), rows.outputs)
         return {
-            n: Listed(*table, known_if(line.gap, 1)) for n, table, line in zip((-2, -1), tables, (rows, row))
+            n: Listed._make([*table, known_if(line.gap, 1)])
+            for n, table, line in zip((-2, -1), tables, (rows, row))
         }
 
     def _rank(self, n: int) -> tuple[int, bool]:
@@ -219,10 +224,10 @@ class _Walker:
             last, shortest = divmod(blocks.channels, blocks.block)
             unused = Const([line.number for line in lines].index(blocks.axis)), last, shortest
         lanes = fitting_lanes(
-            shortest, target().lanes(i32) if lines[-1].indices == sizes.index else STRIDED_LANES
+            shortest, target().lanes(i32) if lines[-1].indices == sizes.indices else STRIDED_LANES
         )
         limit = problem.encoding.limit
-        real = f32 if limit < 2**21 else f64
+        real = None if job.code == i64 else f32 if limit < 2**21 else f64
         counts = [known_if(count, 1) for count in tiles]
         walk = Walk(
             axes,

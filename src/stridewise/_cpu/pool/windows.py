@@ -17,12 +17,12 @@ class Run(NamedTuple):
     skipped: Int = 0  # taps of the window that lie before the axis
 
 
-def quotient(number: Any, divisor: Any, real: DType = f64) -> Any:
-    """`number // divisor`, if that is not negative. Vectors of int32 divide as floats that hold them well."""
-    if isinstance(divisor, int) or number.lanes == 1 or number.dtype != i32:
+def quotient(number: Any, divisor: Any, real: DType | None = f64) -> Any:
+    """`number // divisor` by way of a float, in which `number` is exact with three bits to spare."""
+    if isinstance(divisor, int) or real is None:
         return number // divisor
     reciprocal = 1.0 / divisor.to(real)
-    return fma(number.to(real), reciprocal, reciprocal * 0.5).wrap(i32)
+    return fma(number.to(real), reciprocal, reciprocal * 0.5).wrap(number.dtype)
 
 
 class Through(NamedTuple):
@@ -147,16 +147,20 @@ class Binned(NamedTuple):
     bins: Any
     first: Any
     origin: Any
+    is_short: bool  # `whole * bins` is small enough to divide as a float
+
+    def _over(self, number: Any, divisor: Any) -> Any:
+        return quotient(number, divisor) if self.is_short else number // divisor
 
     def reads(self, output: Int) -> Run:
         scaled = (self.first + output) * self.whole
-        start = quotient(scaled, self.bins)
-        return Run(start - self.origin, quotient(scaled + self.whole - 1, self.bins) + 1 - start)
+        start = self._over(scaled, self.bins)
+        return Run(start - self.origin, self._over(scaled + self.whole - 1, self.bins) + 1 - start)
 
     def readers(self, position: Int) -> Run:
         scaled = (self.origin + position) * self.bins
-        first = maximum(scaled // self.whole - self.first, 0)
-        stop = minimum((scaled + self.bins - 1) // self.whole + 1 - self.first, self.outputs)
+        first = maximum(self._over(scaled, self.whole) - self.first, 0)
+        stop = minimum(self._over(scaled + self.bins - 1, self.whole) + 1 - self.first, self.outputs)
         return Run(first, stop - first)
 
     def counted(self, output: Int) -> Int:
