@@ -114,6 +114,13 @@ def test_special_values_reach_just_their_windows(layout, k):
     close(sw.lrn(x, 5, alpha=5, k=k, layout=layout), reference.lrn(x, window, 1, 0.75, k)[0])
 
 
+@pytest.mark.parametrize(("layout", "mode"), [("CW", "across"), ("WC", "across"), ("HW", "within")])
+def test_a_mirrored_row_is_read_within_its_bounds(layout, mode):
+    for form in ("page start", "page end"):
+        x, options = laid_out(random_array((9, 37), "float16"), form)[:, ::-1], dict(layout=layout, mode=mode)
+        assert_same_bits(sw.lrn(x, 4, alpha=1, **options), sw.lrn(x.copy(), 4, alpha=1, **options))
+
+
 @pytest.mark.parametrize(("mode", "beta"), [("across", 0.75), ("within", 0.6)])
 def test_the_bits_depend_on_neither_strides_nor_threads(mode, beta):
     x, dy = (random_array((5, 20, 30, 40), seed=seed) for seed in (0, 1))

@@ -135,6 +135,11 @@ def test_bad_options_are_refused(options, error, message):
         sw.lrn(np.zeros((1, 2, 3, 8), np.float32), **{"size": 3, "layout": "NCHW", **options})
 
 
+def test_a_window_of_too_many_axes_is_refused():
+    with pytest.raises(ValueError, match="a window may have at most 12 axes"):
+        sw.lrn(np.zeros((2,) * 13, np.float32), (3,) * 13, mode="within")
+
+
 def test_bad_arrays_are_refused():
     x = np.zeros(4, np.float32)
     with pytest.raises(TypeError, match="x has dtype int32; it must be float16"):

@@ -23,6 +23,8 @@ from stridewise._geometry.spec import Shape, Spec
 from stridewise._problems.blocked import zero_unused_lanes
 from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
 
+MAX_WINDOW_AXES = 12  # each adds a loop to every pass of a kernel, and the time to compile it grows steeply
+
 
 class LrnResult(NamedTuple):
     y: Array
@@ -158,4 +160,6 @@ def _within(shape: Shape, size: Any, layout: Any) -> tuple[Layout, dict[int, int
             f"say which axes of shape {shape} are spatial: give layout= (such as 'NCHW' or 'HW')"
         )
     found = find_spatial_axes(shape, layout, None, names_every_axis=every_axis, takes_blocks=True)
+    if len(found.spatial) > MAX_WINDOW_AXES:
+        raise ValueError(f"size is {size!r}; a window may have at most {MAX_WINDOW_AXES} axes")
     return found, dict(zip(found.spatial, arguments.wholes_per_axis("size", size, len(found.spatial))))

@@ -79,7 +79,7 @@ def choose_lanes(
 
     def cycles_an_element(dim: Dim) -> float:
         lanes = dim.lanes(most)
-        strided = sum(stride != operand.dtype.itemsize for stride, operand in zip(dim.strides, operands))
+        strided = sum(abs(stride) != operand.dtype.itemsize for stride, operand in zip(dim.strides, operands))
         vector = 8 + strided * lanes + 3 * any(part.period for part in dim.parts)
         return (vector * -(-dim.count // lanes) + 3) / dim.count
 

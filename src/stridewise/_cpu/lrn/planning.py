@@ -158,5 +158,6 @@ def _view(operand: Operand, number: int, is_output: bool, cutting: Cutting, batc
     if is_output:  # moved back, to be indexed as the inputs are
         operand = operand.strided((), (), -sum(offset(dim, dim.start) for dim in dims))
     *outer, inner = (dim.strides[number] for dim in dims)
-    strides = (*outer, known_if(inner, operand.dtype.itemsize))
+    size = operand.dtype.itemsize
+    strides = (*outer, known_if(inner, size) if is_output else known_if(inner, size, -size))
     return View(operand, operand.dtype, strides, last.block_strides[number] if last.block else None, ahead)

@@ -103,8 +103,10 @@ class Place(NamedTuple):
         return pointer
 
     def load(self, view: View) -> Value:
-        tiling = self.tile.tiling
-        return self.pointer(view).load(view.dtype, tiling.lanes, step=view.strides[-1]).to(tiling.dtype)
+        lanes, dtype, step = self.tile.tiling.lanes, self.tile.tiling.dtype, view.strides[-1]
+        if isinstance(step, int) and step < 0:  # a mirrored row
+            return (self.pointer(view) + (lanes - 1) * step).load(view.dtype, lanes).to(dtype)[::-1]
+        return self.pointer(view).load(view.dtype, lanes, step=step).to(dtype)
 
     def store(self, view: View, values: Value) -> None:
         self.pointer(view).store(values, view.dtype, step=view.strides[-1])
