@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stridewise._cpu.transpose.move import Axis, Move, grid_of
+from stridewise._cpu.transpose.move import Axis, Move
 from stridewise._jit import (
     DType,
     Grid,
@@ -23,11 +23,11 @@ from stridewise._jit import (
     kernel,
     minimum,
     pick,
-    runs,
     target,
 )
 
 _MOST_ELEMENTS, _LONGEST_STEP = 12, 16  # in a pixel, and from one pixel to the next
+_SHORTEST_ROW = 8  # elements; fewer are moved one by one
 _PIECE = 1 << 10  # pixels in one task
 
 
@@ -69,9 +69,9 @@ def _shuffles(
     lanes: int,
 ) -> None:
     origin = dict(zip(result.places, source.places))
-    for row, first, stop in runs(tasks.start, tasks.stop, (length + _PIECE - 1) // _PIECE):
-        x_row, y_row = (array + offset for array, offset in zip((x, y), grid.offsets(row)))
-        for at in cover(minimum(stop * _PIECE, length), lanes, first * _PIECE):
+    for x_offset, y_offset, first in grid.walk(tasks.start, tasks.stop):
+        x_row, y_row = x + x_offset, y + y_offset
+        for at in cover(minimum(first + _PIECE, length), lanes, first):
             pixels = x_row + at * source.step * source.dtype.itemsize
             vectors, found = _load([pixels + plane for plane in x_planes], source, lanes)
             zero, vectors = len(vectors) * lanes, [*vectors, constant(0, vectors[0].dtype, lanes)]
@@ -123,7 +123,8 @@ def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
     inner = [
         axis for axis in move.axes if axis.target < along.target or 0 < abs(axis.source) < abs(along.source)
     ]
-    if math.prod(axis.length for axis in inner) * move.run > _MOST_ELEMENTS:
+    elements = math.prod(axis.length for axis in inner) * move.run
+    if elements > _MOST_ELEMENTS or (elements * along.length < _SHORTEST_ROW and not zeroed_block):
         return None
     lengths, x_strides, y_strides = zip(*inner, Axis(move.run, *sizes))
     source, x_planes = _places(lengths, x_strides, along.source, move.source)
@@ -131,8 +132,10 @@ def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
     dense = set(itertools.product(range(len(y_planes)), range(result.step)))
     if not (set(result.places) <= dense if zeroed_block else set(result.places) == dense):
         return None
-    grid = grid_of([axis for axis in move.axes if axis is not along and axis not in inner])
-    work = Work(grid.size * -(-along.length // _PIECE), move.cost)
+    outer = [axis for axis in move.axes if axis is not along and axis not in inner]
+    pieces = (-(-along.length // _PIECE), 0, 0, _PIECE)  # a third "array" counts pixels
+    grid = Grid.of(*zip(*[(*axis, 0) for axis in outer], pieces))
+    work = Work(grid.size, move.cost)
     return _shuffles(
         work,
         move.x,
