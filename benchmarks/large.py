@@ -126,7 +126,7 @@ def in_a_process(name, size, *arguments):
     print(f"{name:16} {size / 1e9:5.2f} GB: {seconds:5.1f} s, {cpu:5.1f} s of CPU, peak {peak / 1e9:.2f} GB")
 
 
-def memory(folder, counts=((2, 4, 3), (4, 8, 8))):
+def memory(folder, counts=((2, 4, 3), (4, 8, 8)), only=""):
     """Zarr to Zarr, each job in a process of its own."""
     script = (
         "import sys, zarr, dask.array as da, stridewise as sw; x = zarr.open_array(sys.argv[1]);"
@@ -137,7 +137,7 @@ def memory(folder, counts=((2, 4, 3), (4, 8, 8))):
         "resize command": ("-m", "stridewise", "resize", "--scale", 0.5),
         "pyramid command": ("-m", "stridewise", "pyramid"),
     }
-    for (name, job), count in itertools.product(jobs.items(), counts):
+    for (name, job), count in itertools.product([job for job in jobs.items() if only in job[0]], counts):
         with tempfile.TemporaryDirectory(dir=folder) as here:
             source = stored(Path(here, "a.zarr"), np.multiply(count, CHUNK).tolist(), CHUNK, "uint16")
             in_a_process(name, source.nbytes, *job, Path(here, "a.zarr"), Path(here, "b.zarr"))

@@ -165,3 +165,21 @@ def test_identify(command):
     ]
     opened("b.png").convert("L").save("c.png")
     assert "c.png cannot be a resized a.png" in command("identify", "a.png", "c.png", fails=True)
+
+
+@pytest.mark.parametrize("kind", ["tiled", "planes", "alpha", "palette"])
+def test_a_slide_in_blocks_gives_the_same_picture(command, monkeypatch, kind):
+    x, colours = random_array((90, 120, 4), "uint8"), random_array((3, 256), "uint16")
+    data, options = {
+        "tiled": (x[..., :3], dict(tile=(32, 32), compression="lzw")),
+        "planes": (x.T[:3], dict(photometric="rgb", planarconfig="separate", compression="zlib")),
+        "alpha": (x, dict(photometric="rgb", extrasamples=["unassalpha"])),
+        "palette": (x[..., 0], dict(photometric="palette", colormap=colours)),
+    }[kind]
+    tifffile.imwrite("a.tif", data, **options)
+    command("resize", "a.tif", "whole.png", "--scale", 0.4)
+    for module in ("stored", "formats.tiff"):
+        monkeypatch.setattr(f"stridewise._cli.{module}.BLOCK_BYTES", 10_000)
+    for result in ("b.png", "b.tif"):
+        command("resize", "a.tif", result, "--scale", 0.4)
+        assert_same_bits(pixels(result), pixels("whole.png"))

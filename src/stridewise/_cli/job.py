@@ -33,7 +33,7 @@ class Job:
         data = da.from_array(data, -1, name=False) if isinstance(data, np.ndarray) else data
         boxes = da.core.slices_from_chunks(data.chunks)
         name = f"store-{uuid.uuid4().hex}"
-        tasks = {
+        tasks: dict[Any, Any] = {
             (name, number): (_Store(target, box), key)
             for number, (box, key) in enumerate(zip(boxes, flatten(data.__dask_keys__())))
         }
@@ -83,7 +83,8 @@ def _run_here(stores: Any, advance: Callable[[], None]) -> None:
 
     # Leaving the pool waits for its tasks, so that none writes into a folder that is being removed.
     with ThreadPoolExecutor(sw.get_num_threads()) as pool, Callback(posttask=count):
-        stores.compute(scheduler="threads", pool=pool)
+        # Under `compute` Dask would leave the array's outer chunks for last, and hold their neighbours' rims.
+        stores.persist(scheduler="threads", pool=pool)
 
 
 @contextmanager

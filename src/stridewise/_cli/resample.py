@@ -48,7 +48,7 @@ def respaced(raster: Raster, millimetres: list[float], method: str) -> Raster:
     affines = []
 
     def respace(x: Any) -> Any:
-        volume, affine = sw.respace(x, raster.affine, spacing, method=method, layout=raster.layout)
+        volume, affine = sw.respace(x, raster.grid, spacing, method=method, layout=raster.layout)
         affines.append(affine)
         return volume
 

@@ -65,9 +65,7 @@ def _numbers(option: str, text: str) -> list[Any]:
         example = {"size": "480,640", "scale": "0.5", "spacing": "1.5 or 1,1,2.5"}[option]
         raise ValueError(f"--{option} is {text!r}; give numbers above 0, such as {example}")
     if option != "size" and re.fullmatch(r"\d+,\d+", text):
-        raise ValueError(
-            f"--{option} is {text!r}; write {text.replace(',', '.')}, or for two numbers {text}.0"
-        )
+        raise ValueError(f"--{option} is {text!r}; write {text.replace(',', '.')}, or {text}.0 for two")
     return values
 
 

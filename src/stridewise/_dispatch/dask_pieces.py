@@ -41,7 +41,7 @@ class Pieces:
         """`chunks` are in C order. A list among them is a rim."""
         self._dtype, self.spans = dtype, spans
         shapes = itertools.product(*[[stop - start for start, stop in row] for row in spans])
-        self._chunks = [
+        self._chunks: list[Any] = [
             chunk if type(chunk) is list else _as_declared(chunk, shape, dtype)
             for chunk, shape in zip(chunks, shapes)
         ]
@@ -66,8 +66,7 @@ class Pieces:
         """A view where one will do. The box is not empty."""
         assert all(row[0][0] <= part.start and part.stop <= row[-1][1] for part, row in zip(box, self.spans))
         if self.whole is not None:
-            starts = [row[0][0] for row in self.spans]
-            return self.whole[*[slice(p.start - at, p.stop - at) for p, at in zip(box, starts)], ...]
+            return part_of(self.whole, box, tuple([slice(row[0][0], None) for row in self.spans]))
         rows, step = [], len(self._chunks)
         for part, row in zip(box, self.spans):
             step //= len(row)
@@ -93,6 +92,11 @@ class Pieces:
             _copy(piece, block[place])
         assert block is not None
         return block
+
+
+def part_of(array: Any, part: Region, held: Region) -> NDArray:
+    """The view of `part`, in an array that holds the box `held`."""
+    return array[*[slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, held)], ...]
 
 
 def _copy(source: NDArray, target: NDArray) -> None:

@@ -95,7 +95,7 @@ class Reads:
             if len(counts) > 1 and section > HELD_BYTES and _can_reread(x)
             else x
         )
-        rims = {}
+        rims: dict[Any, Any] = {}
         for key in sorted(self._rim_keys):
             shape = tuple([lengths[n] for lengths, n in zip(x.chunks, key[1:])])
             depths = [row[n] for row, n in zip(self._depths, key[1:])]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stridewise._dispatch.dask_chunks import Merged
-from stridewise._dispatch.dask_pieces import Pieces, Spans
+from stridewise._dispatch.dask_pieces import Pieces, Spans, part_of
 from stridewise._dispatch.runner import NDArray, runner_for
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, nbytes, region_shape
@@ -43,7 +43,7 @@ class Chunk:
             for region in _around(self._core(box, inputs[0]), box):
                 part, needs = self.problem.restrict(region)
                 arrays = map(_read, inputs, self.views, needs, [whole.dtype for whole in part.inputs])
-                out = tuple([result[*_within(region, box), ...] for result in results])
+                out = tuple([part_of(result, region, box) for result in results])
                 runner_for(part)(*arrays, out=out if len(out) > 1 else out[0])
         shaped = tuple([result.reshape(region_shape(self.box)) for result in results])
         return shaped if len(shaped) > 1 else shaped[0]
@@ -86,14 +86,10 @@ def _around(core: Region, box: Region) -> Iterator[Region]:
                 yield (*core[:axis], slice(start, stop), *box[axis + 1 :])
 
 
-def _within(part: Region, whole: Region) -> Region:
-    return tuple([slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole)])
-
-
 def _read(x: Pieces, view: Merged, need: Region, dtype: DType) -> NDArray:
     """A box of one of the problem's inputs."""
     if 0 in region_shape(need):
         return np.empty(region_shape(need), dtype)
     box = view.box(need)
     hull = view.inner_box(box)
-    return x.read(box).reshape(region_shape(hull))[*_within(need, hull), ...]
+    return part_of(x.read(box).reshape(region_shape(hull)), need, hull)

@@ -27,6 +27,7 @@ def read(path: Path) -> Raster:
         file.seek(0)
         header: Any = (nibabel.Nifti2Header if is_second else nibabel.Nifti1Header).from_fileobj(file)
         shape, dtype, offset = header.get_data_shape(), header.get_data_dtype(), header.get_data_offset()
+        offset = max(offset, header.single_vox_offset)  # some programs leave it at 0
         if not 2 <= len(shape) <= 5:
             raise ValueError(f"it has shape {shape}, and an image has 2 to 5 axes")
         shape += (1,) * (3 - len(shape))

@@ -99,7 +99,7 @@ def _with_spacing(raster: Raster, file: Any) -> Raster:
         steps = {"Z": imagej.get("spacing", 1.0)} | {
             a: 1 / (count or 1) for a, count in zip("XY", page.resolution)
         }
-        unit, notes = _UNITS.get(imagej.get("unit")), {"tiff": "imagej"}
+        unit, notes = _UNITS.get(imagej.get("unit", "")), {"tiff": "imagej"}
         if "finterval" in imagej:
             notes["time"] = (imagej["finterval"], "second")  # type: ignore[assignment]
     if not steps or raster.layout is None:

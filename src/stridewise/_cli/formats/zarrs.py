@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec
 
 from stridewise._cli.job import Job
 from stridewise._cli.raster import MILLIMETRES, Raster, grid_affine
@@ -15,7 +16,7 @@ from stridewise._cli.stored import grown, loaded
 
 CHUNK_BYTES = 4 << 20
 # On noisy images this packs as tightly as Zarr's default, and ten times as fast.
-_CODEC = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")
+_CODEC = BloscCodec(cname="lz4", shuffle="shuffle")
 _TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
 
 
@@ -63,14 +64,14 @@ def _read_image(path: Path, group: Any, attributes: Any) -> Raster:
             scale * step.get("scale", 1),
             origin * step.get("scale", 1) + step.get("translation", 0),
         )
-    notes = {"ome": {name: attributes[name] for name in ["omero"] if name in attributes}}
+    notes: dict[str, Any] = {"ome": {name: attributes[name] for name in ["omero"] if name in attributes}}
     if "T" in layout:
-        notes["time"] = (scale[layout.index("T")].item(), axes[layout.index("T")].get("unit"))  # type: ignore[assignment]
+        notes["time"] = (scale[layout.index("T")].item(), axes[layout.index("T")].get("unit"))
     spatial = Raster(data, layout).spatial
-    units = [axes[axis].get("unit") for axis in spatial]
+    units: list[Any] = [axes[axis].get("unit") for axis in spatial]
     factors = np.array(
         [MILLIMETRES.get(unit, math.nan) / MILLIMETRES.get(units[-1], math.nan) for unit in units]
-    )  # type: ignore[arg-type]
+    )
     factors = np.nan_to_num(factors, nan=1.0)
     return Raster(
         data, layout, grid_affine(scale[spatial] * factors, origin[spatial] * factors), units[-1], notes=notes
