@@ -88,6 +88,11 @@ def test_nearest_moves_any_element(dtype, shape, size):
     check(fenced(random_array(shape, dtype)), size, axes=(0, 1), method="nearest")
 
 
+@pytest.mark.parametrize("channels", [65, 127, 128, 129, 255, 256])
+def test_lengths_that_share_a_design(channels):
+    check(fenced(random_array((3, 9, channels), "u1")), (2, 20), axes=(0, 1), method="nearest")
+
+
 def test_nearest_volume():
     check(fenced(random_array((5, 30, 70), "u2")), (9, 21, 99), method="nearest")
 

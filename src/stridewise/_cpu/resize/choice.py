@@ -11,6 +11,7 @@ from stridewise._cpu.resize.along import Windows, permute_unit
 from stridewise._cpu.resize.sums import Sum
 from stridewise._jit import DType, fitting_lanes, target, u8
 
+EXACT_LENGTH, EXACT_WIDTH = 128, 8  # from these on, a choice must hold for up to twice as much
 ROWS = 4  # that share their weights
 _MOST_STEPS = 1024  # of windows, whose table is several times the size of the weights
 _LONGEST_JOINED = 1024  # short rows are joined into one, up to this many outputs
@@ -128,5 +129,5 @@ def stage_for(job: Pass) -> Rows | Pixels | Windows:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
     else:
         lanes = fitting_lanes(length, lanes)
-        fit = "one" if lanes == length else "two" if length <= 2 * lanes else "more"
+        fit = "one" if lanes == length else "two" if length <= min(2 * lanes, EXACT_LENGTH - 1) else "more"
     return Pixels(place, job.sum, run, lanes, fit, together, rows, job.known_steps(job.sum))

@@ -15,14 +15,13 @@ from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.axes import Axis
 from stridewise._cpu.resize.chain import Stage, ring_slots, slab_pitch
-from stridewise._cpu.resize.choice import Pass, row_lanes, stage_for
+from stridewise._cpu.resize.choice import EXACT_LENGTH, EXACT_WIDTH, Pass, row_lanes, stage_for
 from stridewise._cpu.resize.moves import Move, Sift, move
 from stridewise._cpu.resize.pipeline import Form
 from stridewise._cpu.resize.sums import Sum
 from stridewise._cpu.resize.tiles import tiled
 from stridewise._jit import CACHE_LINE
 
-EXACT_LENGTH, EXACT_WIDTH = 128, 8  # no stage needs a longer run, or compiles in so great a width
 _SHORTEST_RUN = 8  # an array with fewer elements side by side passes through scratch
 _SMALL_SLAB, _SMALL_GROUP = 4096, 8
 _LONG_RUN = 4096  # in bytes: the hardware's own prefetching follows these well, unless they come from memory

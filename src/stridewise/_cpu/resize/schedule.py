@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stridewise._cpu.resize.axes import Axis, Layout, advance
-from stridewise._cpu.resize.design import EXACT_LENGTH, EXACT_WIDTH, Design, Kind, design
+from stridewise._cpu.resize.choice import EXACT_LENGTH, EXACT_WIDTH
+from stridewise._cpu.resize.design import Design, Kind, design
 from stridewise._cpu.resize.moves import SHORT_STRIDE
 from stridewise._cpu.resize.pipeline import Sink, resize
 from stridewise._cpu.resize.sums import Sum, sums_of
