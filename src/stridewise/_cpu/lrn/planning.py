@@ -84,7 +84,7 @@ def _for_pipeline(
         if not whole_vectors or 4 * width > registers or lanes < max(back, forward, most // 2):
             return None
         pause = min(registers // width // (16 if crowded else 8), 2)  # the rows that wait need registers too
-        pipeline = Pipeline(width, max(pause, 1), pause, max(pause, 1))
+        pipeline = Pipeline(width, max(pause, 1), min(pause, 1), 1)
     else:  # it runs down the rows
         merged, _ = choose_lanes(dims, operands, most, merges=True)
         if lanes < most or any(part.period for part in merged.parts):
