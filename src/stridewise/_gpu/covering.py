@@ -75,7 +75,7 @@ def by_bins(kernel: Kernel, bins: Bins) -> Covering:
         return most, nth
 
     most = min(-(-bins.bins // bins.whole) + 1, bins.bins)
-    return Covering(most, at)
+    return Covering(most, at, Reuse(listed=True))
 
 
 def by_table(job: Job, kernel: Kernel, slide: Slide) -> Covering:

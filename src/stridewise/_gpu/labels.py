@@ -73,7 +73,7 @@ def _ordered(label: Value) -> Value:
 
 
 def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
-    """Totals one label at a time, from the lowest up: once for the greatest total, and again for its label."""
+    """Totals one label at a time, from the lowest up: for the greatest total, then again for its label."""
     kernel = job.kernel("resize_labels")
     starts = [starts_reader(job, kernel, taps) for _, taps in problem.passes]
     weights = [job.table((taps, "weights"), taps.table().weights.T) for _, taps in problem.passes]

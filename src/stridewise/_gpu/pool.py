@@ -32,8 +32,9 @@ from stridewise._gpu.language.views import View
 from stridewise._gpu.windows import average, index_dtype, place_steps, simplified, taps_of, windows_of
 from stridewise._problems.pool import AvgPool, MaxPool, PoolProblem
 
-_MOST_UNROLLED = 32  # places in a window; the threads of a program share any larger one
-_LONGEST_SHARE = 256
+_MOST_UNROLLED = 32  # places in a window; the threads of a program share a larger one
+_MOST_ALONE, _MANY_OUTPUTS = 256, 2**15  # unless it has no more than this, and outputs lie side by side
+_LONGEST_SHARE, _TILE = 256, 1024
 
 
 def lower(job: Job, problem: PoolProblem, *views: View) -> None:
@@ -43,17 +44,21 @@ def lower(job: Job, problem: PoolProblem, *views: View) -> None:
     *outs, x, positions = simplified(problem.pooling, encoding, *views[1:], views[0])
     kernel = job.kernel("max_pool" if isinstance(problem, MaxPool) else "avg_pool")
     windows = windows_of(problem.pooling)
-    if math.prod(_most_taps(window) for window in windows.values()) > _MOST_UNROLLED:
+    places = math.prod(_most_taps(window) for window in windows.values())
+    large = places > _MOST_UNROLLED
+    has_lanes = x.fastest_first()[:1] not in [[axis] for axis in windows] and outs[0].size >= _MANY_OUTPUTS
+    if large and not (has_lanes and places <= _MOST_ALONE):
         return _pool_together(kernel, problem, x, outs, positions)
 
     def formula(point: Point) -> list[Value]:
         if isinstance(problem, AvgPool):
-            return [convert(average(problem, _sum(kernel, x, windows, point), point), x.dtype)]
+            sums = (_sum_as_if_together if large else _sum)(kernel, x, windows, point)
+            return [convert(average(problem, sums, point), x.dtype)]
         best, *code = _maximum(kernel, problem, x, windows, point, positions)
         return [convert(best, x.dtype), *(_index(problem, each, point, positions) for each in code)]
 
-    reuses = {axis: Reuse(1, isinstance(w, Window) and w.span > w.stride) for axis, w in windows.items()}
-    compute(kernel, outs, choose_cell(outs[0], x, reuses), formula)
+    reuses = {axis: Reuse(1, w.span > w.stride) if isinstance(w, Window) else Reuse(listed=True) for axis, w in windows.items()}
+    compute(kernel, outs, choose_cell(outs[0], x, reuses, not large), formula)
 
 
 def _most_taps(window: Window | Bins) -> int:
@@ -151,19 +156,48 @@ def _maximum(
     return repeat(count, step, nothing)
 
 
-def _pool_together(
-    kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: list[View], positions: View
-) -> None:
+def _share(places: int) -> int:
+    """Among how many threads a window is dealt. It orders the sum, so it depends on nothing else."""
+    return min(1 << (places // 4).bit_length(), _LONGEST_SHARE)
+
+
+def _locate(kernel: Kernel, x: View, windows: dict[int, Any], point: Point, tap: Whole) -> tuple[Point, Mask, dict[int, Whole]]:
+    """The element that the nth tap in scan order reads, whether it is real, and its place along each axis."""
+    counts = [_most_taps(window) for window in reversed(windows.values())]
+    element, masks, places = list(point), [tap < math.prod(counts)], {}
+    for (axis, window), turn in zip(reversed(windows.items()), unravel(tap, counts)):
+        places[axis], element[axis], real = _tap(kernel, window, point[axis], turn)
+        masks += [real, inside(element[axis], number(kernel, window.length, ("length", x.slot, axis)))]
+    return tuple(element), both(*masks), places
+
+
+def _dealt_sum(kernel: Kernel, x: View, windows: dict[int, Any], point: Point, hand: Whole) -> Value:
+    """The sum of the taps that are dealt to one thread."""
+    places, sums = math.prod(map(_most_taps, windows.values())), accumulator(x.dtype)
+
+    def term(turn: Whole) -> Value:
+        element, real, _ = _locate(kernel, x, windows, point, turn * _share(places) + hand)
+        return convert(read(kernel, x, element, real), sums)
+
+    return total(kernel, -(-places // _share(places)), term, sums, True)
+
+
+def _sum_as_if_together(kernel: Kernel, x: View, windows: dict[int, Any], point: Point) -> Value:
+    """The very sum of `_pool_together`, by one thread."""
+    share = _share(math.prod(map(_most_taps, windows.values())))
+    sums = [_dealt_sum(kernel, x, windows, point, hand) for hand in range(share)]
+    while len(sums) > 1:
+        sums = [even + odd for even, odd in zip(sums[::2], sums[1::2])]
+    return sums[0]
+
+
+def _pool_together(kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: list[View], positions: View) -> None:
     """Each row of the tile is one output, whose taps are dealt to the columns."""
     windows, y = windows_of(problem.pooling), outs[0]
-    counts = [_most_taps(window) for window in reversed(windows.values())]
-    places = math.prod(counts)
-    share = min(
-        1 << (places // 4).bit_length(), _LONGEST_SHARE
-    )  # from the window alone, as it orders the sum
-    rows = max(512 // share, 4 if x.fastest_first()[:1] != [problem.pooling.axes[-1]] else 1) * (
-        1 + (share > 64)
-    )
+    places = math.prod(map(_most_taps, windows.values()))
+    share = _share(places)
+    sector = 1 if x.fastest_first()[:1] in [[axis] for axis in windows] else 32 // x.dtype.itemsize
+    rows = max(_TILE // share, sector)
     kernel.tile, kernel.programs = (rows, share), -(-y.size // rows)
     axes = y.fastest_first() or [0]
     output = program(kernel) * rows + lanes(kernel, rows, FIRST)
@@ -171,25 +205,13 @@ def _pool_together(
     point = tuple(at.get(axis, 0) for axis in range(len(y.shape)))
     turns = -(-places // share)
 
-    def locate(tap: Whole) -> tuple[Point, Mask, dict[int, Whole]]:
-        element, masks, chosen = list(point), [tap < places], {}
-        for (axis, window), turn in zip(reversed(windows.items()), unravel(tap, counts)):
-            chosen[axis], element[axis], real = _tap(kernel, window, point[axis], turn)
-            masks += [real, inside(element[axis], number(kernel, window.length, ("length", x.slot, axis)))]
-        return tuple(element), both(*masks), chosen
-
     if isinstance(problem, AvgPool):
-
-        def term(turn: Whole) -> Value:
-            element, real, _ = locate(turn * share + lanes(kernel, share, SECOND))
-            return convert(read(kernel, x, element, real), accumulator(x.dtype))
-
-        sums = _pairwise(total(kernel, turns, term, accumulator(x.dtype), True))
+        sums = _pairwise(_dealt_sum(kernel, x, windows, point, lanes(kernel, share, SECOND)))
         return write(kernel, y, [(point, convert(average(problem, sums, point), y.dtype))])
 
     def step(turn: Whole, best: State) -> State:
         tap = (turns - 1 - turn) * share + lanes(kernel, share, SECOND)
-        element, real, _ = locate(tap)
+        element, real, _ = _locate(kernel, x, windows, point, tap)
         value = comparable(read(kernel, x, element, real))
         wins = both(real, _beats(value, best[0]))
         return select(wins, value, best[0]), select(wins, value_of(kernel, tap, best[1].dtype), best[1])
@@ -198,7 +220,7 @@ def _pool_together(
         comparable(constant(kernel, lowest(x.dtype), x.dtype)),
         constant(kernel, places, index_dtype(2 * places)),
     )
-    element, _, chosen = locate(
+    element, _, chosen = _locate(kernel, x, windows, point, 
         index_of(_first_maximum(*repeat(turns, step, nothing), places), 0, places, FIRST)
     )
     write(kernel, y, [(point, read(kernel, x, element))])

@@ -70,7 +70,7 @@ def _cell(kernel: Kernel, passes: Sequence[Pass], x: View, y: View) -> Cell:
     reuses = {}
     for axis, taps in passes:
         period = period_of(taps)
-        reuses[axis] = Reuse(period or 1, period is not None, listed=period is None)
+        reuses[axis] = Reuse(period or 1, period is not None or taps.outputs >= 2 * taps.inputs, listed=period is None)
     return choose_cell(y, x, reuses, all(taps.table().width <= _MOST_UNROLLED for _, taps in passes))
 
 

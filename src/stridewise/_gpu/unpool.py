@@ -24,7 +24,7 @@ from stridewise._gpu.language.indices import (
 )
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, holds, offset_of, raise_to, read
-from stridewise._gpu.language.values import Mask, State, Value, both, constant, select
+from stridewise._gpu.language.values import Mask, State, Value, both, constant, fma, select
 from stridewise._gpu.language.views import View, numbering
 from stridewise._gpu.transpose import fill
 from stridewise._gpu.windows import average, index_dtype, place_steps, simplified, taps_of, windows_of
@@ -70,7 +70,8 @@ def _spread(job: Job, problem: AvgPoolBackward, dy: View, dx: View) -> None:
     def formula(point: Point) -> list[Value]:
         def visit(taps: dict[int, covering.Tap], real: Mask, state: State) -> State:
             window = _window_of(point, taps)
-            return (state[0] + average(problem, convert(read(kernel, dy, window, real), sums), window),)
+            share = average(problem, constant(kernel, 1, sums), window)
+            return (fma(convert(read(kernel, dy, window, real), sums), share, state[0]),)
 
         return [convert(covering.gather(coverings, point, visit, (constant(kernel, 0, sums),))[0], dx.dtype)]
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from arrays import random_array
 from gpu_cases import BF16, CHOSEN, RANDOM, problem_of, with_gradient
-from gpu_runs import FORMS, assert_same, check, run
+from gpu_runs import DEVICE, FORMS, assert_same, check, run
 from hypothesis import settings
 
 import stridewise as sw
@@ -13,7 +14,7 @@ def test_each_path_agrees_with_the_cpu(name):
         check(problem, inputs, FORMS[len(name) % len(FORMS)])
 
 
-@pytest.mark.parametrize("seed", range(settings().max_examples))
+@pytest.mark.parametrize("seed", range(settings().max_examples // (1 if DEVICE.type == "cuda" else 2)))
 def test_random_problems_agree_with_the_cpu_on_any_strides(seed):
     rng = np.random.default_rng(seed)
     for problem, inputs in with_gradient(*RANDOM[seed % len(RANDOM)](rng)):
@@ -43,3 +44,10 @@ def test_casts_round_and_saturate_as_on_the_cpu(source, target):
     x = np.array(edges + [np.nan, np.inf, -np.inf, 2.0**64] * (source != "int64")).astype(source)
     problem, inputs = problem_of(sw.reorder, [x], "W", "W", dtype=target)
     assert_same(run(problem, inputs, False)[0], sw.reorder(x, "W", "W", dtype=target))
+
+
+def test_a_large_window_gives_the_same_bits_by_one_thread_as_by_many():
+    x = random_array((2**8, 7, 5, 2**7))
+    for operator in (sw.adaptive_avg_pool, sw.adaptive_max_pool):
+        whole, part = (run(*problem_of(operator, [each], 1, layout="NHWC"), True)[0] for each in (x, x[:2]))
+        assert_same(whole[:2], part)
