@@ -72,9 +72,9 @@ def kind_of(arrays: tuple[Any, ...]) -> Kind:
     if "torch._dynamo" in sys.modules and is_compiling():
         from stridewise._dispatch import torch_dynamo
 
-        return torch_dynamo  # type: ignore[return-value]
+        return torch_dynamo
     for array in arrays:
-        if (name := _name_of(type(array))) != "numpy":
+        if (name := _name_of(type(array))) != "numpy":  # type: ignore[arg-type]
             return _module(name)
     return _module("numpy")
 
