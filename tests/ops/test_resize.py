@@ -136,6 +136,23 @@ def test_torch_nearest_picks_the_same_rows_at_any_width(width):
     assert sw.resize_backward(np.ones_like(y), x.shape, **options)[:, 0].tolist() == [6, 4, 4, 2]
 
 
+@pytest.mark.parametrize("like", ["pillow", "opencv", "torch"])
+def test_a_peers_bytes_do_not_depend_on_how_the_axes_are_named(like):
+    x, options = random_array((12, 16, 3), "uint8"), {"like": like, "method": "linear"}
+    expected = sw.resize(x, (9, 7), layout="HWC", **options)
+    assert_same_bits(sw.resize(x, (7, 9), axes=(1, 0), **options), expected)
+    for layout in "WHC", "XYC":
+        assert_same_bits(
+            sw.resize(x.swapaxes(0, 1), (7, 9), layout=layout, **options).swapaxes(0, 1), expected
+        )
+
+
+def test_argmax_of_masks():
+    masks = np.eye(3, dtype=bool)[[2, 0, 1, 1]]
+    expected = sw.resize(masks, 9, layout="WC", dtype="float32").argmax(1)
+    assert sw.resize_argmax(masks, 9, layout="WC").tolist() == expected.tolist()
+
+
 def test_small_cases():
     volume = np.float64([0, 0, 0, 8, 0, 0, 0, 0]).reshape(8, 1, 1)
     np.testing.assert_allclose(sw.resize(volume, (2, 1, 1)).ravel(), [10 / 7, 6 / 7])

@@ -30,6 +30,11 @@ def test_axes_that_differ_are_spatial():
     assert_same_bits(sw.resize(PHOTO, **sw.identify(PHOTO, y)[0].options), y)
 
 
+def test_an_image_that_keeps_its_height():
+    y = sw.resize(PHOTO, (45, 26), like="opencv")
+    assert sw.identify(PHOTO, y)[0].max_error == 0
+
+
 def test_masks():
     x = PHOTO[..., 0] > 99
     assert sw.identify(x, sw.resize(x, (19, 26), method="label"))[0].options["method"] == "label"

@@ -114,3 +114,9 @@ def test_other_dtypes_are_resized_in_their_own():
 def test_bad_arguments(images, options, error, message):
     with pytest.raises(error, match=f"^preprocess: .*{message}"):
         sw.preprocess(images, **{"size": 16, **options})
+
+
+def test_an_image_with_its_width_first_gives_the_same_pixels():
+    x = random_array((12, 16, 3), "uint8")
+    sideways = sw.preprocess(x.swapaxes(0, 1), (7, 9), crop=(5, 8), layout="WHC")
+    assert_same_bits(sideways, sw.preprocess(x, (9, 7), crop=(8, 5)))

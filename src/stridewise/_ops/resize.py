@@ -179,6 +179,7 @@ def resize_argmax(
 
     Args:
         scores: An array with an axis `C`, named by `layout` or `like`, or the one axis not in `axes`.
+            Masks of dtype bool are resized as float32.
         fill: The label of outputs that lie outside the input.
         dtype: An integer dtype for the labels. Default: uint8 for up to 256 classes, else int32.
 
@@ -200,7 +201,8 @@ def resize_argmax(
     labels = dtypes.as_dtype("dtype", ("uint8" if classes <= 256 else "int32") if dtype is None else dtype)
     if labels.kind not in "iu" or np.iinfo(labels).max < classes - 1:
         raise ValueError(f"dtype is {labels}; it must be an integer that holds the label {classes - 1}")
-    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, None, like)
+    blends = "float32" if scores.dtype.kind == "b" else None
+    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, blends, like)
     settled, extents, inner = _build(scores, found, options, size, scale, box, factors)
     if settled.votes:
         raise ValueError("method is 'label', which is for labels; scores take a method such as 'linear'")
@@ -234,8 +236,7 @@ def _build(
 ) -> tuple[Settled, list[Extent], Resize]:
     settled = settle(options, x.dtype, len(found.spatial))
     extents = find_extents(settled, [x.shape[axis] for axis in found.spatial], size, scale, box, factors)
-    channels = 1 if found.channel is None else x.shape[found.channel]
-    return settled, extents, make_resize(x, found.spatial, extents, settled, channels)
+    return settled, extents, make_resize(x, found, extents, settled)
 
 
 def _factors(extents: list[Extent]) -> tuple[float, ...]:

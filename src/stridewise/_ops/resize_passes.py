@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from stridewise._conventions.resampling import Extent
+from stridewise._geometry.layout import Layout
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
 from stridewise._geometry.spec import Spec
 from stridewise._geometry.taps import Taps, same_taps
@@ -17,17 +19,23 @@ from stridewise._problems.outside import FillOutside
 from stridewise._problems.resize import Pass, Resize
 
 _LAST_AXIS_COST = 3  # of a tap along the last spatial axis, where loads are gathers, against any other
+_NESTING = {"H": 1, "Y": 1, "W": 2, "X": 2}  # other spatial axes come before these
 
 
 def make_resize(
     x: Spec,
-    axes: Sequence[int],
+    layout: Layout,
     extents: Sequence[Extent],
     settled: Settled,
-    channels: int,
     every: bool = False,
 ) -> Resize:
-    """The resize of `axes`. An axis that stays as it is has no pass, unless `every` or none would be left."""
+    """An axis that stays as it is has no pass, unless `every` or none would be left."""
+    axes: Sequence[int] = layout.spatial
+    if upright := _upright(layout):
+        axes, extents = [axes[place] for place in upright], [extents[place] for place in upright]
+        methods = tuple([settled.style.methods[place] for place in upright])
+        settled = settled._replace(style=settled.style._replace(methods=methods))
+    channels = 1 if layout.channel is None else x.shape[layout.channel]
     samplings, arithmetic, order = settled.rules.recipe(settled.style, extents, channels)
     if None in samplings and (every or not any(samplings)):
         own = settled.style.methods[0].filter
@@ -45,6 +53,16 @@ def make_resize(
                 )
             passes.append(Pass(axes[place], Taps(sampling, False, 0, sampling.size, 0, sampling.length)))
     return Resize(x, tuple(passes), arithmetic, settled.dtype)
+
+
+@functools.lru_cache(256)
+def _upright(layout: Layout) -> list[int] | None:
+    """The places of the spatial axes with height before width, as a peer's recipe has them; None if they are.
+
+    A peer rounds between its passes, so its bytes depend on which axis it takes for which.
+    """
+    keys = [(_NESTING.get(layout.letters[axis : axis + 1], 0), axis) for axis in layout.spatial]
+    return None if keys == sorted(keys) else sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def _cheapest_order(samplings: Sequence[Sampling | None], axes: Sequence[int]) -> list[int]:

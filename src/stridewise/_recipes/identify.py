@@ -17,6 +17,7 @@ from stridewise._geometry.sampling import CELLS
 from stridewise._ops.resize import resize
 
 _CHUNK = 2**16  # elements compared at a time
+_MOST_CHANNELS = 4  # of an image
 
 
 class Match(NamedTuple):
@@ -34,8 +35,8 @@ def identify(
     Args:
         x: The source.
         y: What some library made of it.
-        layout: The axes of both arrays. By default all of one or two axes are spatial, and of more, those
-            that differ in length.
+        layout: The axes of both arrays. By default all of one or two axes are spatial, and an image of up to
+            four channels is `"HWC"`. Of other arrays, the axes that differ in length are spatial.
         axes: The spatial axes, in place of `layout`.
 
     Each `Match` has `options`, keyword arguments for `resize` that include the size, and `max_error`.
@@ -73,7 +74,10 @@ def _shared_options(x: NDArray[Any], y: NDArray[Any], layout: Any, axes: Any) ->
         raise ValueError(f"x has shape {x.shape} and y {y.shape}; they need as many axes, and none empty")
     changed = tuple(axis for axis in range(x.ndim) if x.shape[axis] != y.shape[axis])
     if layout is None and axes is None:
-        axes = tuple(range(x.ndim)) if x.ndim <= 2 else changed or None
+        if x.ndim == 3 and x.shape[2] == y.shape[2] <= _MOST_CHANNELS:
+            layout = "HWC"  # a peer resamples both axes of an image, even one that keeps its length
+        else:
+            axes = tuple(range(x.ndim)) if x.ndim <= 2 else changed or None
     spatial = find_spatial_axes(x.shape, layout, axes).spatial
     if set(changed) - set(spatial):
         raise ValueError(f"x has shape {x.shape} and y {y.shape}; only the spatial axes {spatial} may differ")

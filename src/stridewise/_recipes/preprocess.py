@@ -15,7 +15,7 @@ from stridewise._dispatch.call import Array, Call
 from stridewise._dispatch.listed import list_operator
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.arguments import MAX_OPTION
-from stridewise._geometry.layout import SPATIAL, split_layout
+from stridewise._geometry.layout import SPATIAL, Layout, split_layout
 from stridewise._geometry.spec import Shape, Spec, spec
 from stridewise._ops.resize_options import Options, settle
 from stridewise._ops.resize_passes import make_resize
@@ -98,7 +98,8 @@ def preprocess(
     options = _resize_options(stacks, method, like)
     gains, biases = _normalization(stacks[0], len(picks), rescale, mean, std)
     framing = _framing(size, shortest, crop, crop_round)
-    parts, frames = zip(*[_resize(stack, source, framing, options) for stack in stacks])
+    stacked = Layout(source[:2], source.channels, None, "N" + letters + "C" * ("C" not in letters))
+    parts, frames = zip(*[_resize(stack, stacked, framing, options) for stack in stacks])
     grid, sides = _tiling(set(frames), patch)
     target = _axes_of(target_letters, letters, 3)
     problem = Preprocess(parts, source, target, grid, sides, picks, gains, biases, result)
@@ -202,9 +203,10 @@ def _framing(size: Any, shortest: Any, crop: Any, crop_round: Any) -> _Framing:
 
 
 @functools.lru_cache(1024)  # in a data set a few sizes recur, though no batch does
-def _resize(stack: Spec, source: ImageAxes, framing: _Framing, options: Options) -> tuple[Resize, Shape]:
+def _resize(stack: Spec, layout: Layout, framing: _Framing, options: Options) -> tuple[Resize, Shape]:
     """The cropped resize of a stack, and the height and width that it gives."""
-    height, width = lengths = stack.shape[source.rows], stack.shape[source.columns]
+    rows, columns = layout.spatial
+    height, width = lengths = stack.shape[rows], stack.shape[columns]
     size: Shape = framing.size or lengths
     if framing.shortest and height and width:
         longer = int(framing.shortest * max(lengths) / min(lengths))
@@ -213,12 +215,12 @@ def _resize(stack: Spec, source: ImageAxes, framing: _Framing, options: Options)
         raise ValueError(f"images has one of {lengths}, to resize to {size}; sides must be 1 to {MAX_OPTION}")
     extents = Extent(height, size[0]), Extent(width, size[1])
     settled = settle(options, stack.dtype, 2)
-    whole = make_resize(stack, source[:2], extents, settled, stack.shape[source.channels], every=True)
+    whole = make_resize(stack, layout, extents, settled, every=True)
     if framing.crop is None:
         return whole, size
     passes = []
     for axis, taps in whole.passes:
-        kept = framing.crop[axis == source.columns]
+        kept = framing.crop[axis == columns]
         excess = taps.outputs - kept
         if excess < 0:
             raise ValueError(f"crop is {framing.crop}; it must fit in an image that is resized to {size}")
