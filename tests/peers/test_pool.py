@@ -97,7 +97,9 @@ def test_argmax_like_xnnpack_for_every_window(native, padding):
     x = with_ties((2, 16, 15, 3))
     for height, width in list(itertools.product(range(1, 8), repeat=2))[1 :: 1 if padding == "same" else 5]:
         pads = "same" if padding == "same" else ((height - 1, height // 2), (width // 2, width - 1))
-        assert_like_xnnpack(native, x if width > 3 else np.tile(x, 4)[:, :, :9], (height, width), pads)
+        assert_like_xnnpack(
+            native, x if (height + width) % 3 == 0 else np.tile(x, 4)[:, :, :9], (height, width), pads
+        )
 
 
 def test_argmax_like_xnnpack_for_any_channels(native):
