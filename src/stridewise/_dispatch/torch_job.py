@@ -21,7 +21,6 @@ from stridewise._dispatch.torch_tensors import (
     HUGE_PAGE_BYTES,
     ask_for_huge_pages,
     byte_strides,
-    is_channels_last,
     no_memory,
     readable,
     result_strides,
@@ -127,9 +126,9 @@ class Job:
         self.run_into(inputs, outputs)
         return outputs
 
-    def repeat(self, x: Tensor) -> Tensor | None:
+    def repeat(self, x: Tensor, channels_last: bool) -> Tensor | None:
         """`run` for one small result on the CPU, if it has met such an input; else None."""
-        strides = self._strides[self.call.keeps_channels_last and is_channels_last(x)]
+        strides = self._strides[channels_last]
         run, address = self._programs.get((x.stride(), strides)), x.data_ptr()
         if run is None or self._is_large or not address or x.is_neg() or x.is_conj():
             return None

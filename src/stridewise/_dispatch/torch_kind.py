@@ -10,6 +10,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from stridewise._dispatch import torch_autograd
 from stridewise._dispatch.kinds import SHORTCUTS, Planner
+from stridewise._dispatch.torch_autograd import is_transformed
 from stridewise._dispatch.torch_job import gpu, job_of, on_gpu
 from stridewise._dispatch.torch_out import run_into
 from stridewise._dispatch.torch_tensors import (
@@ -40,14 +41,18 @@ def explain(problem: Problem) -> str:
     return gpu().explain(problem)
 
 
-def _shortcut(find_plan: Any, frozen: bytes, x: Tensor) -> Tensor | None:
-    """The result of a plain call on the CPU like one before, at half the cost of `apply`; else None."""
-    if (x.requires_grad and torch.is_grad_enabled()) or _dispatch_modes() or _is_jit_tracing():
-        return None
-    if not x.is_cpu or x.is_nested or x.layout is not torch.strided or torch_autograd.is_transformed():
+def _shortcut(find_plan: Any, frozen: bytes, x: Tensor) -> Any:
+    """The result of a plain call like one before, at half the cost of `apply`; else None."""
+    if x.is_nested or x.layout is not torch.strided or _dispatch_modes() or _is_jit_tracing():
         return None
     plan = find_plan((frozen, (x.shape, NUMPY_DTYPES.get(x.dtype, False), None)))
-    return None if plan is None or plan._job is None else plan._job.repeat(x)
+    if plan is None or (job := plan._job) is None or not (x.is_cpu or x.is_cuda):
+        return None
+    channels_last = job.call.keeps_channels_last and is_channels_last(x)
+    is_plain = x.is_cpu and not (x.requires_grad and torch.is_grad_enabled()) and not is_transformed()
+    if is_plain and (result := job.repeat(x, channels_last)) is not None:
+        return result
+    return job.call.pack(torch_autograd.run(job, (x,), channels_last))
 
 
 SHORTCUTS[Tensor] = _shortcut
