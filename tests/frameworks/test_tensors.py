@@ -64,7 +64,7 @@ def test_input_and_result_can_still_be_resized():
 
 
 def test_a_result_large_enough_for_huge_pages():
-    x = image(1100, 1000)
+    x = image(2900, 2900)
     assert torch.equal(sw.transpose(x), x.T)
 
 

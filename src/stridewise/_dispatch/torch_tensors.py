@@ -20,7 +20,8 @@ _NUMPY_HAS = (
 )
 NUMPY_DTYPES = {getattr(torch, name): np.dtype(name) for name in _NUMPY_HAS.split()}
 
-HUGE_PAGE_BYTES = 4 << 20  # a result this large holds at least one whole huge page
+# glibc maps fresh memory for every result this large. A smaller one is recycled, and huge pages slow that.
+HUGE_PAGE_BYTES = 32 << 20
 
 
 def numpy_dtype(name: str, dtype: torch.dtype) -> DType:
