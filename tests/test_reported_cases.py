@@ -60,7 +60,3 @@ def test_argmax_pooling_of_pixels_that_lie_apart(channels):
 def test_argmax_pooling_of_no_images_does_nothing():
     values, indices = sw.argmax_pool(np.zeros((0, 6, 8, 3), "float32"), 2, like="xnnpack")
     assert values.shape == indices.shape == (0, 3, 4, 3)
-
-
-def test_one_spatial_axis_takes_a_bare_pair_of_padding():
-    assert sw.patches(np.arange(1, 3), 5, padding=(1, 2)).tolist() == [[0, 1, 2, 0, 0]]

@@ -35,6 +35,11 @@ def test_an_image_that_keeps_its_height():
     assert sw.identify(PHOTO, y)[0].max_error == 0
 
 
+def test_tensors_on_the_tape():
+    x = pytest.importorskip("torch").arange(8.0).double().requires_grad_()
+    assert sw.identify(x, x[[0, 2, 3, 4, 5, 7]])[0].options["like"] == "pillow"
+
+
 def test_masks():
     x = PHOTO[..., 0] > 99
     assert sw.identify(x, sw.resize(x, (19, 26), method="label"))[0].options["method"] == "label"

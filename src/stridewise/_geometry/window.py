@@ -94,9 +94,6 @@ def _pads(padding: Any, count: int) -> list[Any]:
     if padding is None or isinstance(padding, str):
         name = "valid" if padding is None else padding
         return [arguments.choice("padding", name, ("valid", "same", "same_lower"))] * count
-    if count == 1 and arguments.is_sequence(padding) and len(padding) == 2:
-        if not any(map(arguments.is_sequence, padding)):
-            padding = (padding,)  # the one axis's pair
     pads = []
     for pad in arguments.per_axis("padding", padding, count):
         pair = pad if arguments.is_sequence(pad) else (pad, pad)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ def identify(
     """Which conventions of `resize` turn `x` into `y`, best first.
 
     Args:
-        x: The source.
+        x: The source. A tensor is read on the host, without its gradient.
         y: What some library made of it.
         layout: The axes of both arrays. By default all of one or two axes are spatial, and an image of up to
             four channels is `"HWC"`. Of other arrays, the axes that differ in length are spatial.
@@ -46,7 +47,7 @@ def identify(
     ('pillow', 'nearest', 0.0)
     """
     try:
-        source, result = as_ndarray("x", x), as_ndarray("y", y)
+        source, result = _values("x", x), _values("y", y)
         shared = _shared_options(source, result, layout, axes)
     except (ValueError, TypeError) as error:
         error.args = (f"identify: {error}",)
@@ -67,6 +68,14 @@ def identify(
     return [match._replace(max_error=errors[0]) for errors, match in matches]
 
 
+def _values(name: str, array: Any) -> NDArray[Any]:
+    if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
+        from stridewise._recipes.map_tiles_torch import to_array
+
+        return to_array(name, array)
+    return as_ndarray(name, array)
+
+
 def _shared_options(x: NDArray[Any], y: NDArray[Any], layout: Any, axes: Any) -> dict[str, Any]:
     dtypes.require_number("x", x.dtype)
     dtypes.require_number("y", y.dtype)
@@ -82,7 +91,10 @@ def _shared_options(x: NDArray[Any], y: NDArray[Any], layout: Any, axes: Any) ->
     if set(changed) - set(spatial):
         raise ValueError(f"x has shape {x.shape} and y {y.shape}; only the spatial axes {spatial} may differ")
     options: dict[str, Any] = {"size": tuple(y.shape[axis] for axis in spatial)}
-    options.update({"axes": spatial} if layout is None else {"layout": layout})
+    if layout is not None:
+        options["layout"] = layout
+    elif spatial != tuple(range(x.ndim)):  # else the size names every axis
+        options["axes"] = spatial
     if x.dtype != y.dtype:
         options["dtype"] = y.dtype.name
     return options
