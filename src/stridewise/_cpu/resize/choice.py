@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows, permute_unit
 from stridewise._cpu.resize.sums import Sum
-from stridewise._jit import DType, fitting_lanes, target, u8
+from stridewise._jit import CACHE_LINE, DType, fitting_lanes, target, u8
 
 EXACT_LENGTH, EXACT_WIDTH = 128, 8  # from these on, a choice must hold for up to twice as much
 ROWS = 4  # that share their weights
@@ -123,7 +123,9 @@ def stage_for(job: Pass) -> Rows | Pixels | Windows:
     if job.dense <= place and length < lanes and is_reused and (windows := _windows(job, length)):
         return windows
     together, rows = _together(job.after, [axis for axis in range(run) if axis != place])
-    if rows == 1:
+    if not together and length * job.sum.result.itemsize % CACHE_LINE == 0:
+        together, rows = place, 2  # whole lines gain less from sharing weights than from fewer slabs in cache
+    elif rows == 1:
         together, rows = place, ROWS
     if here.has_masks and length < lanes and length & length - 1:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
