@@ -2,11 +2,13 @@
 
     python benchmarks/gpu.py [TEXT]     only the cases whose names hold TEXT
 
-Prints Markdown tables. Times are of whole public calls, with their allocations, queued back to back.
+Prints Markdown tables. Times are the device's, for public calls queued back to back; the host's time for a
+small call comes last.
 """
 
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -231,13 +233,13 @@ CASES = [*transposes(), *patches(), *pools(), *resizes(), *lrns()]
 
 
 def microseconds(call, rounds=5, calls=10):
-    """The median over rounds. A long fill runs first, so that no round starts on an idle device."""
+    """The median over rounds. A long fill runs first, so that the host gets ahead of the device."""
     times, ballast = [], torch.empty(2**30, dtype=U8, device="cuda")
     for _ in range(3):
         call()
     for _ in range(rounds):
         start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        for _ in range(8):
+        for _ in range(16):
             ballast.zero_()
         start.record()
         for _ in range(calls):
@@ -271,6 +273,15 @@ def measure(case):
     return microseconds(ours), microseconds(theirs, 3, 3), microseconds(lambda: target.copy_(source))
 
 
+def host_microseconds(call, calls=2000):
+    call()
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e6 / calls
+
+
 def main(text=""):
     if not torch.cuda.is_available():
         sys.exit("this benchmark needs a CUDA or ROCm device, and torch finds none")
@@ -300,6 +311,11 @@ def main(text=""):
     print(
         f"\nAll {len(gains)} cases: {statistics.geometric_mean(gains):.1f} times torch, as a geometric mean."
     )
+    x = Input((1, 4, 16, 16), F32).make()
+    ours, theirs = map(
+        host_microseconds, (lambda: sw.max_pool(x, 2, like="torch"), lambda: F.max_pool2d(x, 2))
+    )
+    print(f"A call on a tiny tensor takes {ours:.0f} µs; torch's takes {theirs:.0f}.")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ from stridewise._gpu.language.views import VECTOR_BYTES, View
 
 THREADS = 128
 _FEW_CHANNELS = 4
+_MOST_OUTPUTS = 32  # in a cell; more would spill registers
+_MANY_TAPS = 8  # enough loads in flight from a single output
 _INTERPRETED_THREADS = 4096  # the interpreter's time goes by the program, not by the element
 
 
@@ -33,6 +35,7 @@ class Reuse(NamedTuple):
     period: int = 1  # outputs this far apart have the same pattern of taps
     shares: bool = False  # whether neighbouring periods read the same elements
     listed: bool = False  # whether the taps come from a table, and so follow no pattern
+    taps: int = 1
 
 
 def vector_lanes(views: Sequence[View], axis: int) -> int:
@@ -43,32 +46,43 @@ def vector_lanes(views: Sequence[View], axis: int) -> int:
     return math.gcd(VECTOR_BYTES // views[0].dtype.itemsize, *(view.shape[axis] for view in views), *others)
 
 
-def choose_cell(out: View, source: View, windows: Mapping[int, Reuse], unrolled: bool = True) -> Cell:
-    """A cell that moves whole vectors, and is deep enough to share loads and to hide their latency."""
-    axes = out.fastest_first()
-    if not axes:
+def choose_cell(
+    out: View, source: View, windows: Mapping[int, Reuse], unrolled: bool = True, costly: bool = False
+) -> Cell:
+    """A cell that moves whole vectors, and is deep enough to share loads and to hide their latency.
+
+    If the shared values are `costly` to compute, the cell is deeper and has fewer lanes. The numbers here
+    were chosen on an H100.
+    """
+    if not (axes := out.fastest_first()):
         return Cell()
-    fast, *rest = axes
-    lanes = 1 if fast in windows else vector_lanes([out, source], fast)
+    lane_axis, (fast, *rest) = axes[0], axes
+    lanes = 1 if fast in windows else min(vector_lanes([out, source], fast), 4 if costly else VECTOR_BYTES)
     if not unrolled:
-        return Cell({}, fast, lanes)
+        return Cell({}, lane_axis, lanes)
     sides = {axis: windows[axis].period for axis in axes if axis in windows}
-    lane_axis = fast
     if fast not in windows and lanes == 1 and out.shape[fast] <= _FEW_CHANNELS and rest:
         sides[fast] = out.shape[fast]
         fast, *rest = rest
-    if (
-        fast in windows
-        and not windows[fast].listed
-        and out.strides[fast] == source.strides[fast] <= _FEW_CHANNELS
-    ):
-        vector = VECTOR_BYTES // out.dtype.itemsize // (2 if out.strides[fast] > 1 else 1)
-        sides[fast] = math.lcm(sides[fast], math.gcd(vector, out.shape[fast]))
-    for axis in rest:
-        if axis in windows and windows[axis].shares and lanes * math.prod(sides.values()) <= 16:
-            sides[axis] *= 2 if sides[axis] > 1 else 4
-    for axis in [axis for axis in rest if axis not in windows][-1:]:
-        sides[axis] = max(8 // (lanes * math.prod(sides.values())), 1)
+
+    def shrinkage(axis: int) -> int:
+        return max(round(source.shape[axis] / out.shape[axis]), 1)
+
+    def size() -> int:
+        return lanes * math.prod(sides.values())
+
+    channels = out.strides[fast]
+    if fast in windows and not windows[fast].listed and channels == source.strides[fast] <= _FEW_CHANNELS:
+        # Neighbouring threads should read neighbouring vectors.
+        vector = VECTOR_BYTES // out.dtype.itemsize // (2 if channels > 1 else shrinkage(fast))
+        sides[fast] = math.lcm(sides[fast], math.gcd(1 << max(vector.bit_length() - 1, 0), out.shape[fast]))
+    for axis in reversed(rest):
+        if axis in windows and windows[axis].shares:
+            deepest = 2 if sides[axis] > 1 or shrinkage(axis) > 1 else 8 if costly else 4
+            sides[axis] *= max(min(deepest, _MOST_OUTPUTS // size()), 1)
+    spare = [axis for axis in rest if axis not in windows]
+    if spare and size() < 4 and math.prod(window.taps for window in windows.values()) < _MANY_TAPS:
+        sides[spare[-1]] = 8 // size()
     return Cell({axis: min(side, out.shape[axis]) for axis, side in sides.items()}, lane_axis, lanes)
 
 

@@ -60,8 +60,8 @@ def _unrolls(norm: Norm) -> bool:
     return math.prod(sizes) <= _MOST_UNROLLED and max(sizes) <= MOST_UNROLLED
 
 
-def _cell(norm: Norm, out: View, x: View) -> Cell:
-    return choose_cell(out, x, {reach.axis: Reuse(1, True) for reach in norm.window}, _unrolls(norm))
+def _cell(norm: Norm, out: View, x: View, costly: bool = False) -> Cell:
+    return choose_cell(out, x, {reach.axis: Reuse(1, True) for reach in norm.window}, _unrolls(norm), costly)
 
 
 def _shared(formula: Callable[[Point], Any], unrolled: bool) -> Callable[[Point], Any]:
@@ -124,6 +124,14 @@ def _power(scale: Value, beta: float) -> Value:
     return select(scale < 0, size * -1, size) if beta % 2 else size
 
 
+def _inverse(scale: Value, beta: float) -> Value:
+    """`1 / scale`, from the root that `_power` takes anyway if it takes one."""
+    if beta not in (0.5, 0.75):
+        return _reciprocal(scale)
+    root = _power(scale, 0.5)
+    return root * root
+
+
 def _forward(job: Job, norm: Norm, x: View, outs: list[View]) -> None:
     kernel = job.kernel("lrn")
     scales = _scales(kernel, norm, x)
@@ -154,7 +162,7 @@ def _backward(job: Job, norm: Norm, dy: View, x: View, y: View | None, scale: Vi
     def pull(point: Point) -> Value:
         here = scale_at(point)
         result = at(y, point) if y else at(x, point) * _power(here, norm.beta)
-        return select(holds(kernel, x, point), at(dy, point) * result * _reciprocal(here), 0)
+        return select(holds(kernel, x, point), at(dy, point) * result * _inverse(here, norm.beta), 0)
 
     pulls = _box_sum(kernel, [reach.mirrored() for reach in norm.window], pull, sums, unrolled)
 
@@ -163,4 +171,4 @@ def _backward(job: Job, norm: Norm, dy: View, x: View, y: View | None, scale: Vi
         factor = -2 * norm.weight * norm.beta
         return [convert(fma(at(x, point) * factor, pulls(point), direct) if factor else direct, dx.dtype)]
 
-    compute(kernel, [dx], _cell(norm, dx, x), formula)
+    compute(kernel, [dx], _cell(norm, dx, x, costly=True), formula)

@@ -16,14 +16,16 @@ from numpy.typing import NDArray
 from stridewise._geometry.taps import Taps
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import convert
-from stridewise._gpu.language.indices import FIRST, SECOND, Whole, lanes, program, unravel
+from stridewise._gpu.language.indices import FIRST, SECOND, counter, lanes, program, unravel
 from stridewise._gpu.language.memory import moved, read, read_index, write
-from stridewise._gpu.language.values import State, constant, repeat
+from stridewise._gpu.language.values import constant
 from stridewise._gpu.language.views import VECTOR_BYTES, View
 
-_LINES, _OUTPUTS, _DEPTH, _WARPS = 128, 32, 64, 4  # of a tile; the depth is how many inputs one product takes
+_LINES, _OUTPUTS, _DEPTH, _WARPS = 64, 16, 128, 4  # of a tile; the depth is how many inputs one product takes
+_BANDS, _STAGES = 8, 2  # tiles to a program, which loads its weights once; and how many are in flight
 _LEAST_TAPS = 4
 _MOST_CHANNELS = 4
+_LONGEST_REACH = 496  # bytes that a tile reads along a line; more would not fit in shared memory
 _MOST_WEIGHTS = 2**22
 
 
@@ -43,8 +45,8 @@ def suits(x: View, y: View, axis: int, taps: Taps) -> bool:
         return False
     if [(y.shape[a], x.strides[a], y.strides[a]) for a in inner] != [(channels, 1, 1)] * (channels > 1):
         return False
-    reach = (taps.table().width + _OUTPUTS * taps.inputs // taps.outputs) * channels
-    small = reach * taps.outputs * channels <= _MOST_WEIGHTS
+    reach = taps.table().width * channels + _OUTPUTS * taps.inputs // taps.outputs
+    small = reach <= _LONGEST_REACH and reach * taps.outputs * channels <= _MOST_WEIGHTS
     return small and taps.table().width >= _LEAST_TAPS and y.size >= _LINES // 2 * taps.outputs * channels
 
 
@@ -79,33 +81,30 @@ def run(job: Job, x: View, y: View, axis: int, taps: Taps) -> None:
     lengths = [y.shape[other] for other in others]
     kernel = job.kernel("resize_by_matrix")
     kernel.tile, kernel.warps = (_LINES, _OUTPUTS), _WARPS
-    kernel.programs = runs * -(-math.prod(lengths) // _LINES)
-    band, which = divmod(program(kernel), runs)
-    at = dict(zip(others, unravel(band * _LINES + lanes(kernel, _LINES, FIRST), lengths)))
-    line = [at.get(other, 0) for other in range(len(y.shape))]
+    kernel.programs = runs * -(-math.prod(lengths) // (_LINES * _BANDS))
+    part, which = divmod(program(kernel), runs)
     start = read_index(kernel, starts, [which], 0, int(blocks.starts[-1])) * VECTOR_BYTES
-    output = lanes(kernel, _OUTPUTS, SECOND)
-
-    def step(turn: Whole, sums: State) -> State:
-        first = turn * _DEPTH
-        values = read(kernel, x, moved(line, axis, start + first + lanes(kernel, _DEPTH, SECOND)))
-        values = values.like(f"tl.broadcast_to({values} ^ 128, {(_LINES, _DEPTH)})").view(np.int8)
-        weights = [
-            read(kernel, digits, [which, digit, output, first + lanes(kernel, _DEPTH, FIRST)])
-            for digit in range(count)
-        ]
-        return tuple(
-            s.like(f"tl.dot({values}, {w}, {s.filled()}, out_dtype=tl.int32)") for s, w in zip(sums, weights)
+    output, firsts = lanes(kernel, _OUTPUTS, SECOND), range(0, depth, _DEPTH)
+    bias = read(kernel, biases, [which * _OUTPUTS + output])
+    weights = {
+        (digit, first): read(kernel, digits, [which, digit, output, first + lanes(kernel, _DEPTH, FIRST)])
+        for digit in range(count)
+        for first in firsts
+    }
+    with counter(kernel, _BANDS, _STAGES) as band:
+        at = dict(
+            zip(others, unravel((part * _BANDS + band) * _LINES + lanes(kernel, _LINES, FIRST), lengths))
         )
-
-    total = read(kernel, biases, [which * _OUTPUTS + output])
-    for digit, part in enumerate(repeat(depth // _DEPTH, step, (constant(kernel, 0, np.int32),) * count)):
-        total += part << 8 * digit
-    write(
-        kernel,
-        y,
-        [(moved(line, axis, which * _OUTPUTS + output), convert(total >> taps.table().bits, y.dtype))],
-    )
+        line = [at.get(other, 0) for other in range(len(y.shape))]
+        sums = [constant(kernel, 0, np.int32).filled()] * count
+        for first in firsts:
+            values = read(kernel, x, moved(line, axis, start + first + lanes(kernel, _DEPTH, SECOND)))
+            values = values.like(f"tl.broadcast_to({values} ^ 128, {(_LINES, _DEPTH)})").view(np.int8)
+            for digit in range(count):
+                product = f"tl.dot({values}, {weights[digit, first]}, {sums[digit]}, out_dtype=tl.int32)"
+                sums[digit] = sums[digit].like(product)
+        total = sum((sums[digit] << 8 * digit for digit in range(count)), bias) >> taps.table().bits
+        write(kernel, y, [(moved(line, axis, which * _OUTPUTS + output), convert(total, y.dtype))])
 
 
 def _as_lines(view: View, axis: int) -> View:

@@ -57,7 +57,10 @@ def lower(job: Job, problem: PoolProblem, *views: View) -> None:
         best, *code = _maximum(kernel, problem, x, windows, point, positions)
         return [convert(best, x.dtype), *(_index(problem, each, point, positions) for each in code)]
 
-    reuses = {axis: Reuse(1, w.span > w.stride) if isinstance(w, Window) else Reuse(listed=True) for axis, w in windows.items()}
+    reuses = {
+        axis: Reuse(1, w.span > w.stride) if isinstance(w, Window) else Reuse(listed=True, taps=w.size)
+        for axis, w in windows.items()
+    }
     compute(kernel, outs, choose_cell(outs[0], x, reuses, not large), formula)
 
 
@@ -161,7 +164,9 @@ def _share(places: int) -> int:
     return min(1 << (places // 4).bit_length(), _LONGEST_SHARE)
 
 
-def _locate(kernel: Kernel, x: View, windows: dict[int, Any], point: Point, tap: Whole) -> tuple[Point, Mask, dict[int, Whole]]:
+def _locate(
+    kernel: Kernel, x: View, windows: dict[int, Any], point: Point, tap: Whole
+) -> tuple[Point, Mask, dict[int, Whole]]:
     """The element that the nth tap in scan order reads, whether it is real, and its place along each axis."""
     counts = [_most_taps(window) for window in reversed(windows.values())]
     element, masks, places = list(point), [tap < math.prod(counts)], {}
@@ -191,7 +196,9 @@ def _sum_as_if_together(kernel: Kernel, x: View, windows: dict[int, Any], point:
     return sums[0]
 
 
-def _pool_together(kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: list[View], positions: View) -> None:
+def _pool_together(
+    kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: list[View], positions: View
+) -> None:
     """Each row of the tile is one output, whose taps are dealt to the columns."""
     windows, y = windows_of(problem.pooling), outs[0]
     places = math.prod(map(_most_taps, windows.values()))
@@ -220,8 +227,12 @@ def _pool_together(kernel: Kernel, problem: MaxPool | AvgPool, x: View, outs: li
         comparable(constant(kernel, lowest(x.dtype), x.dtype)),
         constant(kernel, places, index_dtype(2 * places)),
     )
-    element, _, chosen = _locate(kernel, x, windows, point, 
-        index_of(_first_maximum(*repeat(turns, step, nothing), places), 0, places, FIRST)
+    element, _, chosen = _locate(
+        kernel,
+        x,
+        windows,
+        point,
+        index_of(_first_maximum(*repeat(turns, step, nothing), places), 0, places, FIRST),
     )
     write(kernel, y, [(point, read(kernel, x, element))])
     if problem.encoding:

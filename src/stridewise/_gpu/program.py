@@ -135,9 +135,12 @@ class _Entry:
         )
         self._waiting = [False, True] if is_large(problem) else [False]
         self._program: Any = None
+        self._on_gpu = device.type == "cuda"
 
     def program(self) -> Program:
-        if waiting := self._waiting:
+        waiting = self._waiting
+        # A tailored kernel may need tables of its own, which cannot be uploaded during a capture.
+        if waiting and not (self._program and self._on_gpu and torch.cuda.is_current_stream_capturing()):
             self._program = self._make(waiting[0])
             self._waiting = waiting[1:]
         return self._program

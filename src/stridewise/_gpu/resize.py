@@ -26,6 +26,7 @@ _ALWAYS_UNROLLED = 4  # taps; a kernel for many sizes loops over any more
 _MOST_UNROLLED = 48
 _GRAIN_BYTES, _LONGEST_GRAIN = 16, 8
 _MOST_FUSED = 16  # taps of one output, over all passes
+_MOST_SHARED = 64  # the same, if they repeat, so that neighbouring outputs share them
 
 Sampler = Callable[[Point], Value]
 Weigher = Callable[[Whole, Any, Value], Value]
@@ -51,27 +52,28 @@ def _between(problem: Resize) -> DType:
 
 
 def _groups(problem: Resize, tailored: bool) -> list[list[int]]:
-    groups: list[list[int]] = []
-    taps = 0
-    for place, (_, each) in enumerate(problem.passes):
-        width = each.table().width
-        if groups and taps * width <= _MOST_FUSED:
-            groups[-1].append(place)
-            taps *= width
-        else:
-            groups.append([place])
-            taps = width
+    """Which passes share a kernel; the bits are the same either way."""
+    widths = [taps.table().width for _, taps in problem.passes]
+    if tailored and math.prod(widths) <= _MOST_SHARED and all(period_of(taps) for _, taps in problem.passes):
+        return [list(range(len(widths)))]
+    groups: list[list[int]] = [[0]]
+    for place in range(1, len(widths)):
+        if math.prod(widths[groups[-1][0] : place + 1]) > _MOST_FUSED:
+            groups.append([])
+        groups[-1].append(place)
     return groups
 
 
 def _cell(kernel: Kernel, passes: Sequence[Pass], x: View, y: View) -> Cell:
-    if not kernel.tailored:
-        return Cell()
+    widths = [taps.table().width for _, taps in passes]
+    if not kernel.tailored or max(widths) > _MOST_UNROLLED:
+        return choose_cell(y, x, {axis: Reuse() for axis, _ in passes}, unrolled=False)
     reuses = {}
-    for axis, taps in passes:
+    for (axis, taps), width in zip(passes, widths):
         period = period_of(taps)
-        reuses[axis] = Reuse(period or 1, period is not None or taps.outputs >= 2 * taps.inputs, listed=period is None)
-    return choose_cell(y, x, reuses, all(taps.table().width <= _MOST_UNROLLED for _, taps in passes))
+        shares = taps.outputs > taps.inputs or (period is not None and taps.inputs < 4 * taps.outputs)
+        reuses[axis] = Reuse(period or 1, shares, period is None, width)
+    return choose_cell(y, x, reuses)
 
 
 def _grain(x: View, axis: int, taps: Taps) -> int:

@@ -79,7 +79,10 @@ def move(kernel: Kernel, out: View, source: View, formula: Callable[[Point], Val
     batch = [axis for axis in out.fastest_first() if axis not in columns + rows]
     width, height = (math.prod(out.shape[axis] for axis in group) for group in (columns, rows))
     elements = TILE_BYTES // max(out.dtype.itemsize, source.dtype.itemsize, 2)
-    kernel.tile = high, wide = tile_sides(height, width, elements, transposes, kernel.tailored)
+    # A transposing tile is square, unless rows start within sectors: then long rows waste less.
+    widest = 512 if not transposes else 64 if width * out.dtype.itemsize % VECTOR_BYTES == 0 else 256
+    elements = min(elements, 4096) if widest == 256 else elements
+    kernel.tile = high, wide = tile_sides(height, width, elements, widest, kernel.tailored)
     counts = [-(-width // wide), -(-height // high), *(out.shape[axis] for axis in batch)]
     kernel.programs, kernel.warps = math.prod(counts), 8 if high * wide >= 4096 else 4
     column, row, *outer = unravel(program(kernel), [number(kernel, count) for count in counts])
@@ -125,8 +128,8 @@ def _groups(out: View, source: View) -> tuple[list[int], list[int], bool]:
     return columns, run([first, *rest], [], _LONG_BYTES), True
 
 
-def tile_sides(height: int, width: int, elements: int, transposes: bool, tailored: bool) -> tuple[int, int]:
-    """Powers of two: square for a transpose, else wide; where sizes are fixed, with little past the ends."""
+def tile_sides(height: int, width: int, elements: int, widest: int, tailored: bool) -> tuple[int, int]:
+    """Powers of two; where sizes are fixed, with little past the ends."""
 
     def fit(length: int, most: int) -> int:
         side = min(1 << (length - 1).bit_length(), most)
@@ -134,7 +137,7 @@ def tile_sides(height: int, width: int, elements: int, transposes: bool, tailore
             side //= 2
         return side
 
-    wide = fit(width, 64 if transposes else 512)
+    wide = fit(width, widest)
     high = fit(height, elements // wide)
     return high, max(wide, fit(width, elements // high))
 

@@ -28,7 +28,6 @@ from stridewise._gpu.language.values import TRUTH, Mask, Value, both, constant, 
 from stridewise._gpu.language.views import VECTOR_BYTES, View
 
 Point: TypeAlias = "tuple[Whole, ...]"
-_SPLITS = False
 _LONGEST_RUN = 64  # of neighbouring elements that one store takes
 
 
@@ -137,8 +136,6 @@ def write(kernel: Kernel, view: View, results: Iterable[tuple[Point, Value]]) ->
             first = min(group)
             run = [group.pop(first)]
             longest = _LONGEST_RUN if kernel.tile[0] == 1 else 1
-            if _SPLITS and kernel.tile[0] == 1:
-                longest = _vector_length(kernel, view, run[0][0])
             while first + len(run) in group and len(run) < longest:
                 run.append(group.pop(first + len(run)))
             _store_run(kernel, view, run)
