@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import dask.array as da
@@ -91,17 +92,24 @@ def tiles(folder):
     from monai.inferers import sliding_window_inference as monai
 
     torch.set_num_threads(sw.get_num_threads())
-    for shape, side, overlap, batch in (((1, 256, 256, 256), 96, 0.25, 4), ((4, 192, 192, 192), 64, 0.5, 1)):
+    for shape, side, overlap, batch in (
+        ((1, 256, 256, 256), 96, 0.25, 4),
+        ((1, 256, 256, 256), 64, 0.25, 1),
+        ((4, 192, 192, 192), 64, 0.5, 4),
+        ((4, 192, 192, 192), 64, 0.5, 1),
+    ):
         x = data((1, *shape))
         ours = dict(x=x, size=side, overlap=overlap, batch=batch, layout="NCZYX")
-        theirs = (torch.from_numpy(x), (side,) * 3, batch, lambda stack: stack, overlap, "gaussian")
+        theirs = (torch.tensor(x), (side,) * 3, batch, lambda stack: stack, overlap, "gaussian")
         calls = {
             "ours": lambda ours=ours: sw.map_tiles(lambda stack: stack, **ours),
             "MONAI": lambda theirs=theirs: monai(*theirs),
         }
-        times = best_times(calls, sw.get_num_threads(), seconds=1)
+        # Not in turns: torch's threads go on spinning after a call.
+        times = {name: min(timeit.repeat(call, number=1, repeat=5)) for name, call in calls.items()}
+        lead = times["MONAI"] / times["ours"]
         shown = ", ".join(f"{name} {seconds * 1e3:.0f} ms" for name, seconds in times.items())
-        print(f"{shape}, tiles of {side}, overlap {overlap}: {shown}, {times['MONAI'] / times['ours']:.1f}x")
+        print(f"{shape}, tiles of {side}, overlap {overlap}, batch {batch}: {shown}, {lead:.1f}x")
 
 
 def stored(path, shape, chunk, dtype):
@@ -126,7 +134,7 @@ def in_a_process(name, size, *arguments):
     print(f"{name:16} {size / 1e9:5.2f} GB: {seconds:5.1f} s, {cpu:5.1f} s of CPU, peak {peak / 1e9:.2f} GB")
 
 
-def memory(folder, counts=((2, 4, 3), (4, 8, 8)), only=""):
+def memory(folder, counts=((3, 4, 2), (30, 4, 2), (4, 8, 8))):
     """Zarr to Zarr, each job in a process of its own."""
     script = (
         "import sys, zarr, dask.array as da, stridewise as sw; x = zarr.open_array(sys.argv[1]);"
@@ -137,7 +145,7 @@ def memory(folder, counts=((2, 4, 3), (4, 8, 8)), only=""):
         "resize command": ("-m", "stridewise", "resize", "--scale", 0.5),
         "pyramid command": ("-m", "stridewise", "pyramid"),
     }
-    for (name, job), count in itertools.product([job for job in jobs.items() if only in job[0]], counts):
+    for (name, job), count in itertools.product(jobs.items(), counts):
         with tempfile.TemporaryDirectory(dir=folder) as here:
             source = stored(Path(here, "a.zarr"), np.multiply(count, CHUNK).tolist(), CHUNK, "uint16")
             in_a_process(name, source.nbytes, *job, Path(here, "a.zarr"), Path(here, "b.zarr"))

@@ -70,7 +70,7 @@ def _numbers(option: str, text: str) -> list[Any]:
 
 
 def _letters(source: Path, raster: Raster, option: str, count: int) -> str:
-    """The axes that `count` values are for. Two leave the Z of a stack alone, and one leaves a single slice."""
+    """The axes that `count` values are for. Two leave Z alone, and so does one if it has a single slice."""
     lengths = {letter: raster.data.shape[axis] for letter, axis in zip(raster.spacing, raster.spatial)}
     if count == 1:
         return "".join(letter for letter, length in lengths.items() if length > 1 or letter != "Z")

@@ -13,12 +13,14 @@ from stridewise._dispatch.dask_chunks import Merged
 from stridewise._dispatch.dask_pieces import Pieces, Spans, part_of
 from stridewise._dispatch.runner import NDArray, runner_for
 from stridewise._geometry.dtypes import DType
-from stridewise._geometry.spec import Region, nbytes, region_shape
+from stridewise._geometry.spec import Region, Shape, nbytes, region_shape
+from stridewise._jit.steps import address_of
 from stridewise._problems.base import Problem
 from stridewise._runtime.memory import allocator
 from stridewise._runtime.threads import threads
 
 CORE_BYTES = 4 << 20  # less input than this is joined sooner than its shell is planned
+_HUGE_PAGE = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Chunk:
             inputs.append(Pieces(whole.dtype, spans, chunks[:count]))
             chunks = chunks[count:]
         box = self.output.inner_box(self.box)
-        results = [allocator(region_shape(box), whole.dtype)() for whole in self.problem.outputs]
+        results = [_empty(region_shape(box), whole.dtype) for whole in self.problem.outputs]
         with threads(1):  # Dask has a thread for each core already
             for region in _around(self._core(box, inputs[0]), box):
                 part, needs = self.problem.restrict(region)
@@ -75,6 +77,15 @@ class Chunk:
             if all(have.start <= read.start and read.stop <= have.stop for have, read in zip(held, need)):
                 return tuple(core)
         return box
+
+
+def _empty(shape: Shape, dtype: DType) -> NDArray:
+    """A large result starts on a huge page, or it would take hundreds of faults for small ones."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _HUGE_PAGE:
+        return allocator(shape, dtype)()
+    memory = np.empty(size + _HUGE_PAGE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % _HUGE_PAGE)
 
 
 def _around(core: Region, box: Region) -> Iterator[Region]:

@@ -83,6 +83,7 @@ def map_tiles(
                 canvas = canvas or Canvas(tiling, answer, finisher, target, source)
                 canvas.add(tile, answer)
                 advance()
+                del answer  # so that the next stack takes this one's memory, which is in the cache
             assert canvas is not None
             canvas.flush()
         result = canvas.out
@@ -145,6 +146,7 @@ def _answers(
                 "it must give one answer for each tile, all of one shape and dtype"
             )
         yield from zip(some, answers)
+        del stack, room, answers
 
 
 def _readable(x: Any) -> Any:

@@ -57,10 +57,17 @@ class Source:
         self._blocks = [held for held in self._blocks if tile.group == self._group and held[1] > rows.start]
         self._group, end = tile.group, self._blocks[-1][1] if self._blocks else rows.start
         if end < rows.stop:
+            if self._blocks and self._blocks[0][0] < rows.start:
+                self._trim(rows.start)
             self._blocks.append(self._read(end, rows.stop))
         for start, stop, block in self._blocks:
             share = along(self._place, max(start - rows.start, 0), stop - rows.start)
             self._cut(block[tile.box(self._lines, start)], into[share])
+
+    def _trim(self, row: int) -> None:
+        """Let the rows before this one go, before more are read."""
+        start, stop, block = self._blocks[0]
+        self._blocks[0] = row, stop, block[along(self._lines[0].axis, row - start, None)].copy()
 
     def _read(self, start: int, stop: int) -> tuple[int, int, NDArray]:
         axis, length = self._lines[0][:2]
