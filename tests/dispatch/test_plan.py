@@ -51,6 +51,17 @@ def test_the_number_of_arrays_is_checked():
             plan(*arrays)
 
 
+def test_arrays_by_name_and_in_a_list():
+    dy, y, scale = random_array(X.shape, seed=1), random_array(X.shape, seed=2), abs(X) + 1
+    plan = warm(sw.plan(sw.lrn_backward, dy, X, 3, y=y, scale=scale, layout="WC"), dy, X, y, scale)
+    expected = sw.lrn_backward(dy, X, 3, y=y, scale=scale, layout="WC")
+    assert_same_bits(plan(dy, X, scale=scale, y=y), expected)
+    with pytest.raises(TypeError, match="and like="):
+        plan(dy, X, y, scale, like="torch")
+    images = [random_array((side, 9, 3), "u1") for side in (7, 12)]
+    assert_same_bits(sw.plan(sw.preprocess, images, 4)(images), sw.preprocess(images, 4))
+
+
 def test_reshape_pickle_and_copy_keep_the_options():
     axes = [1, 0, 2]
     plan = sw.plan(sw.transpose, sw.Spec((2, 3, 4), "u1"), axes)

@@ -44,10 +44,9 @@ class Plan(Runner):
         """For a resize, the output's length over the input's on each spatial axis."""
         return self._call.factors
 
-    def reshape(self, *arrays: Any) -> Plan:
+    def reshape(self, *arrays: Any, **named: Any) -> Plan:
         """The plan of the same operator and options for other arrays or Specs."""
-        self._check_count(arrays)
-        return make_plan(self._request(), arrays)
+        return make_plan(self._request(), self._in_order(arrays, named))
 
     def explain(self) -> str:
         """The geometry, and each step's kernel, vector width, tiles and scratch memory."""
@@ -74,15 +73,20 @@ class Plan(Runner):
     def _request(self) -> Request:
         return self._operator.request(self._names, *pickle.loads(self._frozen))
 
-    def _check_count(self, arrays: tuple[Any, ...]) -> None:
-        if len(arrays) != len(self._names):
-            names = ", ".join(self._names)
+    def _in_order(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        """The arrays as the operator takes them (some by name, or several in a list), one after another."""
+        if len(arrays) == 1 and self._names[0].endswith("[0]") and type(arrays[0]) in (list, tuple):
+            arrays = tuple(arrays[0])
+        rest = self._names[len(arrays) :]
+        if len(arrays) > len(self._names) or set(rest) != set(named):
             raise TypeError(
-                f"this plan of {self._operator.name} takes ({names}), but got {len(arrays)} arrays"
+                f"this plan of {self._operator.name} takes ({', '.join(self._names)}), "
+                f"but got {len(arrays)} arrays{''.join(f' and {name}=' for name in named)}"
             )
+        return (*arrays, *[named[name] for name in rest])
 
-    def _check_and_run(self, arrays: tuple[Any, ...], out: Any) -> Any:
-        self._check_count(arrays)
+    def _check_and_run(self, arrays: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
+        arrays = self._in_order(arrays, named)
         return kind_of(arrays).apply(self, arrays, out)
 
     def _plan(self, specs: tuple[Spec, ...]) -> Plan:

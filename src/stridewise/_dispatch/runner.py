@@ -37,8 +37,8 @@ class Runner:
         self._programs: dict[tuple[Shape, ...], Program] = {}
         self._launch: Any = None
 
-    def __call__(self, *arrays: Any, out: Any = None) -> Any:
-        if (launch := self._launch) is not None and len(arrays) == len(self._specs):
+    def __call__(self, *arrays: Any, out: Any = None, **named: Any) -> Any:
+        if (launch := self._launch) is not None and len(arrays) == len(self._specs) and not named:
             if len(self._results) == 1:
                 if out is not None or type(arrays[0]) is np.ndarray:
                     result = self._allocators[0]() if out is None else out
@@ -48,9 +48,9 @@ class Runner:
                 results = [allocate() for allocate in self._allocators] if out is None else out
                 if not launch(limit.count, *arrays, *results):
                     return self._call.pack(results)
-        return self._check_and_run(arrays, out)
+        return self._check_and_run(arrays, named, out)
 
-    def _check_and_run(self, arrays: tuple[Any, ...], out: Any) -> Any:
+    def _check_and_run(self, arrays: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         assert [(array.shape, array.dtype) for array in arrays] == [given[:2] for given in self._specs]
         return self._run(arrays, out)
 
