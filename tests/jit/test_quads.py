@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from stridewise._jit import Operand, Work, i8, i32, kernel, u8
