@@ -22,7 +22,9 @@ def check(x, axes=None):
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 8, 13])
 def test_every_height_and_width_around_a_tile(size):
     tile = max(64 // size, 4)
-    sides = sorted({1, 2, 3, *range(8, 2 * tile + 1, 1 if size > 2 else 5), tile, tile + 1, 2 * tile, 19 * tile})
+    sides = sorted(
+        {1, 2, 3, *range(8, 2 * tile + 1, 1 if size > 2 else 5), tile, tile + 1, 2 * tile, 19 * tile}
+    )
     whole = random_array(sides[-1] ** 2, f"V{size}")
     for height, width in itertools.product(sides, sides):
         if min(height, width) not in range(9, 13):  # each of those is a kernel of its own
@@ -30,7 +32,17 @@ def test_every_height_and_width_around_a_tile(size):
 
 
 @pytest.mark.parametrize("size", [1, 3, 4, 8, 21])
-@pytest.mark.parametrize(("row_gaps", "gaps"), [((5, 0), (0, 0)), ((0, 7), (0, 0)), ((5, 7), (0, 0)), ((0, 0), (11, 0)), ((0, 0), (0, 13)), ((5, 7), (17, 11))])
+@pytest.mark.parametrize(
+    ("row_gaps", "gaps"),
+    [
+        ((5, 0), (0, 0)),
+        ((0, 7), (0, 0)),
+        ((5, 7), (0, 0)),
+        ((0, 0), (11, 0)),
+        ((0, 0), (0, 13)),
+        ((5, 7), (17, 11)),
+    ],
+)
 def test_gaps_in_the_output_are_untouched(size, row_gaps, gaps):
     def spread(shape, row_gap, gap):
         strides = (shape[1] * (size + gap) + row_gap, size + gap)
@@ -44,7 +56,13 @@ def test_gaps_in_the_output_are_untouched(size, row_gaps, gaps):
     assert_same_bits(memory, expected)
 
 
-@given(st.lists(st.sampled_from([1, 2, 3, 5, 17, 40]), max_size=4), st.sampled_from(["u1", "i2", "V3", "f4", "c16", "V6"]), forms, forms, seeds)
+@given(
+    st.lists(st.sampled_from([1, 2, 3, 5, 17, 40]), max_size=4),
+    st.sampled_from(["u1", "i2", "V3", "f4", "c16", "V6"]),
+    forms,
+    forms,
+    seeds,
+)
 def test_any_axes_and_strides(shape, dtype, x_form, out_form, seed):
     x = laid_out(random_array(shape, dtype, seed), x_form, seed)
     axes = np.random.default_rng(seed).permutation(x.ndim)
@@ -82,7 +100,9 @@ def test_views_of_a_photograph(view, dtype):
 
 
 @pytest.mark.parametrize("channels", [1, 3, 40])
-@pytest.mark.parametrize(("old", "new"), [("u1", "f4"), ("f4", "u1"), (">f8", bfloat16), ("i8", ">i2"), ("?", "f2"), ("f2", "?")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("u1", "f4"), ("f4", "u1"), (">f8", bfloat16), ("i8", ">i2"), ("?", "f2"), ("f2", "?")]
+)
 def test_casts_are_fused(old, new, channels):
     x = random_array((700, channels), old)
     if x.dtype.kind == "f":

@@ -18,9 +18,10 @@ import inspect, warnings
 from trials import Dice, make_trial
 warnings.simplefilter("error")
 ABSURD = [
-    0, -1, 2**31 - 1, 2**31, 2**63, 10**400, -(10**30), 0.5, 1e300, float("nan"), float("inf"), True, None, 1j,
-    "", "any", "NCHH", "nChw0c", "n" * 1000, b"HW", (), (None,), (2**31 - 1,) * 2, (2**62,) * 4, ((1, 2, 3),) * 2,
-    ((2**31 - 1,) * 2,) * 2, ((float("nan"), 1),) * 2, {}, object(), np.zeros((2, 2)), np.array([]), np.array("x"),
+    0, -1, 2**31 - 1, 2**31, 2**63, 10**400, -(10**30), 0.5, 1e300, np.nan, np.inf, True, None, 1j,
+    "", "any", "NCHH", "nChw0c", "n" * 1000, b"HW", (), (None,), (2**31 - 1,) * 2, (2**62,) * 4,
+    ((1, 2, 3),) * 2, ((2**31 - 1,) * 2,) * 2, ((np.nan, 1),) * 2,
+    {}, object(), np.zeros((2, 2)), np.array([]), np.array("x"),
 ]
 for name in NAMES:
     trial = next(t for seed in range(99) if (t := make_trial(name, Dice(seed, 8))).arrays[0].ndim == 4)

@@ -47,7 +47,10 @@ def test_only_constants_cost_a_compile():
         y.store(line.slope * 2 + jit.as_value(line.offset).to(jit.f64))
 
     y = np.zeros(1)
-    codes = [run_kernel(evaluate, y, line).code.address for line in (Line(1.0, 2), Line(3.0, 4), Line(0.25, jit.Const(5)))]
+    codes = [
+        run_kernel(evaluate, y, line).code.address
+        for line in (Line(1.0, 2), Line(3.0, 4), Line(0.25, jit.Const(5)))
+    ]
     assert codes[0] == codes[1] != codes[2]
     assert y[0] == 5.5
 

@@ -21,7 +21,12 @@ def test_operators_follow_numpy(dtype):
         operations += [operator.truediv, lambda a, b: 1 / b]
     else:
         operations += [operator.and_, operator.or_, operator.xor, lambda a, b: ~a >> 2, lambda a, b: a << 3]
-        operations += [lambda a, b: a // 7, lambda a, b: a % 7, lambda a, b: a // 8, lambda a, b: a % (b & 7 | 1)]
+        operations += [
+            lambda a, b: a // 7,
+            lambda a, b: a % 7,
+            lambda a, b: a // 8,
+            lambda a, b: a % (b & 7 | 1),
+        ]
     operations += ORDERS
     got = map_vectors(lambda a, b: [f(a, b) for f in operations], dtype, a, b, size=16 * len(operations))
     np.testing.assert_array_equal(got, np.concatenate([f(a, b).astype(dtype) for f in operations]))
@@ -49,9 +54,17 @@ def test_floats_are_never_fused_unasked(each_target):
 
 def test_rounding_and_roots(each_target):
     x = np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 9, 1e10, 0.3])
-    functions = [jit.floor, jit.ceil, jit.round_even, lambda v: jit.sqrt(abs(v)), lambda v: jit.clamp(v, 0, 2)]
+    functions = [
+        jit.floor,
+        jit.ceil,
+        jit.round_even,
+        lambda v: jit.sqrt(abs(v)),
+        lambda v: jit.clamp(v, 0, 2),
+    ]
     got = map_vectors(lambda v: [f(v) for f in functions], "f4", x, size=40)
-    assert_same_bits(got, np.concatenate([np.floor(x), np.ceil(x), np.rint(x), np.sqrt(abs(x)), x.clip(0, 2)]))
+    assert_same_bits(
+        got, np.concatenate([np.floor(x), np.ceil(x), np.rint(x), np.sqrt(abs(x)), x.clip(0, 2)])
+    )
 
 
 def test_libm_is_the_c_library():
@@ -63,10 +76,14 @@ def test_libm_is_the_c_library():
 def test_fixed_point(each_target, lanes):
     a, b = random_array(64, "i2", 1), random_array(64, "i2", 2)
     products = a.astype("i4") * b
-    assert_same_bits(map_vectors(jit.dot_pairs, "i4", a, b, lanes=lanes, size=32), products[::2] + products[1::2])
+    assert_same_bits(
+        map_vectors(jit.dot_pairs, "i4", a, b, lanes=lanes, size=32), products[::2] + products[1::2]
+    )
     assert_same_bits(map_vectors(jit.multiply_high, "i2", a, b, lanes=lanes), (products >> 16).astype("i2"))
     products = a.view("u1").astype("i4") * b.view("i1")
     got = map_vectors(jit.dot_byte_pairs, "i2", a.view("u1"), b.view("i1"), lanes=2 * lanes, size=64)
     assert_same_bits(got, (products[::2] + products[1::2]).clip(-32768, 32767).astype("i2"))
     got = map_vectors(lambda a, b: jit.pack_blocks(a >> 6, b >> 6, jit.u8), "u1", a, b, lanes=lanes, size=128)
-    assert_same_bits(got, (np.hstack([a.reshape(-1, 8), b.reshape(-1, 8)]) >> 6).clip(0, 255).astype("u1").ravel())
+    assert_same_bits(
+        got, (np.hstack([a.reshape(-1, 8), b.reshape(-1, 8)]) >> 6).clip(0, 255).astype("u1").ravel()
+    )

@@ -24,5 +24,9 @@ def test_eigen_shuffle(axes):
 
 def test_torch_pixel_shuffle():
     torch, x = pytest.importorskip("torch"), random_array((2, 18, 6, 9))
-    assert_same_bits(sw.depth_to_space(x, 3, like="torch"), torch.pixel_shuffle(torch.from_numpy(x), 3).numpy())
-    assert_same_bits(sw.space_to_depth(x, 3, like="torch"), torch.pixel_unshuffle(torch.from_numpy(x), 3).numpy())
+    assert_same_bits(
+        sw.depth_to_space(x, 3, like="torch"), torch.pixel_shuffle(torch.from_numpy(x), 3).numpy()
+    )
+    assert_same_bits(
+        sw.space_to_depth(x, 3, like="torch"), torch.pixel_unshuffle(torch.from_numpy(x), 3).numpy()
+    )

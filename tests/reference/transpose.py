@@ -39,7 +39,9 @@ def cast(x, dtype):
             return x.astype(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     values = (x if x.dtype.kind in "iub" else x.astype("f8")).ravel().tolist()
-    return np.array([0 if math.isnan(v) else round(min(max(v, low), high)) for v in values], dtype).reshape(x.shape)
+    return np.array([0 if math.isnan(v) else round(min(max(v, low), high)) for v in values], dtype).reshape(
+        x.shape
+    )
 
 
 def space_to_depth(x, sides, block_first=True):

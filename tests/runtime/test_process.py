@@ -40,9 +40,9 @@ def test_ctrl_c_leaves_the_library_working(tmp_path):
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         x = np.arange(2**20).reshape(1024, -1)
         sw.transpose(x)
-        sys.unraisablehook = lambda _: None  # a signal that lands in a finalizer is dropped; the timer repeats
+        sys.unraisablehook = lambda _: None  # a signal that lands in a finalizer is lost; the timer repeats
         for turn in range(1, 40):
-            y = x.astype("u1").view(f"V{turn % 8 + 1}" if turn % 8 in (0, 1, 3, 7) else "u1")[:, :: turn % 13 + 1]
+            y = x.astype("u1").view(f"V{1 << turn % 4}")[:, :: turn % 13 + 1]  # often a new kernel
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.001 * turn, 0.5)
                 while True:
@@ -79,9 +79,11 @@ def test_idle_workers_go_to_sleep():
             return all("S (sleeping)" in (worker / "status").read_text() for worker in workers)
         while not asleep():
             time.sleep(0.05)
-        switches = [(worker / "status").read_text().split("voluntary_ctxt")[1:] for worker in workers]
+        def switches():
+            return [(worker / "status").read_text().split("voluntary_ctxt")[1:] for worker in workers]
+        before = switches()
         time.sleep(0.3)
-        print(len(workers), switches == [(worker / "status").read_text().split("voluntary_ctxt")[1:] for worker in workers])
+        print(len(workers), switches() == before)
     """
     assert run_python(code, **THREADS) == "3 True"
 
@@ -107,5 +109,8 @@ def test_memory_does_not_grow():
 
 
 def test_import_loads_no_compiler_and_no_framework():
-    code = "print([name for name in ('llvmlite', 'torch', 'dask', 'jax', 'PIL', 'onnx', 'triton') if name in sys.modules])"
-    assert run_python("[getattr(sw, name) for name in sw.__all__]\n" + code) == "[]"
+    code = """
+        from stridewise import *
+        print({"llvmlite", "torch", "dask", "jax", "PIL", "onnx", "triton"} & set(sys.modules))
+    """
+    assert run_python(code) == "set()"

@@ -18,5 +18,5 @@ def _family(name: str) -> Callable[..., list[Step]]:
 
 
 def lower(problem: Problem, operands: Sequence[Operand]) -> list[Step]:
-    """The steps that compute a problem. The operands are its inputs, then its outputs, which are not empty."""
+    """The steps that compute a problem. The operands are its inputs, then its outputs (never empty)."""
     return _family(problem.family)(problem, *operands)

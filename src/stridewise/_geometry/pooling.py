@@ -52,7 +52,8 @@ class Pooling(NamedTuple):
 
         Last comes its own box of the image, which holds both `box` and all that those windows read.
         """
-        outputs, hull, windows = list(box), list(box), []
+        outputs, hull = list(box), list(box)
+        windows: list[Window | Bins] = []
         for axis, window in zip(self.axes, self.windows):
             reaching = window.reaching(box[axis])
             first = min(reaching.start, window.outputs - 1)  # a box in a gap still takes one window

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stridewise._jit.arithmetic import any_of, minimum
 from stridewise._jit.control import fail, loop, when
@@ -103,7 +103,7 @@ class Pointer:
             self._check(value.lanes * dtype.itemsize)
             current().do(f"store {_encode(value, dtype)}, ptr {self.ref}, align 1")
 
-    def _lane(self, lane: int, step: Int | None, count: Int | None) -> Pointer:
+    def _lane(self, lane: int, step: Any, count: Int | None) -> Pointer:
         return self + (lane if count is None else minimum(lane, count - 1)) * step
 
     def load_masked(self, dtype: DType, mask: Value) -> Value:

@@ -100,7 +100,7 @@ def space_to_depth(
         x: An array whose spatial lengths are multiples of `block`.
         block: The block's side, or one for each spatial axis.
         layout: The axes of `x` and of the result; one must be `C`.
-        like: By default, and for `"tensorflow"` and `"onnx"`, the place in the block is the slower part of the
+        like: By default, as in `"tensorflow"` and `"onnx"`, the place in the block is the slower part of the
             new channel. `"torch"` is `pixel_unshuffle`, where the old channel is.
         out: An array to write the result into.
 

@@ -9,7 +9,7 @@ from stridewise._geometry.spec import Region, Spec
 
 
 class Gradient(NamedTuple):
-    """`problem` takes the gradient of the first output, then the `saved` arrays; it gives the first input's."""
+    """`problem` maps the first output's gradient, and the `saved` arrays, to the first input's."""
 
     problem: Problem
     saved: tuple[int, ...] = ()  # places among the forward problem's inputs followed by its outputs
@@ -39,7 +39,7 @@ class Problem(ABC):
 
     @abstractmethod
     def restrict(self, region: Region) -> tuple[Problem, tuple[Region, ...]]:
-        """The problem that gives the very bits of this box of the outputs, and the box of each input it takes.
+        """The problem that gives the very bits of this box of the outputs, and each input's box.
 
         The box is not empty. The time taken does not grow with the rest of the array.
         """

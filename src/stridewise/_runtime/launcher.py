@@ -46,7 +46,8 @@ def pack_words(words: Sequence[int]) -> bytes:
 
 def make_guard(arrays: Sequence[np.ndarray[Any, Any]], inputs: int) -> bytes:
     """Admits arrays just like these. Their dtypes must outlive it."""
-    words, axes = [len(arrays), inputs, id(np.ndarray)], []
+    words = [len(arrays), inputs, id(np.ndarray)]
+    axes: list[int] = []
     for array in arrays:
         place = _RECORDS + _RECORD_BYTES * len(arrays) + 8 * len(axes)
         words += (

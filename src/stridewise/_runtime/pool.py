@@ -18,7 +18,7 @@ COST_PER_THREAD = 128 << 10  # a smaller share is done sooner than it is handed 
 WAKING_COST = 4 << 20  # sleepers are woken once this much work has gone by without them
 SPIN_ROUNDS = 48  # about 0.1 ms, after which an idle worker sleeps
 
-# Byte offsets. The pool is a header with the current job, then a seat for each thread; seat 0 is the caller's.
+# Byte offsets. The pool is a header with the current job, then a seat for each thread, the caller's first.
 BUSY, WORKERS, MISSED, FAILURE, STEP, ARRAYS, SCRATCH, THREADS = range(0, 64, 8)
 STATE, LOCK, POOL, NUMBER, NEXT_CHUNK = 0, 8, 16, 24, 64
 SEAT_BYTES = 128

@@ -25,7 +25,8 @@ def lower(problem: Transpose | Reblock, x: Operand, y: Operand) -> list[Step]:
         return copy(x.transpose(problem.axes), y)
     channel, rank = problem.channel, len(problem.axes)
     as_input = y.transpose([*map(problem.axes.index, range(rank)), *range(rank, len(y.shape))])
-    unused, block, steps = problem.unused, problem.target.block or 1, []
+    unused, block = problem.unused, problem.target.block or 1
+    steps: list[Step] = []
     for piece in problem.pieces():
         source = _channels(x, channel, problem.source, piece)
         target = _channels(as_input, channel, problem.target, piece)

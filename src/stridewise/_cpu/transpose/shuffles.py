@@ -44,7 +44,7 @@ def _load(
 ) -> tuple[list[Value], dict[tuple[int, int], int]]:
     """Vectors that hold `lanes` pixels, and the lane among them of each (plane, element)."""
     vectors: list[Value] = []
-    found = {}
+    found: dict[tuple[int, int], int] = {}
     for plane, start in enumerate(planes):
         wanted = [at + pixel * side.step for p, at in side.places if p == plane for pixel in range(lanes)]
         for first in range(min(wanted), max(wanted) + 1, lanes):

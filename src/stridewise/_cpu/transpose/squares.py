@@ -63,7 +63,7 @@ def _direct(block: Block, rows: Side, columns: Side, cell: Cell, side: int, stre
 def _staged(
     block: Block, rows: Side, columns: Side, cell: Cell, side: int, stage: Pointer, pitch: Int
 ) -> None:
-    """Stream to rows of any alignment: gather a strip, a line longer than its share, and cut it into lines."""
+    """Stream to rows of any alignment: gather a strip, a line longer than its share; cut it into lines."""
     size = cell.target_bytes
     start, total, top = block.number * rows.size * size, rows.length * size, block.top * size
     stop = minimum(start + rows.size * size, total)
