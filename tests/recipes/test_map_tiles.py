@@ -79,10 +79,10 @@ def test_any_order_of_axes(layout):
     np.testing.assert_allclose(sw.reorder(got, layout, "NCHW"), expected, atol=1e-3)
 
 
-def test_axes_in_the_order_listed():
+def test_sizes_follow_axes_and_weights_follow_the_array():
     x, weights = random_array((1, 9, 11)), np.arange(1.0, 21).reshape(4, 5)
     model = lambda tiles: tiles + tiles.max((-2, -1), keepdims=True)  # noqa: E731
-    got = sw.map_tiles(model, x, (5, 4), overlap=(2, 1), weights=weights.T, axes=(2, 1))
+    got = sw.map_tiles(model, x, (5, 4), overlap=(2, 1), weights=weights, axes=(2, 1))
     np.testing.assert_allclose(got, reference.map_tiles(model, x, (4, 5), (1, 2), weights), atol=1e-5)
 
 

@@ -51,8 +51,9 @@ def map_tiles(
         x: An array in memory, or a Zarr, HDF5, Dask or memory-mapped one.
         size: The length of a tile on each spatial axis.
         overlap: The elements that neighbouring tiles share, or a fraction of `size` below 1.
-        weights: `"gaussian"`, `"hann"`, an array of shape `size`, or None for equal weights. Float answers
-            are averaged with them. For integer answers the heaviest tile wins.
+        weights: `"gaussian"`, `"hann"`, None for equal weights, or an array of a tile's spatial shape in
+            the axis order of `x`. Float answers are averaged with them. For integer answers the
+            heaviest tile wins.
         batch: The most tiles in a stack.
         finish: Applied to each finished band, which has the axes of the result, before it is stored. It may
             change the dtype, and change or drop the channels.
@@ -108,12 +109,14 @@ def _tiling(shape: Shape, size: Any, overlap: Any, weights: Any, layout: Any, ax
     if math.prod(sizes) > MAX_TILE:
         raise MemoryError(f"map_tiles: size is {size!r}; a tile may hold at most {MAX_TILE} elements")
     lines = [Line.of(axis, shape[axis], n, shared) for axis, n, shared in zip(found.spatial, sizes, overlaps)]
-    checked: Any = check_weights(weights, sizes)
+    lines.sort()
+    window = tuple(line.size for line in lines)
+    checked: Any = check_weights(weights, window)
     if isinstance(checked, bytes):
-        checked = window_weights(checked, sizes).transpose(np.argsort(found.spatial))
+        checked = window_weights(checked, window)
         if checked.min() < 0:
             raise ValueError(f"weights holds {checked.min()}; none may be negative")
-    return Tiling(shape, sorted(lines), found.channel, checked)
+    return Tiling(shape, lines, found.channel, checked)
 
 
 def _items_together(tiling: Tiling, out: Any) -> dict[int, int]:
