@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,3 +13,14 @@ settings.load_profile("quick")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Without Debian's Eigen, XNNPACK and oneDNN, the tests against them are skipped, except in CI."""
+    try:
+        return (yield)
+    except RuntimeError as error:
+        if type(error).__name__ == "BuildError" and not os.environ.get("CI"):
+            pytest.skip(str(error).splitlines()[0])
+        raise
