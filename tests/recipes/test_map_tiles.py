@@ -185,6 +185,12 @@ def test_torch_models_and_tensors():
         sw.map_tiles(model, tensor.to("meta"), 8, layout="CHW")
 
 
+def test_a_jax_array_gives_one():
+    jax = pytest.importorskip("jax")
+    got = sw.map_tiles(jax.numpy.negative, jax.numpy.arange(7.0), 4, overlap=2)
+    assert isinstance(got, jax.Array) and got.tolist() == list(range(0, -7, -1))
+
+
 def test_progress_bar(capsys):
     pytest.importorskip("rich")
     sw.map_tiles(identity, np.zeros((2, 8, 12)), 4, layout="NHW", progress=True)

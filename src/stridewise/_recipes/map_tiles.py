@@ -90,6 +90,8 @@ def map_tiles(
         result = canvas.out
     if out is not None:
         return out
+    if (jax := sys.modules.get("jax")) is not None and isinstance(x, jax.Array):
+        return jax.numpy.asarray(result)
     return _torch().to_tensor(result) if has_tensors else result
 
 
