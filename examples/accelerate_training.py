@@ -1,6 +1,6 @@
 """`accelerate` on an AlexNet-style network with LRN, and a SegNet-style one with unpooling.
 
-pip install "stridewise[torch]"
+pip install ".[torch]"
 python examples/accelerate_training.py
 """
 

@@ -1,6 +1,6 @@
 """`sw.preprocess` in place of the transform of timm/resnet18.a1_in1k.
 
-pip install "stridewise[torch]" timm scikit-image
+pip install ".[torch]" timm scikit-image
 python examples/timm_preprocess.py [PHOTOGRAPH ...]
 """
 

@@ -1,6 +1,6 @@
 """`sw.preprocess` in place of the image processor of google/vit-base-patch16-224.
 
-pip install "stridewise[torch]" transformers scikit-image
+pip install ".[torch]" transformers scikit-image
 python examples/vit_preprocess.py [PHOTOGRAPH ...]
 """
 

@@ -19,7 +19,7 @@ def examples_in(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
 
 
-@pytest.mark.parametrize("page", filter(examples_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "manual"}

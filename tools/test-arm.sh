@@ -26,5 +26,5 @@ WRAPPER
     chmod +x "$arm/python"
 fi
 
-[ $# -gt 0 ] || set -- -n auto tests/jit tests/cpu tests/runtime/test_threads.py --ignore tests/jit/test_disk.py
+[ $# -gt 0 ] || set -- -n auto tests/{jit,cpu} tests/runtime/test_threads.py tests/recipes/test_map_tiles.py
 PYTHONPATH=$arm/site:$PWD/src exec "$arm/python" -m pytest "$@"
