@@ -54,4 +54,11 @@ def band_of(taps: Taps, side: int, grain: int = 1) -> Band:
 
 def period_of(taps: Taps) -> int | None:
     """The fewest outputs, if they are few, after which the taps repeat."""
-    return next((side for side in (1, 2, 3, 4, 8) if band_of(taps, side).step is not None), None)
+    return next(
+        (
+            side
+            for side in (1, 2, 3, 4, 8)
+            if 6 * side <= taps.outputs and band_of(taps, side).step is not None
+        ),
+        None,
+    )

@@ -23,7 +23,7 @@ from stridewise._gpu.language.values import (
     select,
 )
 from stridewise._gpu.language.views import View
-from stridewise._gpu.resize import sampler, starts_reader
+from stridewise._gpu.resize import Sampler, sampler, starts_reader
 from stridewise._problems.labels import TIE, ResizeArgmax, ResizeLabels
 
 
@@ -39,8 +39,10 @@ def _argmax(job: Job, problem: ResizeArgmax, x: View, y: View) -> None:
     if scores.arithmetic.kind == "copy":
         starts = {axis: starts_reader(job, kernel, taps) for axis, taps in scores.passes}
 
-        def sample(point: Point) -> Value:
+        def nearest(point: Point) -> Value:
             return read(kernel, x, [starts[a](at) if a in starts else at for a, at in enumerate(point)])
+
+        sample: Sampler = nearest
     else:
         sample = sampler(job, kernel, scores, range(len(scores.passes)), x, Cell())
 

@@ -171,4 +171,4 @@ def _backward(job: Job, norm: Norm, dy: View, x: View, y: View | None, scale: Vi
         factor = -2 * norm.weight * norm.beta
         return [convert(fma(at(x, point) * factor, pulls(point), direct) if factor else direct, dx.dtype)]
 
-    compute(kernel, [dx], _cell(norm, dx, x, costly=True), formula)
+    compute(kernel, [dx], _cell(norm, dx, x, costly=len(norm.window) == 1), formula)

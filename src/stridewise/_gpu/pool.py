@@ -232,7 +232,7 @@ def _pool_together(
         x,
         windows,
         point,
-        index_of(_first_maximum(*repeat(turns, step, nothing), places), 0, places, FIRST),
+        index_of(_first_maximum(repeat(turns, step, nothing), places), 0, places, FIRST),
     )
     write(kernel, y, [(point, read(kernel, x, element))])
     if problem.encoding:
@@ -249,8 +249,9 @@ def _pairwise(sums: Value) -> Value:
     return sums
 
 
-def _first_maximum(best: Value, tap: Value, none: int) -> Value:
+def _first_maximum(found: State, none: int) -> Value:
     """Of each row, the least tap that holds a NaN, or else the least that holds the maximum."""
+    best, tap = found
     nan = best.is_nan()
     top = select(nan, lowest(best.dtype), best).across("max")
     first = select(best.equals(top), tap, none).across("min")

@@ -8,6 +8,7 @@ from stridewise._geometry.dtypes import accumulator
 from stridewise._geometry.spec import whole_region
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import convert
+from stridewise._gpu.language.indices import Whole
 from stridewise._gpu.language.memory import Point, read, read_index
 from stridewise._gpu.language.values import Value, fma
 from stridewise._gpu.language.views import View
@@ -44,6 +45,7 @@ def _normalize(job: Job, problem: Preprocess, x: View, y: View) -> None:
 
     def formula(point: Point) -> Value:
         image, down, along, row, column, channel = point
+        pick: Whole
         if x.shape[3] == 1:
             pick = 0
         elif isinstance(channel, int):

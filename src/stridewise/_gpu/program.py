@@ -85,7 +85,7 @@ class Program:
         self._stream = triton.runtime.driver.active.get_current_stream if device.type == "cuda" else None
 
     def __call__(self, operands: list[int]) -> None:
-        stream = self._stream and self._stream(self._device.index)
+        stream: Any = self._stream and self._stream(self._device.index)
         if self._tables and self._stream:
             if torch.cuda.is_current_stream_capturing():
                 _captured.add(self)

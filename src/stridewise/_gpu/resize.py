@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from stridewise._gpu.bands import band_of, period_of
 from stridewise._gpu.cells import Cell, Reuse, choose_cell, compute
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import convert, round_away
-from stridewise._gpu.language.indices import Whole, greatest, least, number
+from stridewise._gpu.language.indices import Whole, greatest, least, low_of, number
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, moved, read, read_index
 from stridewise._gpu.language.values import State, Value, constant, fma, repeat, select
@@ -26,6 +27,7 @@ _ALWAYS_UNROLLED = 4  # taps; a kernel for many sizes loops over any more
 _MOST_UNROLLED = 48
 _GRAIN_BYTES, _LONGEST_GRAIN = 16, 8
 _MOST_FUSED = 16  # taps of one output, over all passes
+_MOST_PRODUCTS = 200  # in a cell; more would take many seconds to compile
 _MOST_SHARED = 64  # the same, if they repeat, so that neighbouring outputs share them
 
 Sampler = Callable[[Point], Value]
@@ -73,7 +75,10 @@ def _cell(kernel: Kernel, passes: Sequence[Pass], x: View, y: View) -> Cell:
         period = period_of(taps)
         shares = taps.outputs > taps.inputs or (period is not None and taps.inputs < 4 * taps.outputs)
         reuses[axis] = Reuse(period or 1, shares, period is None, width)
-    return choose_cell(y, x, reuses)
+    cell = choose_cell(y, x, reuses)
+    if math.prod(cell.sides.values()) * sum(widths) > _MOST_PRODUCTS:
+        return choose_cell(y, x, dict.fromkeys(reuses, Reuse(listed=True, taps=max(widths))))
+    return cell
 
 
 def _grain(x: View, axis: int, taps: Taps) -> int:
@@ -101,10 +106,7 @@ def _resample(job: Job, problem: Resize, group: Sequence[int], x: View, y: View)
 
 def sampler(job: Job, kernel: Kernel, problem: Resize, group: Sequence[int], x: View, cell: Cell) -> Sampler:
     """The function that gives the result of these passes at a point, rounded as the arithmetic says."""
-
-    def source(point: Point) -> Value:
-        return read(kernel, x, point)
-
+    source: Sampler = functools.partial(read, kernel, x)
     for place in group:
         axis, taps = problem.passes[place]
         weigh = _weigher(job, kernel, taps, cell.sides.get(axis, 1), _grain(x, axis, taps))
@@ -157,11 +159,12 @@ def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int, grain: int) -> Wei
     lightest, heaviest, never_zero = (
         band.weights.min(axis=2),
         band.weights.max(axis=2),
-        band.weights.all(axis=2),
+        np.asarray(band.weights.all(axis=2)),
     )
 
     def unrolled(output: Whole, step: Any, total: Value) -> Value:
         cell, row = divmod(output, side)
+        assert isinstance(row, int), "a cell starts at a multiple of its side"
         if band.step is None:
             start = read_index(kernel, starts, [cell], low // grain, high // grain) * grain
         else:
@@ -223,5 +226,5 @@ def _nearest_reader(job: Job, kernel: Kernel, taps: Taps, side: int) -> Callable
     if kernel.tailored and len(starts) > side:
         step = int(starts[side] - starts[0])
         if np.all(starts[side:] - starts[:-side] == step):
-            return lambda output: output // side * step + int(starts[output % side])
+            return lambda output: output // side * step + int(starts[low_of(output % side)])
     return starts_reader(job, kernel, taps)

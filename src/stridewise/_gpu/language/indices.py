@@ -149,6 +149,9 @@ class Index:
     def __rfloordiv__(self, dividend: int) -> Whole:
         return self.__rdivmod__(dividend)[0]
 
+    def __rmod__(self, dividend: int) -> Whole:
+        return self.__rdivmod__(dividend)[1]
+
     def __lt__(self, other: Whole) -> Mask:
         gap = self - other
         if isinstance(gap, int) or gap.high < 0 or gap.low >= 0:
