@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 HALF = Fraction(1, 2)
+FLAT, WAVE = np.float32([0.54, 0.46]).tolist()  # Pillow's Hamming window has these in single precision
 
 
 def sinc(v):
@@ -24,7 +25,7 @@ FILTERS = {
     "linear": (1, lambda v, a: max(1 - abs(v), 0)),
     "cubic": (2, cubic),
     "lanczos": (3, lambda v, a: sinc(v) * sinc(v / 3) if abs(v) < 3 else 0),
-    "hamming": (1, lambda v, a: sinc(v) * (0.54 + 0.46 * math.cos(math.pi * v)) if abs(v) < 1 else 0),
+    "hamming": (1, lambda v, a: sinc(v) * (FLAT + WAVE * math.cos(math.pi * v)) if abs(v) < 1 else 0),
     "box": (1, lambda v, a: int(-HALF < v <= HALF)),
 }
 ROUNDINGS = {
