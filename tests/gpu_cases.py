@@ -88,6 +88,8 @@ CHOSEN = {
     "fold integers": with_patches((9,), "uint8", 3, "mean"),
     "max 3/2": call(sw.max_pool, (2, 3, 12, 16), "float32", 3, stride=2, padding=1, **NCHW),
     "max 3/1 odd": call(sw.max_pool, (3, 7, 9), BF16, 3, stride=1, padding=1, layout="CHW"),
+    "max padded vectors": call(sw.max_pool, (9, 8), BF16, 3, stride=2, padding=1, axes=0),
+    "negative fill": call(sw.patches, (9, 16), "int8", 3, padding=1, fill=-3, axes=0),
     "max bool": call(sw.max_pool, (9,), "bool", 2, ceil_mode=True),
     "max blocked": call(
         sw.argmax_pool, (1, 2, 6, 8), "float32", 2, layout="nCw8c", channels=11, index="flat"
@@ -142,9 +144,8 @@ CHOSEN = {
             ("scipy", "linear", (30, 13)),
         ]
     },
-    "matrix pass": call(sw.resize, (2, 70, 75, 3), "uint8", (30, 23), method="cubic", like="pillow", **NHWC),
-    "matrix pass planes": call(
-        sw.resize, (80, 304), "uint8", (80, 40), like="torch", antialias=True, layout="HW"
+    "pillow in grains": call(
+        sw.resize, (1, 9, 80, 3), "uint8", (9, 23), method="cubic", like="pillow", **NHWC
     ),
     "resize in grains": call(sw.resize, (5, 96), "float32", 13, axes=1),
     "labels": labels((9, 12), "int8", (4, 17)),

@@ -14,7 +14,7 @@ from stridewise._gpu.program import make_job
 
 HOPPER, MI300 = GPUTarget("cuda", 90, 32), GPUTarget("hip", "gfx942", 64)
 # Between them these have every kernel, and every construct of the language.
-TAILORED = ["max blocked", "matrix pass"]
+TAILORED = ["max blocked"]
 NAMES = [
     *("transpose odd", "reblock", "patches reflect", "fold mean", "argmax wide", "avg global", "avg"),
     *("unpool anywhere", "lrn wide", "nearest", "opencv linear to (37, 56)", "labels float", "resize argmax"),

@@ -11,7 +11,6 @@ import numpy as np
 
 from stridewise._geometry.dtypes import DType, is_float
 from stridewise._geometry.taps import Taps
-from stridewise._gpu import matrix_pass
 from stridewise._gpu.bands import band_of, period_of
 from stridewise._gpu.cells import Cell, Reuse, choose_cell, compute
 from stridewise._gpu.job import Job
@@ -91,13 +90,6 @@ def _grain(x: View, axis: int, taps: Taps) -> int:
 def _resample(job: Job, problem: Resize, group: Sequence[int], x: View, y: View) -> None:
     passes = [problem.passes[place] for place in group]
     y, x = merged([y, x], [axis for axis, _ in passes])
-    if (
-        job.tailored
-        and problem.arithmetic.kind == "bytes"
-        and len(passes) == 1
-        and matrix_pass.suits(x, y, *passes[0])
-    ):
-        return matrix_pass.run(job, x, y, *passes[0])
     kernel = job.kernel("resize")
     cell = _cell(kernel, passes, x, y)
     sample = sampler(job, kernel, problem, group, x, cell)

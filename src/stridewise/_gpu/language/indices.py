@@ -220,13 +220,12 @@ def lanes(kernel: Kernel, count: int, dimension: int) -> Whole:
 
 
 @contextlib.contextmanager
-def counter(kernel: Kernel, count: Whole, stages: int = 1) -> Iterator[Index]:
-    """A loop, which starts its loads `stages - 1` turns ahead."""
+def counter(kernel: Kernel, count: Whole) -> Iterator[Index]:
     wide = _needs_64_bits(high_of(count))
     bound = str(count) if isinstance(count, int) else count.symbol().name
     if isinstance(count, Index) and count.symbol().dimensions:
         bound = kernel.let(f"tl.max({bound})")
-    with kernel.loop(f"for {{}} in tl.range({bound}, num_stages={stages}):") as name:
+    with kernel.loop(f"for {{}} in range({bound}):") as name:
         yield define(kernel, f"tl.cast({name}, tl.int{64 if wide else 32})", 0, high_of(count) - 1, 0, wide)
 
 

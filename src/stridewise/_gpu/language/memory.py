@@ -70,7 +70,11 @@ def _load(kernel: Kernel, view: View, offset: Whole, mask: Mask, other: Value) -
     address = _address(kernel, view, offset)
     if mask is True:
         return other.like(f"tl.load({address})")
-    return other.like(f"tl.load(tl.broadcast({address}, {mask})[0], {mask}, {other})")
+    load, zero = f"tl.load(tl.broadcast({address}, {mask})[0], {mask}, {{}})", other.peer(0)
+    if view.dtype.itemsize < 4 and view.dtype.kind != "f" and other.name != zero.name:
+        # Triton 3.6 spreads the sign of a short integer `other` over its neighbours in a vector.
+        return other.like(load.format(zero)) | select(mask, zero, other)
+    return other.like(load.format(other))
 
 
 def _vector_length(kernel: Kernel, view: View, offset: Whole) -> int:
