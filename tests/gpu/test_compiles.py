@@ -54,7 +54,7 @@ def test_those_are_all_the_kernels():
         problem_of(sw.patches, (32, 64, 56, 56), "float32", 3, padding=1, like="torch"),
         problem_of(sw.max_pool, (32, 112, 112, 64), BF16, 2, layout="NHWC"),
         problem_of(sw.lrn, (32, 56, 56, 96), "float32", 5, layout="NHWC"),
-        problem_of(sw.resize, (32, 64, 64, 64), "float32", scale=0.5, antialias=False, layout="NCHW"),
+        problem_of(sw.resize, (32, 64, 64, 64), "float32", scale=0.5, antialias=False, layout="NHWC"),
     ],
     ids=lambda problem: type(problem).__name__,
 )

@@ -22,7 +22,7 @@ from stridewise._gpu.language.values import State, Value, constant, fma, repeat,
 from stridewise._gpu.language.views import View, merged
 from stridewise._problems.resize import Pass, Resize
 
-_ALWAYS_UNROLLED = 4  # taps; a kernel for many sizes loops over any more
+_ALWAYS_UNROLLED = 2  # taps; a kernel for many sizes loops over any more
 _MOST_UNROLLED = 48
 _GRAIN_BYTES, _LONGEST_GRAIN = 16, 8
 _MOST_FUSED = 16  # taps of one output, over all passes
@@ -133,7 +133,7 @@ def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int, grain: int) -> Wei
     if not kernel.tailored or table.width > _MOST_UNROLLED:
         start_of = starts_reader(job, kernel, taps)
         weights = job.table((taps, "weights"), table.weights.T)
-        width = table.width if table.width <= _ALWAYS_UNROLLED else number(kernel, table.width)
+        width = number(kernel, table.width, small=_ALWAYS_UNROLLED)
 
         def looped(output: Whole, step: Any, total: Value) -> Value:
             start = start_of(output)

@@ -197,9 +197,9 @@ def define(
     return Index(kernel, {Symbol(kernel.let(expression), low, high, dimensions, wide): 1})
 
 
-def number(kernel: Kernel, value: int, role: Any = None) -> Whole:
+def number(kernel: Kernel, value: int, role: Any = None, small: int = _SMALL) -> Whole:
     """An extent or a stride: a constant in a tailored kernel, else an argument, one for each `role`."""
-    if kernel.tailored or 0 <= value <= _SMALL:
+    if kernel.tailored or 0 <= value <= small:
         return value
 
     def add() -> Index:
