@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import settings
 
 import stridewise as sw
 from stridewise import _gpu
@@ -13,18 +12,8 @@ from stridewise import _gpu
 
 def test_the_kernels_in_the_interpreter():
     here = Path(__file__).parent
-    profile = "soak" if settings().max_examples == settings.get_profile("soak").max_examples else "quick"
     result = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "-p",
-            "no:cacheprovider",
-            f"--hypothesis-profile={profile}",
-            here / "running",
-        ],
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", here / "running"],
         env=os.environ | {"TRITON_INTERPRET": "1", "STRIDEWISE_BACKEND": "triton"},
         cwd=here.parents[1],
         capture_output=True,
