@@ -25,7 +25,7 @@ FILTERS = {
     "linear": (1, lambda v, a: max(1 - abs(v), 0)),
     "cubic": (2, cubic),
     "lanczos": (3, lambda v, a: sinc(v) * sinc(v / 3) if abs(v) < 3 else 0),
-    "hamming": (1, lambda v, a: sinc(v) * (FLAT + WAVE * math.cos(math.pi * v)) if abs(v) < 1 else 0),
+    "hamming": (1, lambda v, a: sinc(v) * (FLAT + WAVE * math.cos(math.pi * v) if v else 1) * (abs(v) < 1)),
     "box": (1, lambda v, a: int(-HALF < v <= HALF)),
 }
 ROUNDINGS = {

@@ -15,6 +15,7 @@ import numpy as np
 from stridewise._cpu.transpose.move import Axis, Move, grid_of
 from stridewise._jit import (
     CACHE_LINE,
+    Const,
     DType,
     Grid,
     Int,
@@ -33,6 +34,8 @@ from stridewise._jit import (
     unravel,
 )
 
+_WIDE, _STREAMS, _AHEAD = 16, 4, 512  # elements of at least so many bytes go in so many prefetched streams
+
 
 class Side(NamedTuple):
     """The rows, or the columns, cut into `blocks` of `size` along their slowest axis."""
@@ -43,7 +46,7 @@ class Side(NamedTuple):
     last: Any  # where the last block starts: further back, if it would be too short
     period: Any  # the places that the other axes make
     strides: tuple[Any, Any]  # of the slowest axis, in the source and the target
-    tables: tuple[Any, Any]  # each place's offset from the start of its block
+    tables: Any  # with several axes: each place's offset from the start of its block, in both arrays
 
     @staticmethod
     def of(axes: list[Axis], most: int, multiple: int = 1, extra: int = 0) -> Side:
@@ -54,13 +57,15 @@ class Side(NamedTuple):
         unit = math.lcm(period, multiple) if math.lcm(period, multiple) <= 2 * most else least
         size = min(-(-length // (max(round(length / most), 1) * unit)) * unit, length)
         blocks = -(-length // size)
-        shape = [-(-(size + extra) // period), *(axis.length for axis in reversed(inner))]
-        offsets = np.array(axes[::-1] or [slowest]).T[1:] @ np.indices(shape).reshape(len(shape), -1)
         last = min((blocks - 1) * size, length - least)
-        return Side(length, size, blocks, last, period, slowest[1:], tuple(offsets.astype(i64)))
+        if not inner:
+            return Side(length, size, blocks, last, Const(1), slowest[1:], None)
+        shape = [-(-(size + extra) // period), *(axis.length for axis in reversed(inner))]
+        offsets = np.array(axes[::-1], i64).T[1:] @ np.indices(shape, i64).reshape(len(shape), -1)
+        return Side(length, size, blocks, last, period, slowest[1:], tuple(offsets))
 
     def offset(self, index: Int, array: int) -> Value:
-        return self.tables[array].item(i64, index)
+        return self.tables[array].item(i64, index) if self.tables else index * self.strides[array]
 
 
 class Block(NamedTuple):
@@ -102,6 +107,7 @@ def _elements(
     source: DType,
     target: DType,
     lanes: int,
+    ahead: int,
 ) -> None:
     for block in each_block(tasks, x, y, batch, rows, columns):
         for j in loop(block.width):
@@ -109,6 +115,9 @@ def _elements(
             for i in loop(block.height):
                 x_run, y_run = x_column + rows.offset(i, 0), y_column + rows.offset(i, 1)
                 for at in cover(run, lanes):
+                    if ahead:
+                        (x_run + at * source.itemsize + ahead).prefetch()
+                        (y_run + at * target.itemsize + ahead).prefetch(write=True)
                     (y_run + at * target.itemsize).store(
                         (x_run + at * source.itemsize).load(source, lanes), target
                     )
@@ -143,9 +152,23 @@ def elements(move: Move) -> Step:
     across, down, rest = share_axes(move, most, dense=False)
     columns = Side.of(across, most)
     rows = Side.of(down, max(most, 256 // columns.size))
+    ahead = _AHEAD if size >= _WIDE else 0
+    if ahead and across and down:  # a few streams on one side, and one long one on the other
+        few, many = sorted((across, down), key=lambda axes: math.prod(axis.length for axis in axes))
+        rows, columns = Side.of(few, _STREAMS), Side.of(many, 256)
     batch, lanes = grid_of(rest), fitting_lanes(move.run, CACHE_LINE // move.widest.itemsize)
     work = Work(batch.size * rows.blocks * columns.blocks, move.cost * (1 + 16 // size))
     run = known_if(move.run, lanes, 2 * lanes, 3)
     return _elements(
-        work, move.x, move.y, batch, rows, columns, run, source=move.source, target=move.target, lanes=lanes
+        work,
+        move.x,
+        move.y,
+        batch,
+        rows,
+        columns,
+        run,
+        source=move.source,
+        target=move.target,
+        lanes=lanes,
+        ahead=ahead,
     )

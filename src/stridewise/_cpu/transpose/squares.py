@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from stridewise._cpu.transpose.blocks import Block, Side, each_block, share_axes
 from stridewise._cpu.transpose.cells import Cell, transpose_cells
@@ -32,39 +33,45 @@ from stridewise._jit import (
 
 # Bytes that a block takes of each row of the target, and of the source. The source lines of one strip
 # of squares are prefetched while the strip before is moved, so they must fit the second cache.
-_BLOCK_HEIGHT, _STAGED_HEIGHT, _BLOCK_WIDTH = 512, 1024, 4096
+_BLOCK_HEIGHT, _STREAMED_HEIGHT, _BLOCK_WIDTH = 1024, 512, 4096
+_NEAR_BYTES = 768 << 10  # a job that stays in the second cache is only slowed by prefetching
 _TASK_COST = 256 << 10  # blocks are narrowed to about this, but not into more than 64, for threads to share
 
 
-def _square(
-    block: Block, rows: Side, i: Int, j: Int, write: Callable[[Int, Value], None], cell: Cell, side: int
-) -> None:
-    def source(row: Int) -> Pointer:
-        place = block.x + j * cell.source_bytes + rows.offset(i + row, 0)
-        (place + 2 * CACHE_LINE - 1).prefetch(2)
-        return place
+class Square(NamedTuple):
+    cell: Cell
+    side: int
+    prefetches: bool
 
-    transpose_cells(source, write, cell, side)
+    def move(self, block: Block, rows: Side, i: Int, j: Int, write: Callable[[Int, Value], None]) -> None:
+        def source(row: Int) -> Pointer:
+            place = block.x + j * self.cell.source_bytes + rows.offset(i + row, 0)
+            if self.prefetches:
+                (place + 2 * CACHE_LINE - 1).prefetch(2)
+            return place
+
+        transpose_cells(source, write, self.cell, self.side)
 
 
-def _direct(block: Block, rows: Side, columns: Side, cell: Cell, side: int, streams: bool) -> None:
+def _direct(block: Block, rows: Side, columns: Side, square: Square, streams: bool) -> None:
+    cell, side, prefetches = square
+
     def write(i: Int, j: Int, column: Int, values: Value) -> None:
         place = block.y + i * cell.target_bytes + columns.offset(j + column, 1)
         if streams:
-            place.stream(values, cell.target)
-        else:
-            cell.store(place, values)
+            return place.stream(values, cell.target)
+        if prefetches:
+            (place + 2 * CACHE_LINE).prefetch(write=True)
+        cell.store(place, values)
 
     for j in cover(block.width, side):
         for i in cover(block.height, side):
-            _square(block, rows, i, j, partial(write, i, j), cell, side)
+            square.move(block, rows, i, j, partial(write, i, j))
 
 
-def _staged(
-    block: Block, rows: Side, columns: Side, cell: Cell, side: int, stage: Pointer, pitch: Int
-) -> None:
+def _staged(block: Block, rows: Side, columns: Side, square: Square, stage: Pointer, pitch: Int) -> None:
     """Stream to rows of any alignment: gather a strip, a line longer than its share; cut it into lines."""
-    size = cell.target_bytes
+    cell, side, size = square.cell, square.side, square.cell.target_bytes
     start, total, top = block.number * rows.size * size, rows.length * size, block.top * size
     stop = minimum(start + rows.size * size, total)
 
@@ -73,7 +80,7 @@ def _staged(
 
     for j in cover(block.width, side):
         for i in cover(block.height, side):
-            _square(block, rows, i, j, partial(write, i), cell, side)
+            square.move(block, rows, i, j, partial(write, i))
         for k in loop(side):
             _stream_row(stage + k * pitch - top, block.y + columns.offset(j + k, 1) - top, start, stop, total)
 
@@ -101,8 +108,7 @@ def _squares(
     stage: Pointer,
     pitch: Int,
     *,
-    cell: Cell,
-    side: int,
+    square: Square,
     whole_lines: bool,
     extra_rows: int,
 ) -> None:
@@ -110,9 +116,9 @@ def _squares(
         extra = 0 if streams else extra_rows
         for block in each_block(tasks, x, y, batch, rows, columns, extra):
             if extra:
-                _staged(block, rows, columns, cell, side, stage, pitch)
+                _staged(block, rows, columns, square, stage, pitch)
             else:
-                _direct(block, rows, columns, cell, side, streams)
+                _direct(block, rows, columns, square, streams)
 
 
 def squares(move: Move) -> Step | None:
@@ -121,18 +127,18 @@ def squares(move: Move) -> Step | None:
     if cell.padded_bytes > 16:
         return None
     move, size = move.forwards_in_source(), cell.target_bytes
-    across, down, rest = share_axes(move, _BLOCK_HEIGHT // size, dense=True)
+    across, down, rest = share_axes(move, _STREAMED_HEIGHT // size, dense=True)
     height, width = (math.prod(axis.length for axis in axes) for axes in (down, across))
     side = fitting_lanes(min(height, width), CACHE_LINE // cell.padded_bytes)
     if side < 4:
         return None
-    staged = move.streams and height * size >= _BLOCK_HEIGHT
+    staged = move.streams and height * size >= _STREAMED_HEIGHT
     extra = -(-CACHE_LINE // (side * size)) * side if staged else 0
     offsets = (side * size, height * size, *(axis.target for axis in (*across, *rest)))
     whole_lines = move.streams and math.gcd(CACHE_LINE, *offsets) == CACHE_LINE
     rows = Side.of(
         down,
-        (_STAGED_HEIGHT if staged and not whole_lines else _BLOCK_HEIGHT) // cell.padded_bytes,
+        (_STREAMED_HEIGHT if whole_lines else _BLOCK_HEIGHT) // cell.padded_bytes,
         side,
         extra,
     )
@@ -143,4 +149,5 @@ def squares(move: Move) -> Step | None:
     pitch = (-(-(rows.size + extra) * size // CACHE_LINE) | 1) * CACHE_LINE  # odd, to spread over cache sets
     work = Work(batch.size * rows.blocks * columns.blocks, move.cost * 3 // 2)
     arguments = (move.x, move.y, batch, rows, columns, Scratch(pitch * side * staged), pitch)
-    return _squares(work, *arguments, cell=cell, side=side, whole_lines=whole_lines, extra_rows=extra)
+    square = Square(cell, side, prefetches=move.cost > _NEAR_BYTES)
+    return _squares(work, *arguments, square=square, whole_lines=whole_lines, extra_rows=extra)
