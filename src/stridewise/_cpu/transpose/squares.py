@@ -35,33 +35,35 @@ from stridewise._jit import (
 # of squares are prefetched while the strip before is moved, so they must fit the second cache.
 _BLOCK_HEIGHT, _STREAMED_HEIGHT, _BLOCK_WIDTH = 1024, 512, 4096
 _NEAR_BYTES = 768 << 10  # a job that stays in the second cache is only slowed by prefetching
+_LOW = 64  # rows; a strip of so few is soon done, so prefetches must reach several strips on
+_AHEAD, _AHEAD_IF_LOW = (128, 128), (512, 4096)
 _TASK_COST = 256 << 10  # blocks are narrowed to about this, but not into more than 64, for threads to share
 
 
 class Square(NamedTuple):
     cell: Cell
     side: int
-    prefetches: bool
+    ahead: tuple[int, int] | None  # bytes to the line worth a prefetch, in the source and in the target
 
     def move(self, block: Block, rows: Side, i: Int, j: Int, write: Callable[[Int, Value], None]) -> None:
         def source(row: Int) -> Pointer:
             place = block.x + j * self.cell.source_bytes + rows.offset(i + row, 0)
-            if self.prefetches:
-                (place + 2 * CACHE_LINE - 1).prefetch(2)
+            if self.ahead:
+                (place + self.ahead[0] - 1).prefetch(2)
             return place
 
         transpose_cells(source, write, self.cell, self.side)
 
 
 def _direct(block: Block, rows: Side, columns: Side, square: Square, streams: bool) -> None:
-    cell, side, prefetches = square
+    cell, side, ahead = square
 
     def write(i: Int, j: Int, column: Int, values: Value) -> None:
         place = block.y + i * cell.target_bytes + columns.offset(j + column, 1)
         if streams:
             return place.stream(values, cell.target)
-        if prefetches:
-            (place + 2 * CACHE_LINE).prefetch(write=True)
+        if ahead:
+            (place + ahead[1]).prefetch(write=True)
         cell.store(place, values)
 
     for j in cover(block.width, side):
@@ -149,5 +151,6 @@ def squares(move: Move) -> Step | None:
     pitch = (-(-(rows.size + extra) * size // CACHE_LINE) | 1) * CACHE_LINE  # odd, to spread over cache sets
     work = Work(batch.size * rows.blocks * columns.blocks, move.cost * 3 // 2)
     arguments = (move.x, move.y, batch, rows, columns, Scratch(pitch * side * staged), pitch)
-    square = Square(cell, side, prefetches=move.cost > _NEAR_BYTES)
+    ahead = _AHEAD_IF_LOW if height <= _LOW and across[0].target == height * size else _AHEAD
+    square = Square(cell, side, ahead if move.cost > _NEAR_BYTES else None)
     return _squares(work, *arguments, square=square, whole_lines=whole_lines, extra_rows=extra)
