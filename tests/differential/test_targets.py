@@ -39,3 +39,15 @@ def test_a_large_transpose_uses_the_widest_vectors(target, instruction):
     with using(target):
         (step,) = sw.plan(sw.transpose, sw.Spec((4096, 4096), "f4"))._prepare([None]).steps
     assert re.search(instruction, step.code.assembly())
+
+
+def test_spilled_vectors_are_aligned():
+    sw.contiguous([0])
+    with using(x86_level("x86-64-v3")):
+        (step,) = (
+            sw.plan(sw.lrn, sw.Spec((8, 64, 56, 56), "f4"), 5, beta=0.6, layout="NCHW")._prepare([None]).steps
+        )
+    assert set(re.findall(r"(vmov\w+)\t%ymm\d+, -?\d*\(%r[sb]p\)", step.code.assembly())) <= {
+        "vmovaps",
+        "vmovdqa",
+    }

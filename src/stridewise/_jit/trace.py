@@ -8,7 +8,11 @@ from stridewise._jit.targets import compile_lock
 
 MAX_INSTRUCTIONS = 60_000  # a kernel that unrolls past this would compile for minutes
 
-_ATTRIBUTES = 'nounwind "no-builtins" "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+# LLVM aligns spilled vectors only if it has a frame pointer. One that straddles two pages can make a kernel
+# five times slower, in just those processes whose stack lies so.
+_ATTRIBUTES = (
+    'nounwind "no-builtins" "frame-pointer"="all" "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+)
 
 
 class Trace:
