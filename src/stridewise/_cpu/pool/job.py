@@ -22,6 +22,7 @@ from stridewise._jit import (
     loop,
     runs,
     select,
+    target,
     unravel,
 )
 
@@ -78,8 +79,8 @@ class Job(NamedTuple):
 
     @property
     def nothing(self) -> float:
-        """What changes no sum, so that LLVM can turn choosing it into a masked add."""
-        return -0.0 if self.compute.kind == "f" else 0
+        """The zero that is cheapest to choose: by a masked add, or by an `and`. `finished` drops its sign."""
+        return -0.0 if self.compute.kind == "f" and target().has_masks else 0
 
     def prefetch(self, start: Pointer, size: int, step: Int, *, write: bool = False) -> None:
         """Ask for what lies well past these bytes, if their elements are side by side."""

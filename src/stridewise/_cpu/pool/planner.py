@@ -103,6 +103,8 @@ class Planner:
         """How many registers a vector of channels may fill without spilling its states."""
         if self.backward or self.job.indices is None:
             return 4, 2
+        if self.job.is_large and self.lanes * self.sizes.value < CACHE_LINE:
+            return (2,)  # only whole cache lines can stream
         is_unrolled = math.prod(line.size for line in self.spatial) <= _UNROLLED_TAPS
         return (4, 2)[is_unrolled + (target().registers < 32) :]
 
