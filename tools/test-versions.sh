@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 oldest=("numpy==2.0.0" "llvmlite==0.50.0" "platformdirs==4.0.0")
 for python in python3.11 python3.12 python3.13; do
     "$python" -m venv "build/$python"
-    "build/$python/bin/python" -m pip install --quiet . "${oldest[@]}" ml_dtypes pytest pytest-xdist hypothesis
+    "build/$python/bin/python" -m pip install --quiet . "${oldest[@]}" ml_dtypes pillow pytest pytest-xdist hypothesis
     "build/$python/bin/python" -m pytest -q "$@"
     oldest=()
 done
