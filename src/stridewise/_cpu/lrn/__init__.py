@@ -6,6 +6,8 @@ and shares one formula. So the bits depend on neither the kernel, nor tiles, lan
 
 from __future__ import annotations
 
+from stridewise._cpu.detour.choice import for_lrn
+from stridewise._cpu.detour.programs import by_detour
 from stridewise._cpu.lrn.formula import Constants
 from stridewise._cpu.lrn.passes import lrn_backward_passes, lrn_passes
 from stridewise._cpu.lrn.pipelines import lrn_backward_pipeline, lrn_pipeline
@@ -18,6 +20,12 @@ from stridewise._problems.lrn import Lrn, LrnBackward
 
 
 def lower(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
+    if detour := for_lrn(problem, operands):
+        return [by_detour(_lower_directly, problem, operands, detour)]
+    return _lower_directly(problem, *operands)
+
+
+def _lower_directly(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
     dtype, window = accumulator(problem.x.dtype), problem.norm.window
     if isinstance(problem, Lrn):
         piped, passes, buffers = lrn_pipeline, lrn_passes, min(len(window), 2)
