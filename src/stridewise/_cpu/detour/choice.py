@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from stridewise._geometry.bins import Bins
 from stridewise._geometry.spec import Shape
-from stridewise._jit import Operand
+from stridewise._jit import CACHE_LINE, Operand
 from stridewise._problems.lrn import Lrn, LrnBackward
 from stridewise._problems.pool import AvgPool, MaxPool
 
 PIECE_BYTES = 192 << 10  # of all arrays together: a piece and its copy stay in the second-level cache
 LEAST_BYTES = 64 << 10  # a smaller job does not repay the planning
-LINE_BYTES = 64
 SHORT_ROW = 10  # elements
 HALOS = 8  # a piece is this many times as long as its overlap with the next
 
@@ -35,7 +34,7 @@ def _is_scattered(x: Operand, order: Shape) -> bool:
     run = x.dtype.itemsize
     for axis in reversed(order):
         if x.shape[axis] > 1 and x.strides[axis] != run:
-            return run == x.dtype.itemsize or (run < LINE_BYTES // 2 and x.strides[axis] % run == 0)
+            return run == x.dtype.itemsize or (run < CACHE_LINE // 2 and x.strides[axis] % run == 0)
         run *= x.shape[axis]
     return False
 
@@ -43,18 +42,18 @@ def _is_scattered(x: Operand, order: Shape) -> bool:
 def _has_long_mirrored_rows(x: Operand) -> bool:
     """The direct kernels take these about as fast as a copy can turn them round."""
     row = _order(x)[-1]
-    return x.strides[row] == -x.dtype.itemsize and x.shape[row] * x.dtype.itemsize >= 2 * LINE_BYTES
+    return x.strides[row] == -x.dtype.itemsize and x.shape[row] * x.dtype.itemsize >= 2 * CACHE_LINE
 
 
 def _sizes(operands: Sequence[Operand], least: Mapping[int, int]) -> Shape | None:
     """Cuts the outermost axes first, none below its `least`. None if that leaves the pieces too large."""
     x, y = operands[0], operands[-1]
     sizes, piece = list(y.shape), sum(array.nbytes for array in operands)
-    lanes = max(LINE_BYTES // x.dtype.itemsize, 1)
+    row, lanes = _order(x)[-1], max(CACHE_LINE // x.dtype.itemsize, 1)
     for axis in _order(y):
         if piece > PIECE_BYTES:
             size = max(sizes[axis] * PIECE_BYTES // piece, least.get(axis, 1))
-            if axis == _order(x)[-1]:  # or else several pieces would fetch each line
+            if axis == row:  # or else several pieces would fetch each line
                 size = max(size, lanes)
             size = min(size if size < lanes or axis in least else size - size % lanes, sizes[axis])
             piece, sizes[axis] = piece * size // sizes[axis], size
@@ -76,7 +75,7 @@ def _planes_last(operands: Sequence[Operand], spatial: Collection[int]) -> Detou
     others = [axis for axis in _order(y) if axis not in spatial]
     order = (*(axis for axis in _order(y) if axis in spatial), *others)
     sizes = _sizes(operands, {axis: y.shape[axis] for axis in spatial})
-    if sizes is None or math.prod(sizes[axis] for axis in others) * x.dtype.itemsize < LINE_BYTES:
+    if sizes is None or math.prod(sizes[axis] for axis in others) * x.dtype.itemsize < CACHE_LINE:
         return None
     return Detour(sizes, others, [order] * len(operands))
 

@@ -58,7 +58,7 @@ def by_detour(lower: Lower, problem: Problem, operands: Sequence[Operand], detou
     def piece(region: Region) -> tuple[Problem, list[int]]:
         part, needs = problem.restrict(region)
         boxes = (*needs, *[region] * (len(operands) - len(needs)))
-        return part, [sum(p.start * s for p, s in zip(box, a.strides)) for box, a in zip(boxes, operands)]
+        return part, [array.cut(box).offset - array.offset for box, array in zip(boxes, operands)]
 
     axes = enumerate(zip(operands[-1].shape, detour.sizes))
     numbers: dict[Problem, int] = {}
