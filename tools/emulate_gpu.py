@@ -1,6 +1,6 @@
 """A pytest plugin that compiles the GPU kernels for sm_90 and runs their PTX on CPU tensors.
 
-PYTHONPATH=tools pytest -p emulate_gpu tests/gpu/running/test_*.py
+docs/gpu.md gives the command.
 """
 
 import os
