@@ -120,3 +120,12 @@ def test_a_process_prints_one_line(tmp_path, prelude, line):
     ended = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (ended.returncode, ended.stdout, len(ended.stderr.splitlines())) == (1, "", 1)
     assert line in ended.stderr
+
+
+@pytest.mark.parametrize("count", ["many", "0"])
+def test_a_bad_thread_count_is_one_line(monkeypatch, count):
+    monkeypatch.setenv("STRIDEWISE_NUM_THREADS", count)
+    arguments = [sys.executable, "-m", "stridewise", "info"]
+    ended = subprocess.run(arguments, capture_output=True, text=True, check=False)
+    assert (ended.returncode, len(ended.stderr.splitlines())) == (1, 1)
+    assert f"STRIDEWISE_NUM_THREADS is '{count}'" in ended.stderr

@@ -280,3 +280,11 @@ def test_bad_options(options, error, message):
 def test_bad_arrays(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("method", ["linear", "cubic", "lanczos", "area"])
+@pytest.mark.parametrize("size", [701, 1301])
+def test_float64_is_as_accurate_at_the_far_end_of_an_axis(method, size):
+    x = np.random.default_rng(0).uniform(-1, 1, 1000)
+    got = sw.resize(x, (size,), method=method, layout="W")
+    np.testing.assert_allclose(got, reference.resize(x, (size,), (0,), method=method), rtol=0, atol=4e-15)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._geometry.filters import SINES, Numbers, coordinates, weight, window
+from stridewise._geometry.filters import SINES, Numbers, coordinates, split_coordinates, weight, window
 from stridewise._geometry.sampling import CELLS
 from stridewise._jit import (
     DType,
@@ -161,16 +161,22 @@ def _evaluate(n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: 
     """Fills `rows` with rescaled weights, and returns the greatest."""
     zero, last, reach = constant(0.0, f64, lanes), n.length - 1, n.reach.wrap(i64)
     peak = Var(zero)
-    for o, x, inside in _blocks(n, form, lanes):
+    for o, placed, inside in _blocks(n, form, lanes):
+        x = placed
         if shape in (*CELLS, "box"):  # a window that starts in the last input or past it gives that input
             x = minimum(x, last + n.origin + (n.stretch - 1) / 2)
         else:  # as does one that would have no weight left to rescale
             x = select((x - n.origin >= last + n.stretch) & (n.drops != 0), last + n.origin, x)
         first, stop = window(n, x, shape)
+        whole, rest = zero, x
+        if (kind, form) == ("float64", "affine") and shape not in ("box", "bins", "gaussian"):  # no steps
+            whole, rest = split_coordinates(n, iota(lanes, f64) + o.to(f64), x)
+            rest = select(x == placed, rest, x - whole)
         taps, total = rows.taps + o * reach * 8, Var(zero)
         for tap in loop(reach):
             j = first + tap.to(f64)
-            w = select((j < stop) & ((j >= 0) & (j <= last) | (n.drops == 0)), weight(n, x, j, shape), 0.0)
+            counts = (j < stop) & ((j >= 0) & (j <= last) | (n.drops == 0))
+            w = select(counts, weight(n, rest, j - whole, shape), 0.0)
             (taps + tap * lanes * 8).store(w)
             total.value = (total.value + w).to(f32).to(f64) if shape.endswith("-single") else total.value + w
         low, high, head, tail = Var(splat(last, lanes)), Var(zero), Var(zero), Var(zero)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stridewise._geometry.sampling import CELLS, RADII, SINGLE
+from stridewise._geometry.sampling import CELLS, DOUBLE, RADII, SINGLE
 from stridewise._jit import (
     Value,
     Var,
@@ -78,6 +78,16 @@ def coordinates(n: Numbers, o: Value, form: str, running: Var) -> Value:
         t = _single(o + 1 - (floor(x) + 1) * n.step)
         return floor(x) + select(t > 0, t - floor(t), 0.0)
     return x
+
+
+def split_coordinates(n: Numbers, o: Value, x: Value) -> tuple[Value, Value]:
+    """Affine `x` as a whole number and a rest, whose rounding error does not grow along the axis.
+
+    A peer's `x` is left whole: it multiplies by a rounded step, or rounds to float32, and that is its answer.
+    """
+    whole, is_ours = floor(x), (n.over != 1) & (n.precision == DOUBLE)
+    rest = ((o + n.before) * n.times - (whole - n.after) * n.over) / n.over
+    return select(is_ours, whole, 0.0), select(is_ours, rest, x)
 
 
 def window(n: Numbers, x: Value, shape: str) -> tuple[Value, Value]:
