@@ -157,3 +157,26 @@ def test_between_tiff_and_nifti_x_stays_x(command):
     np.testing.assert_allclose(nibabel.load("b.nii").header.get_zooms(), (0.0005, 0.001, 0.006), rtol=1e-6)
     command("resize", "b.nii", "c.tif", "--scale", 1)
     assert_same_bits(tifffile.imread("c.tif"), sw.resize(VOLUME, HALF))
+
+
+def test_identify_follows_the_axes_of_each_format(command):
+    tifffile.imwrite("a.tif", VOLUME)
+    command("resize", "a.tif", "b.nii", "--scale", "0.5")
+    assert "None is exact" not in command("identify", "a.tif", "b.nii")
+
+
+def test_spacing_turns_with_a_tiff(command):
+    turned = [(274, "H", 1, 6, True)]
+    tifffile.imwrite("a.tif", VOLUME[0], resolution=(10, 20), resolutionunit="CENTIMETER", extratags=turned)
+    command("resize", "a.tif", "b.nii", "--scale", "1")
+    image = nibabel.load("b.nii")
+    assert image.shape == (20, 26)
+    np.testing.assert_allclose(image.header.get_zooms(), (0.5, 1.0))
+
+
+def test_nifti_gets_the_time_step(command):
+    metadata = {"axes": "TYX", "finterval": 2.5, "unit": "um"}
+    tifffile.imwrite("a.tif", VOLUME, imagej=True, metadata=metadata)
+    command("resize", "a.tif", "b.nii", "--scale", "0.5")
+    header = nibabel.load("b.nii").header
+    assert (header.get_zooms()[3], header.get_xyzt_units()[1]) == (2.5, "sec")

@@ -235,3 +235,17 @@ def test_accelerate_keeps_hooks_and_leaves_subclasses_alone():
     assert (model[0] is pool, isinstance(pool, nn.MaxPool2d), type(model[1]), seen) == (True, True, Mine, [1])
     with pytest.raises(TypeError, match="model is a dict"):
         ours.accelerate({})
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda x: ours.fold(x[0], (6, 6), None), "kernel_size"),
+        (lambda x: ours.interpolate(x, scale_factor="2", mode="area"), "scale_factor"),
+        (lambda x: ours.interpolate(x, 4, mode=["area"]), "mode"),
+        (lambda x: ours.max_unpool2d(x, x.long(), None), "kernel_size"),
+    ],
+)
+def test_an_argument_that_is_no_number_is_named(call, name):
+    with pytest.raises((TypeError, ValueError), match=f"{name} is"):
+        call(torch.zeros(1, 1, 4, 4))

@@ -43,3 +43,8 @@ def test_tracers_and_out_are_refused():
         jax.jit(sw.transpose)(jnp.ones((2, 3)))
     with pytest.raises(TypeError, match="cannot be written"):
         sw.transpose(jnp.ones((2, 3)), out=np.empty((3, 2), "float32"))
+
+
+def test_a_result_below_int32_is_refused():
+    with pytest.raises(ValueError, match="past int32"):
+        sw.reorder(jax.numpy.float32([[-1e12, 1]]), "NC", "CN", dtype="int64")

@@ -80,9 +80,6 @@ def test_fixed_point(each_target, lanes):
         map_vectors(jit.dot_pairs, "i4", a, b, lanes=lanes, size=32), products[::2] + products[1::2]
     )
     assert_same_bits(map_vectors(jit.multiply_high, "i2", a, b, lanes=lanes), (products >> 16).astype("i2"))
-    products = a.view("u1").astype("i4") * b.view("i1")
-    got = map_vectors(jit.dot_byte_pairs, "i2", a.view("u1"), b.view("i1"), lanes=2 * lanes, size=64)
-    assert_same_bits(got, (products[::2] + products[1::2]).clip(-32768, 32767).astype("i2"))
     got = map_vectors(lambda a, b: jit.pack_blocks(a >> 6, b >> 6, jit.u8), "u1", a, b, lanes=lanes, size=128)
     assert_same_bits(
         got, (np.hstack([a.reshape(-1, 8), b.reshape(-1, 8)]) >> 6).clip(0, 255).astype("u1").ravel()

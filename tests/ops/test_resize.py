@@ -231,7 +231,7 @@ IMAGE = np.zeros((4, 6, 3), "float32")
         ({"size": 2**30}, MemoryError, "limit"),
         ({"size": None, "scale": float("nan")}, ValueError, "scale is nan"),
         ({"size": None, "scale": -1}, ValueError, "positive"),
-        ({"size": None, "scale": 0.1}, ValueError, "makes length 4 0"),
+        ({"size": None, "scale": 0.1}, ValueError, "turns length 4 into 0"),
         ({"size": None, "scale": 1e300, "like": "onnx"}, ValueError, "scale"),
         ({"layout": None}, ValueError, "layout="),
         ({"layout": "any"}, ValueError, "layout is 'any'"),
@@ -288,3 +288,11 @@ def test_float64_is_as_accurate_at_the_far_end_of_an_axis(method, size):
     x = np.random.default_rng(0).uniform(-1, 1, 1000)
     got = sw.resize(x, (size,), method=method, layout="W")
     np.testing.assert_allclose(got, reference.resize(x, (size,), (0,), method=method), rtol=0, atol=4e-15)
+
+
+def test_a_fill_must_fit_the_labels():
+    scores = random_array((3, 8))
+    options = dict(layout="CW", coords="tf_crop_and_resize", box=(-7, 7), edge="constant", fill=-1)
+    assert sw.resize_argmax(scores, (4,), dtype="int32", **options)[:2].tolist() == [-1, -1]
+    with pytest.raises(ValueError, match="fill is -1"):
+        sw.resize_argmax(scores, (4,), **options)

@@ -11,8 +11,7 @@ from pool_cases import awkward_values, one_of, random_case
 
 import stridewise as sw
 from stridewise._dispatch.runner import runner_for
-from stridewise._geometry.pooling import holds_only_padding
-from stridewise._geometry.window import Window
+from stridewise._geometry.window import Window, holds_only_padding
 
 
 def problem_of(op, *args, **options):

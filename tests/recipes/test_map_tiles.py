@@ -231,3 +231,24 @@ def test_refusals_come_before_any_write(options, error, message):
     with pytest.raises(error, match=message):
         sw.map_tiles(**dict(fn=identity, x=np.ones((9, 9)), size=4, layout="HW") | options)
     assert not np.any(options.get("out", 0))
+
+
+def test_autograd_sees_a_tensor_given_as_out():
+    torch = pytest.importorskip("torch")
+    weight, out, x = torch.ones(8, requires_grad=True), torch.ones(8), torch.ones(8)
+    loss = (weight * out).sum()
+    sw.map_tiles(lambda tiles: 5 * tiles, x, 4, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    for refused, message in ((weight, "needs a gradient"), (torch.complex(x, x).conj().imag, "lazily")):
+        with pytest.raises(ValueError, match=message):
+            sw.map_tiles(lambda tiles: tiles, x, 4, out=refused)
+
+
+def test_dask_arrays_with_a_mask_or_an_unknown_shape_are_refused():
+    da = pytest.importorskip("dask.array")
+    x = da.arange(8.0, chunks=4)
+    with pytest.raises(TypeError, match="masked"):
+        sw.map_tiles(lambda tiles: tiles, da.ma.masked_less(x, 2), 4)
+    with pytest.raises(ValueError, match="unknown shape"):
+        sw.map_tiles(lambda tiles: tiles, x[x > 2], 4)

@@ -120,3 +120,15 @@ def test_an_image_with_its_width_first_gives_the_same_pixels():
     x = random_array((12, 16, 3), "uint8")
     sideways = sw.preprocess(x.swapaxes(0, 1), (7, 9), crop=(5, 8), layout="WHC")
     assert_same_bits(sideways, sw.preprocess(x, (9, 7), crop=(8, 5)))
+
+
+def test_a_plan_is_reshaped_for_a_list_of_another_length():
+    images = [random_array((20 + n, 30, 3), "uint8") for n in range(3)]
+    plan = sw.plan(sw.preprocess, images[:2], size=(8, 8), mean=0.5)
+    assert_same_bits(plan.reshape(images)(images), sw.preprocess(images, size=(8, 8), mean=0.5))
+
+
+def test_a_mean_may_be_a_column_or_a_tensor():
+    image, mean = random_array((9, 9, 3), "uint8"), [0.25, 0.5, 0.75]
+    for given in (np.reshape(mean, (3, 1, 1)), pytest.importorskip("torch").tensor(mean)):
+        assert_same_bits(sw.preprocess([image], mean=given), sw.preprocess([image], mean=mean))

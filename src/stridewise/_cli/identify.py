@@ -23,6 +23,8 @@ def identify(
 ) -> None:
     """Tell which library and method resized SRC into RESULT."""
     before, after = (without_palette(files.read(path, layout).unscaled()) for path in (source, result))
+    if sorted(before.layout or "") == sorted(after.layout or "") != []:
+        after = after.ordered(before.layout or "")
     try:
         matches = sw.identify(np.asarray(before.data), np.asarray(after.data), layout=before.layout)
     except (ValueError, TypeError) as error:

@@ -9,10 +9,9 @@ from typing import Annotated
 import typer
 
 from stridewise._cli import files, job
-from stridewise._cli.formats.photo import without_palette
 from stridewise._cli.options import Force, Layout, Method, Source
 from stridewise._cli.raster import Raster
-from stridewise._cli.resample import resized
+from stridewise._cli.resample import ready_for, resized
 from stridewise._cli.stored import loaded
 
 SMALLEST_SIDE = 256  # by default, levels end when none is longer
@@ -37,7 +36,7 @@ def pyramid(
 
     files.check_destination(destination, force)
     raster = files.read(source, layout).unscaled()
-    raster = zarrs.for_ome(raster if method in ("nearest", "label") else without_palette(raster))
+    raster = zarrs.for_ome(ready_for(method, raster))
     raster = replace(raster, affine=raster.aligned_grid)
     longest = max(raster.data.shape[axis] for axis in raster.spatial)
     if levels is None:

@@ -16,9 +16,14 @@ from stridewise._cli.raster import MILLIMETRES, Raster, grid_affine
 _PICKING = ("nearest", "label")  # methods that start so give only values of the source
 
 
+def ready_for(method: str, raster: Raster) -> Raster:
+    """A method that blends needs colours, not numbers in a palette."""
+    return raster if method.startswith(_PICKING) else without_palette(raster)
+
+
 def resized(raster: Raster, letters: str, method: str, like: str | None = None, **extent: Any) -> Raster:
     """`extent` is a `size` or a `scale` for the axes `letters`."""
-    raster = raster if method.startswith(_PICKING) else without_palette(raster)
+    raster = ready_for(method, raster)
     spare = iter("NB")
     layout = "".join(a if a in letters + "TC" else next(spare) for a in raster.layout or "")
     options = dict(method=method, like=like, layout=layout, **extent)
@@ -38,8 +43,7 @@ def resized(raster: Raster, letters: str, method: str, like: str | None = None, 
 
 def _places(plan: Any) -> dict[int, Any]:
     """Where the outputs lie along each axis that changes. Peers differ in that."""
-    problem = plan._call.problem
-    passes = getattr(getattr(problem, "inner", problem), "passes", ())
+    passes = getattr(plan._call.problem.core, "passes", ())
     return {axis: taps.sampling.place for axis, taps in passes}
 
 

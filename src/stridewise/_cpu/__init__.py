@@ -1,4 +1,4 @@
-"""Kernels for the CPU, and the choice among them: a folder for each family."""
+"""Kernels for the CPU, and the choice among them: a module for each family."""
 
 from __future__ import annotations
 

@@ -11,6 +11,7 @@ from stridewise._cpu.resize import as_words
 from stridewise._cpu.resize.axes import layout_of
 from stridewise._cpu.resize.schedule import schedule
 from stridewise._cpu.resize.views import View
+from stridewise._geometry.dtypes import accumulator
 from stridewise._jit import (
     CACHE_LINE,
     Const,
@@ -22,8 +23,6 @@ from stridewise._jit import (
     Value,
     concat,
     cover,
-    f32,
-    f64,
     fitting_lanes,
     fma,
     i64,
@@ -123,12 +122,8 @@ def _packed(planes: Sequence[Value]) -> Value:
     return shuffle(concat(planes), [at % count * lanes + at // count for at in range(count * lanes)])
 
 
-def _is_wide(dtype: DType) -> bool:
-    return dtype.itemsize > (4 if dtype.kind == "f" else 2)
-
-
 def _normalize(problem: Preprocess, y: Operand, dtype: DType, channels: int, planar: bool) -> Normalize:
-    sums = f64 if _is_wide(dtype) or _is_wide(y.dtype) else f32
+    sums = np.promote_types(accumulator(dtype), accumulator(y.dtype))
     picks = problem.picks if channels > 1 else (0,) * len(problem.picks)
     strides = (*y.strides[1:3], *[y.strides[axis] for axis in problem.target])
     few, size = max(channels, len(picks)) <= _FEW_CHANNELS, y.dtype.itemsize

@@ -14,9 +14,8 @@ from stridewise._dispatch.dask_pieces import Pieces, Spans, part_of
 from stridewise._dispatch.runner import NDArray, runner_for
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, Shape, nbytes, region_shape
-from stridewise._jit.steps import address_of
 from stridewise._problems.base import Problem
-from stridewise._runtime.memory import allocator
+from stridewise._runtime.memory import aligned_empty, allocator
 from stridewise._runtime.threads import threads
 
 CORE_BYTES = 4 << 20  # less input than this is joined sooner than its shell is planned
@@ -82,10 +81,7 @@ class Chunk:
 def _empty(shape: Shape, dtype: DType) -> NDArray:
     """A large result starts on a huge page, or it would take hundreds of faults for small ones."""
     size = math.prod(shape) * dtype.itemsize
-    if size < _HUGE_PAGE:
-        return allocator(shape, dtype)()
-    memory = np.empty(size + _HUGE_PAGE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -address_of(memory) % _HUGE_PAGE)
+    return allocator(shape, dtype)() if size < _HUGE_PAGE else aligned_empty(shape, dtype, size, _HUGE_PAGE)
 
 
 def _around(core: Region, box: Region) -> Iterator[Region]:

@@ -10,7 +10,7 @@ import numpy as np
 from stridewise._dispatch.kinds import Planner
 from stridewise._dispatch.numpy_kind import as_ndarray
 from stridewise._geometry.spec import Spec, nbytes, spec
-from stridewise._jit.steps import address_of
+from stridewise._runtime.memory import aligned_empty
 
 _ALIGNMENT = 64  # XLA copies memory that is aligned to less
 
@@ -38,7 +38,7 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
         raise TypeError("out is given, but JAX arrays cannot be written; leave it out")
     plain = list(map(_view, planner._names, arrays))
     plan = planner._plan(tuple([spec(array.shape, array.dtype) for array in plain]))
-    results = [_aligned(result) for result in plan._results]
+    results = [aligned_empty(each.shape, each.dtype, nbytes(each), _ALIGNMENT) for each in plan._results]
     plan._run(plain, results[0] if len(results) == 1 else results)
     device = next(array.device for array in arrays if isinstance(array, jax.Array))
     return plan._call.pack([_to_jax(result, device) for result in results])
@@ -56,15 +56,12 @@ def _is_numpys_own(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == "numpy"
 
 
-def _aligned(result: Spec) -> np.ndarray[Any, Any]:
-    memory = np.empty(nbytes(result) + _ALIGNMENT, np.uint8)
-    return np.ndarray(result.shape, result.dtype, memory, -address_of(memory) % _ALIGNMENT)
-
-
 def _to_jax(result: np.ndarray[Any, Any], device: Any) -> Any:
     held = jax.dtypes.canonicalize_dtype(result.dtype)
-    if held != result.dtype and held.kind in "iu" and result.max(initial=0) > np.iinfo(held).max:
-        raise ValueError(f"the result has values past {held}; set jax_enable_x64 to get {result.dtype}")
+    if held != result.dtype and held.kind in "iu":
+        limits = np.iinfo(held)
+        if result.min(initial=0) < limits.min or result.max(initial=0) > limits.max:
+            raise ValueError(f"the result has values past {held}; set jax_enable_x64 to get {result.dtype}")
     if held == result.dtype and _is_numpys_own(held):
         return jax.dlpack.from_dlpack(result, device)
     return jax.device_put(result, device, may_alias=True)

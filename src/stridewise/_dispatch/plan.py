@@ -46,6 +46,9 @@ class Plan(Runner):
 
     def reshape(self, *arrays: Any, **named: Any) -> Plan:
         """The plan of the same operator and options for other arrays or Specs."""
+        if len(arrays) == 1 and self._takes_list and type(arrays[0]) in (list, tuple):  # of any length
+            args, options = pickle.loads(self._frozen)
+            return make_plan(*self._operator.split((*arrays, *args), options | named))
         return make_plan(self._request(), self._in_order(arrays, named))
 
     def explain(self) -> str:
@@ -70,12 +73,16 @@ class Plan(Runner):
         specs = [(shape, dtype, strides) for (shape, dtype, _), strides in zip(self._specs, self._strides)]
         return restore, (self._operator.name, self._names, self._frozen, specs)
 
+    @property
+    def _takes_list(self) -> bool:
+        return not self._names or self._names[0].endswith("[0]")
+
     def _request(self) -> Request:
         return self._operator.request(self._names, *pickle.loads(self._frozen))
 
     def _in_order(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         """The arrays as the operator takes them (some by name, or several in a list), one after another."""
-        if len(arrays) == 1 and self._names[0].endswith("[0]") and type(arrays[0]) in (list, tuple):
+        if len(arrays) == 1 and self._takes_list and type(arrays[0]) in (list, tuple):
             arrays = tuple(arrays[0])
         rest = self._names[len(arrays) :]
         if len(arrays) > len(self._names) or set(rest) != set(named):

@@ -16,18 +16,12 @@ from stridewise._geometry.layout import Blocks
 from stridewise._problems.base import Problem
 from stridewise._problems.blocked import ZeroUnusedLanes
 from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
-from stridewise._problems.outside import FillOutside
 from stridewise._problems.preprocess import Preprocess
-
-
-def unwrapped(problem: Problem) -> Problem:
-    """Without the problems around it that only overwrite some outputs with a constant."""
-    return unwrapped(problem.inner) if isinstance(problem, ZeroUnusedLanes | FillOutside) else problem
 
 
 def lrn_formula(problem: Problem, *inputs: Tensor) -> tuple[Tensor, ...]:
     """The outputs of an Lrn or LrnBackward, which may be wrapped in ZeroUnusedLanes."""
-    inner = unwrapped(problem)
+    inner = problem.core
     assert isinstance(inner, Lrn | LrnBackward)
     blocks = problem.blocks if isinstance(problem, ZeroUnusedLanes) else inner.norm.blocks
     wide = [tensor.to(torch.promote_types(tensor.dtype, torch.float32)) for tensor in inputs]

@@ -7,16 +7,15 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from stridewise import _gpu
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.plan import Plan
 from stridewise._dispatch.runner import Runner
-from stridewise._dispatch.torch_formulas import unwrapped
 from stridewise._dispatch.torch_tensors import (
     HUGE_PAGE_BYTES,
     ask_for_huge_pages,
@@ -45,21 +44,12 @@ def on_gpu(tensor: Tensor) -> bool:
     return tensor.is_cuda or _ALWAYS_TRITON
 
 
-def gpu() -> ModuleType:
-    try:
-        from stridewise import _gpu
-    except ModuleNotFoundError as error:
-        error.msg = f"{error.msg}; the GPU kernels need Triton: pip install 'stridewise[gpu]'"
-        raise
-    return _gpu
-
-
 class Job:
     """A call for tensors of fixed shapes and dtypes, and the calls that its gradient needs."""
 
     def __init__(self, call: Call, specs: tuple[Spec, ...], is_gradient: bool = False) -> None:
         self.call, self.problem, self.specs, self.results = call, call.problem, specs, call.results
-        self.core = unwrapped(self.problem)
+        self.core = self.problem.core
         self.dtypes = [torch_dtype(result.dtype) for result in self.results]
         self._shape = self.results[0].shape
         self._strides = result_strides(self._shape, False), result_strides(self._shape, True)
@@ -162,7 +152,7 @@ class Job:
             for tensor, shape in zip(tensors, self._problem_shapes)
         ]
         try:
-            gpu().run(problem, views[:count], views[count:], checks_indices=not self._is_gradient)
+            _gpu.run(problem, views[:count], views[count:], checks_indices=not self._is_gradient)
         except torch.OutOfMemoryError as error:
             raise MemoryError(f"no memory on {tensors[0].device} for a kernel's scratch: {error}") from None
 

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
+from stridewise import _gpu
 from stridewise._dispatch import torch_autograd
 from stridewise._dispatch.kinds import SHORTCUTS, Planner
 from stridewise._dispatch.torch_autograd import is_transformed
-from stridewise._dispatch.torch_job import gpu, job_of, on_gpu
+from stridewise._dispatch.torch_job import job_of, on_gpu
 from stridewise._dispatch.torch_out import run_into
 from stridewise._dispatch.torch_tensors import (
     NUMPY_DTYPES,
@@ -38,7 +39,7 @@ def runs_kernels_here(arrays: tuple[Any, ...]) -> bool:
 
 
 def explain(problem: Problem) -> str:
-    return gpu().explain(problem)
+    return _gpu.explain(problem)
 
 
 def _shortcut(find_plan: Any, frozen: bytes, x: Tensor) -> Any:

@@ -20,7 +20,6 @@ from stridewise._conventions import find_peer
 from stridewise._conventions.resampling import OURS
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.request import Request
-from stridewise._dispatch.torch_formulas import unwrapped
 from stridewise._geometry.arguments import per_axis
 from stridewise._geometry.layout import find_spatial_axes, names_every_axis
 from stridewise._geometry.pooling import MAX_PLACES
@@ -58,7 +57,7 @@ def result_shape(request: Request, call: Call, shapes: list[list[Any]]) -> list[
     bound = inspect.signature(request.operator.body).bind(*leading, *request.args, **request.options)
     bound.apply_defaults()
     options = {key: value if key in _FREE else _pinned(value) for key, value in bound.arguments.items()}
-    problem, planned = unwrapped(call.problem), call.results[0].shape
+    problem, planned = call.problem.core, call.results[0].shape
     rule = _given if "shape" in options else _RULES.get(name)
     shape = rule(_Seen(list(shapes[0]), options, problem, planned)) if rule else None
     if shape is None or tuple(map(hint, shape)) != planned:

@@ -77,6 +77,13 @@ def readable(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def to_array(name: str, tensor: torch.Tensor) -> np.ndarray[Any, Any]:
+    tensor, dtype = tensor.detach().cpu(), numpy_dtype(name, tensor.dtype)
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(dtype)
+    return tensor.numpy(force=True)
+
+
 def byte_strides(tensor: Tensor) -> Shape:
     size = tensor.element_size()
     return tuple([stride * size for stride in tensor.stride()])

@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 MAX_OPTION = 2**31 - 1  # of a window, stride, padding or the like
 MAX_LENGTH = 2**62
+
+
+@contextmanager
+def errors_named(function: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        error.args = (f"{function}: {error}",)
+        raise
 
 
 def is_sequence(value: Any) -> bool:

@@ -106,29 +106,3 @@ def position_encoding(shape: Shape, axes: tuple[int, ...]) -> Encoding:
     lengths = tuple(shape[axis] for axis in axes)
     steps = dict(zip(axes, dense_strides(lengths, 1)))
     return Encoding(np.dtype(np.int64), math.prod(lengths), tuple(steps.get(a, 0) for a in range(len(shape))))
-
-
-def holds_only_padding(window: Window) -> bool:
-    """Whether some output has no tap inside the axis."""
-    length, count, gap = window.length, window.outputs, window.dilation
-    if not length or window.start(0) + window.span <= 0 or window.start(count - 1) >= length:
-        return True
-    if gap <= length:
-        return False
-    # Taps this far apart can step over the axis. A window meets it if `start % gap < length`.
-    start = window.start(0) % gap + gap
-    meeting = _floor_sum(count, window.stride, start, gap) - _floor_sum(
-        count, window.stride, start - length, gap
-    )
-    return meeting < count
-
-
-def _floor_sum(count: int, step: int, start: int, divisor: int) -> int:
-    """`sum((start + i * step) // divisor for i in range(count))`, by Euclid's algorithm."""
-    total = 0
-    while count:
-        total += step // divisor * count * (count - 1) // 2 + start // divisor * count
-        step, start = step % divisor, start % divisor
-        count, start = divmod(step * count + start, divisor)
-        step, divisor = divisor, step
-    return total

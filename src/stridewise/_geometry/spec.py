@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stridewise._geometry import arguments
 from stridewise._geometry.dtypes import DType, as_dtype
 
@@ -50,11 +48,6 @@ def spec(shape: Shape, dtype: DType) -> Spec:
 
 def nbytes(array: Spec) -> int:
     return math.prod(array.shape) * array.dtype.itemsize
-
-
-def stand_in(array: Spec) -> np.ndarray[Any, Any]:
-    """An array of that shape and dtype that holds one element."""
-    return np.broadcast_to(np.empty((), array.dtype), array.shape)
 
 
 def dense_strides(shape: Shape, itemsize: int) -> Shape:

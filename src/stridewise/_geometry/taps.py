@@ -7,13 +7,11 @@ from typing import NamedTuple
 from stridewise._geometry.sampling import Filter, Place, Sampling
 from stridewise._geometry.tables import Table, build_table, transposed_table
 
-__all__ = ["Table", "Taps", "same_taps", "whole_taps"]
-
 
 class Taps(NamedTuple):
     """Rows `first` to `first + outputs` of a whole axis's table, over inputs `low` to `low + inputs`.
 
-    Backends need only `outputs`, `inputs` and `table()`. Equal recipes give equal tables.
+    Equal recipes give equal tables.
     """
 
     sampling: Sampling

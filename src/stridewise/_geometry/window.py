@@ -101,3 +101,29 @@ def _pads(padding: Any, count: int) -> list[Any]:
             raise ValueError(f"padding is {padding!r}; give a number or a (before, after) pair for each axis")
         pads.append(arguments.wholes("padding", pair, least=0))
     return pads
+
+
+def holds_only_padding(window: Window) -> bool:
+    """Whether some output has no tap inside the axis."""
+    length, count, gap = window.length, window.outputs, window.dilation
+    if not length or window.start(0) + window.span <= 0 or window.start(count - 1) >= length:
+        return True
+    if gap <= length:
+        return False
+    # Taps this far apart can step over the axis. A window meets it if `start % gap < length`.
+    start = window.start(0) % gap + gap
+    meeting = _floor_sum(count, window.stride, start, gap) - _floor_sum(
+        count, window.stride, start - length, gap
+    )
+    return meeting < count
+
+
+def _floor_sum(count: int, step: int, start: int, divisor: int) -> int:
+    """`sum((start + i * step) // divisor for i in range(count))`, by Euclid's algorithm."""
+    total = 0
+    while count:
+        total += step // divisor * count * (count - 1) // 2 + start // divisor * count
+        step, start = step % divisor, start % divisor
+        count, start = divmod(step * count + start, divisor)
+        step, divisor = divisor, step
+    return total

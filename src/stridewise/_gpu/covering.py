@@ -38,7 +38,7 @@ class Covering(NamedTuple):
     reuse: Reuse = Reuse()
 
 
-def by_window(kernel: Kernel, window: Window, inflate: int = 1) -> Covering:
+def by_window(window: Window, inflate: int = 1) -> Covering:
     """From the last window to the first."""
     size, stride, dilation = window.size, window.stride, window.dilation
     reach = -(-window.span // stride)

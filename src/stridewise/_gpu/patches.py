@@ -106,7 +106,7 @@ def _sums(
     """Store `finish(point, sum of weight * value, sum of weights)`; without patches the first sum is 0."""
     slides, sums, weights = fold.cut.slides, accumulator(fold.dtype), _weights(job, fold)
     coverings = {
-        slide.axis: covering.by_window(kernel, slide.window, slide.inflate)
+        slide.axis: covering.by_window(slide.window, slide.inflate)
         if slide.edge == "constant"
         else covering.by_table(job, kernel, slide)
         for slide in slides

@@ -19,12 +19,12 @@ from stridewise._gpu.language.indices import Whole, greatest, least, low_of, num
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, moved, read, read_index
 from stridewise._gpu.language.values import State, Value, constant, fma, repeat, select
-from stridewise._gpu.language.views import View, merged
+from stridewise._gpu.language.views import VECTOR_BYTES, View, merged
 from stridewise._problems.resize import Pass, Resize
 
 _ALWAYS_UNROLLED = 2  # taps; a kernel for many sizes loops over any more
 _MOST_UNROLLED = 48
-_GRAIN_BYTES, _LONGEST_GRAIN = 16, 8
+_LONGEST_GRAIN = 8
 _MOST_FUSED = 16  # taps of one output, over all passes
 _MOST_PRODUCTS = 200  # in a cell; more would take many seconds to compile
 _MOST_SHARED = 64  # the same, if they repeat, so that neighbouring outputs share them
@@ -84,7 +84,7 @@ def _grain(x: View, axis: int, taps: Taps) -> int:
     """Many taps along the fastest axis are loaded as vectors, at the price of a few of weight zero."""
     if x.strides[axis] > 4 or taps.table().width < 8:
         return 1
-    return math.gcd(_GRAIN_BYTES // x.dtype.itemsize, _LONGEST_GRAIN, taps.inputs)
+    return math.gcd(VECTOR_BYTES // x.dtype.itemsize, _LONGEST_GRAIN, taps.inputs)
 
 
 def _resample(job: Job, problem: Resize, group: Sequence[int], x: View, y: View) -> None:

@@ -82,7 +82,7 @@ def move(kernel: Kernel, out: View, source: View, formula: Callable[[Point], Val
     # A transposing tile is square, unless rows start within sectors: then long rows waste less.
     widest = 512 if not transposes else 64 if width * out.dtype.itemsize % VECTOR_BYTES == 0 else 256
     elements = min(elements, 4096) if widest == 256 else elements
-    kernel.tile = high, wide = tile_sides(height, width, elements, widest, kernel.tailored)
+    kernel.tile = high, wide = _tile_sides(height, width, elements, widest, kernel.tailored)
     counts = [-(-width // wide), -(-height // high), *(out.shape[axis] for axis in batch)]
     kernel.programs, kernel.warps = math.prod(counts), 8 if high * wide >= 4096 else 4
     column, row, *outer = unravel(program(kernel), [number(kernel, count) for count in counts])
@@ -128,7 +128,7 @@ def _groups(out: View, source: View) -> tuple[list[int], list[int], bool]:
     return columns, run([first, *rest], [], _LONG_BYTES), True
 
 
-def tile_sides(height: int, width: int, elements: int, widest: int, tailored: bool) -> tuple[int, int]:
+def _tile_sides(height: int, width: int, elements: int, widest: int, tailored: bool) -> tuple[int, int]:
     """Powers of two; where sizes are fixed, with little past the ends."""
 
     def fit(length: int, most: int) -> int:

@@ -54,7 +54,7 @@ def _coverings(
             slide = Slide(axis, window, 1, "edge", range(window.length), range(window.outputs))
             found[axis] = covering.by_table(job, kernel, slide)
         else:
-            found[axis] = covering.by_window(kernel, window)
+            found[axis] = covering.by_window(window)
     return found
 
 

@@ -94,15 +94,6 @@ def dot_pairs(a: Value, b: Value) -> Value:
     return products[0::2] + products[1::2]
 
 
-def dot_byte_pairs(a: Value, b: Value) -> Value:
-    """Products of uint8 `a` and int8 `b`, with neighbouring pairs added, saturating, into int16 lanes."""
-    names = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}
-    if (native := by_register(names, i16, a, b)) is not None:
-        return native
-    products = a.wrap(i16) * b.wrap(i16)
-    return intrinsic("sadd.sat", products[0::2], products[1::2])
-
-
 def multiply_high(a: Value, b: Number) -> Value:
     """`a * b >> 16`, for 16-bit lanes."""
     a, b = unify(a, b)

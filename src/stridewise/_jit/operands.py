@@ -62,6 +62,11 @@ class Operand(NamedTuple):
         shape, strides, dtype = array.shape, array.strides, array.dtype
         return Operand(slot, 0, shape, strides, dtype, byte_extent(shape, strides, dtype.itemsize))
 
+    @staticmethod
+    def made(slot: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Operand:
+        """An array that exists only while a kernel runs."""
+        return Operand(slot, 0, shape, strides, dtype, byte_extent(shape, strides, dtype.itemsize))
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)

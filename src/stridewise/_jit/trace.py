@@ -47,9 +47,9 @@ class Trace:
         self.do(terminator)
         self.begin(self.name("after"))
 
-    def slot(self, kind: str, alignment: int = 64) -> str:
+    def slot(self, kind: str) -> str:
         name = self.name()
-        self.entry.append(f"{name} = alloca {kind}, align {alignment}")
+        self.entry.append(f"{name} = alloca {kind}, align 64")
         return name
 
     def call(self, returns: str, function: str, *operands: tuple[str, str]) -> str:

@@ -14,12 +14,11 @@ from stridewise._geometry.pooling import (
     MAX_PLACES,
     Encoding,
     Pooling,
-    holds_only_padding,
     position_encoding,
     window_encoding,
 )
 from stridewise._geometry.spec import Shape, Spec
-from stridewise._geometry.window import Window, make_windows
+from stridewise._geometry.window import Window, holds_only_padding, make_windows
 from stridewise._problems.blocked import zero_unused_lanes
 from stridewise._problems.pool import PoolProblem
 

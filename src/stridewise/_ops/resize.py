@@ -206,6 +206,8 @@ def resize_argmax(
     settled, extents, inner = _build(scores, found, options, size, scale, box, factors)
     if settled.votes:
         raise ValueError("method is 'label', which is for labels; scores take a method such as 'linear'")
+    if settled.fills and not np.iinfo(labels).min <= arguments.real("fill", fill) <= np.iinfo(labels).max:
+        raise ValueError(f"fill is {fill!r}, which labels of {labels} cannot hold; give dtype='int32'")
     problem: Problem = ResizeArgmax(inner, channel, labels)
     return Call(fill_outside(problem, inner, fill) if settled.fills else problem, factors=_factors(extents))
 

@@ -157,7 +157,7 @@ def _scaled(rules: ResizeRules, length: int, scale: float) -> int:
     size = rules.size(length, scale)
     if not 1 <= size <= MAX_OPTION:
         raise ValueError(
-            f"scale is {scale}, which makes length {length} {size}; it must be 1 to {MAX_OPTION}"
+            f"scale is {scale}, which turns length {length} into {size}; it must be 1 to {MAX_OPTION}"
         )
     return size
 

@@ -44,6 +44,11 @@ class Problem(ABC):
         The box is not empty. The time taken does not grow with the rest of the array.
         """
 
+    @property
+    def core(self) -> Problem:
+        """Without the problems around it that only overwrite some outputs with a constant."""
+        return self
+
     def differentiable(self) -> Problem:
         """This problem, with any further outputs that its gradient needs."""
         return self

@@ -18,6 +18,10 @@ class ZeroUnusedLanes(Problem):
     blocks: Blocks
 
     @property
+    def core(self) -> Problem:
+        return self.inner.core
+
+    @property
     def inputs(self) -> tuple[Spec, ...]:
         return self.inner.inputs
 

@@ -22,6 +22,10 @@ class FillOutside(Problem):
     fill: bytes  # one element of the output's dtype
 
     @property
+    def core(self) -> Problem:
+        return self.inner.core
+
+    @property
     def inputs(self) -> tuple[Spec, ...]:
         return self.inner.inputs
 

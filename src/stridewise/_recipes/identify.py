@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from stridewise._conventions import PEERS
 from stridewise._conventions.resampling import OURS, Method
 from stridewise._dispatch.numpy_kind import as_ndarray
-from stridewise._geometry import dtypes
+from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.layout import find_spatial_axes
 from stridewise._geometry.sampling import CELLS
 from stridewise._ops.resize import resize
@@ -46,12 +46,9 @@ def identify(
     >>> best.options["like"], best.options["method"], best.max_error
     ('pillow', 'nearest', 0.0)
     """
-    try:
+    with arguments.errors_named("identify"):
         source, result = _values("x", x), _values("y", y)
         shared = _shared_options(source, result, layout, axes)
-    except (ValueError, TypeError) as error:
-        error.args = (f"identify: {error}",)
-        raise
     matches = []
     attempt = np.empty(result.shape, result.dtype)
     for candidate, method in _candidates():
@@ -70,7 +67,7 @@ def identify(
 
 def _values(name: str, array: Any) -> NDArray[Any]:
     if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
-        from stridewise._recipes.map_tiles_torch import to_array
+        from stridewise._dispatch.torch_tensors import to_array
 
         return to_array(name, array)
     return as_ndarray(name, array)

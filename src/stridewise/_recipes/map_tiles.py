@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from stridewise._dispatch.call import Array
+from stridewise._dispatch.kinds import spec_of
 from stridewise._dispatch.numpy_kind import as_ndarray
 from stridewise._dispatch.out import check_out
 from stridewise._dispatch.runner import NDArray
@@ -65,7 +66,7 @@ def map_tiles(
     >>> sw.map_tiles(lambda tiles: 2 * tiles, np.arange(7.0), 4, overlap=2)
     array([ 0.,  2.,  4.,  6.,  8., 10., 12.])
     """
-    with _named_errors():
+    with arguments.errors_named("map_tiles"):
         batch, has_tensors = arguments.whole("batch", batch), _is_torch(x, "Tensor")
         model = _on_arrays("fn", fn, has_tensors)
         finisher = None if finish is None else _on_arrays("finish", finish, has_tensors)
@@ -93,15 +94,6 @@ def map_tiles(
     if (jax := sys.modules.get("jax")) is not None and isinstance(x, jax.Array):
         return jax.numpy.asarray(result)
     return _torch().to_tensor(result) if has_tensors else result
-
-
-@contextmanager
-def _named_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        error.args = (f"map_tiles: {error}",)
-        raise
 
 
 def _tiling(shape: Shape, size: Any, overlap: Any, weights: Any, layout: Any, axes: Any) -> Tiling:
@@ -158,6 +150,8 @@ def _readable(x: Any) -> Any:
     """`x` as a NumPy array, unless it is stored and can be read in slices."""
     if _is_torch(x, "Tensor"):
         return _torch().on_host("x", x)
+    if hasattr(x, "__dask_graph__"):
+        spec_of("x", x)  # refuses masks and unknown shapes
     is_stored = hasattr(x, "shape") and isinstance(getattr(x, "dtype", None), np.dtype)
     source = x if is_stored and not isinstance(x, np.ndarray | np.generic | tuple) else as_ndarray("x", x)
     dtypes.require_movable("x", source.dtype)
@@ -166,7 +160,7 @@ def _readable(x: Any) -> Any:
 
 def _writable(out: Any) -> Any:
     if _is_torch(out, "Tensor"):
-        out = _torch().on_host("out", out)
+        out = _torch().to_write(out)
     if isinstance(out, np.ndarray):
         check_out(out, (spec(out.shape, out.dtype),))
     elif out is not None and (hasattr(out, "dask") or not hasattr(out, "shape")):

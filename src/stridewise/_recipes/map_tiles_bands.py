@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +10,8 @@ import numpy as np
 from stridewise._cpu.tiles import cut
 from stridewise._dispatch.runner import NDArray
 from stridewise._geometry.spec import Region, Shape, region_shape
-from stridewise._jit import Operand, Step
 from stridewise._recipes.map_tiles_grid import Line, Tile
-from stridewise._runtime.program import Program
+from stridewise._runtime.program import Programs
 
 READ_AHEAD_BYTES = 256 << 20  # to reach the end of a row of stored chunks
 
@@ -29,19 +26,6 @@ def chunk_shape(array: Any) -> Shape:
     return next(filter(None, found), (1,) * len(array.shape))
 
 
-class Steps:
-    """Runs what `lower` gives for some arrays, and keeps that for others of their shapes and strides."""
-
-    def __init__(self, lower: Callable[..., list[Step]]) -> None:
-        self._lower, self._programs = lower, dict[Any, Program]()
-
-    def __call__(self, *arrays: NDArray) -> None:
-        key = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
-        if key not in self._programs:
-            self._programs[key] = Program(self._lower(*itertools.starmap(Operand.of, enumerate(arrays))))
-        self._programs[key].run(*arrays)
-
-
 class Source:
     """Holds the rows of `x` that the current band of tiles reads."""
 
@@ -49,7 +33,7 @@ class Source:
         """`place` is the axis of a tile along which the bands advance."""
         self._x, self._lines, self._place = x, lines, place
         self._group: Region = ()
-        self._cut = Steps(cut)
+        self._cut = Programs(cut)
         self._blocks: list[tuple[int, int, NDArray]] = []  # first row, stop, and the rows
 
     def copy(self, tile: Tile, into: NDArray) -> None:

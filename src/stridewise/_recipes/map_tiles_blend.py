@@ -14,8 +14,8 @@ from stridewise._dispatch.runner import NDArray
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape
 from stridewise._geometry.weights import Weights, window_weights
-from stridewise._recipes.map_tiles_bands import Steps
 from stridewise._recipes.map_tiles_grid import Line
+from stridewise._runtime.program import Programs
 
 
 class Mixer(Protocol):
@@ -28,7 +28,7 @@ class ProfileMean:
 
     def __init__(self, lines: list[Line], places: list[int], shape: Shape, weights: Weights, sums: DType):
         """`places` are the lines' axes in a tile of `shape`."""
-        self._blend = Steps(blend)
+        self._blend = Programs(blend)
         self._sums, self._outer, self._lines = sums, (), np.zeros((1,) * len(shape), sums)
         self._tables = []  # for each line and tile: its weights, those of the tiles before it, those of all
         for line, place in zip(lines, places):
@@ -83,7 +83,7 @@ class ArrayMixer:
         self, lines: list[Line], places: list[int], shape: Shape, weights: NDArray, sums: DType | None
     ):
         """Without `sums`, the heaviest tile wins."""
-        self._blend = Steps(blend)
+        self._blend = Programs(blend)
         self._lines, self._sums = lines, sums
         self._shape = [length if axis in places else 1 for axis, length in enumerate(shape)]
         kept = weights[tuple(slice(line.kept) for line in lines)]

@@ -9,14 +9,8 @@ from typing import Any
 import torch
 
 from stridewise._dispatch.runner import NDArray
-from stridewise._dispatch.torch_tensors import numpy_dtype, torch_dtype
-
-
-def to_array(name: str, tensor: torch.Tensor) -> NDArray:
-    tensor, dtype = tensor.detach().cpu(), numpy_dtype(name, tensor.dtype)
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(dtype)
-    return tensor.numpy(force=True)
+from stridewise._dispatch.torch_out import out_tensors
+from stridewise._dispatch.torch_tensors import to_array, torch_dtype
 
 
 def on_host(name: str, tensor: torch.Tensor) -> NDArray:
@@ -26,6 +20,16 @@ def on_host(name: str, tensor: torch.Tensor) -> NDArray:
             "Tiles for a module go to its device"
         )
     return to_array(name, tensor)
+
+
+def to_write(out: torch.Tensor) -> NDArray:
+    """The memory of `out`, which autograd from now on knows to have changed."""
+    out_tensors(out, 1, [out])
+    if out.is_neg() or out.is_conj():
+        raise ValueError("out is a lazily negated or conjugated view; give a plain tensor")
+    array = on_host("out", out)
+    torch.autograd.graph.increment_version(out)
+    return array
 
 
 def to_tensor(array: NDArray) -> torch.Tensor:

@@ -185,7 +185,8 @@ def _normalization(
 
 
 def _per_channel(name: str, value: Any, count: int) -> list[float]:
-    values = [arguments.real(name, each) for each in (value if arguments.is_sequence(value) else [value])]
+    listed = value.reshape(-1).tolist() if hasattr(value, "tolist") else value  # an array or a tensor
+    values = [arguments.real(name, each) for each in (listed if arguments.is_sequence(listed) else [listed])]
     if len(values) not in (1, count):
         raise ValueError(f"{name} is {value!r}; give one number, or one for each of the {count} channels")
     return values * (count // len(values))

@@ -48,14 +48,11 @@ def respace(
     >>> volume.shape, affine[:3, 3]
     ((25, 4, 4), array([-0.75,  0.25,  0.25]))
     """
-    try:
+    with arguments.errors_named("respace"):
         shape = spec_of("x", x).shape
         lengths = _spatial_lengths(shape, layout)
         matrix = _checked_affine(affine)
         factors = _factors(matrix, spacing, lengths)
-    except (ValueError, TypeError) as error:
-        error.args = (f"respace: {error}",)
-        raise
     sizes = [max(1, math.floor(length * factor + 0.5)) for length, factor in zip(lengths, factors)]
     volume = resize(
         x,

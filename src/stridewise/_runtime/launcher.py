@@ -22,7 +22,7 @@ from stridewise._jit.steps import DATA_FIELD
 from stridewise._jit.system import atomic_load, atomic_replace, atomic_store, call
 from stridewise._runtime import pool
 from stridewise._runtime.pool import word
-from stridewise._runtime.threads import pool_address, python_api
+from stridewise._runtime.workers import pool_address, python_api
 
 DONE, MISMATCH, NEEDS_WORKERS, NO_MEMORY = range(4)
 _RELEASING_COST = 64 << 10  # a shorter job keeps Python's lock

@@ -19,14 +19,14 @@ STREAMING_BYTES = 24 << 20
 _ALIGNING_BYTES = 16 << 10  # for a smaller result, aligning it takes longer than split stores do
 
 
-def _aligned_empty(shape: tuple[int, ...], dtype: DType, size: int) -> np.ndarray[Any, Any]:
+def aligned_empty(shape: tuple[int, ...], dtype: DType, size: int, alignment: int) -> np.ndarray[Any, Any]:
     try:
-        memory = np.empty(size + CACHE_LINE, np.uint8)
+        memory = np.empty(size + alignment, np.uint8)
     except MemoryError:
         raise MemoryError(
             f"no memory for a {dtype} result of shape {shape}: {size / 2**30:.3g} GiB"
         ) from None
-    return np.ndarray(shape, dtype, memory, -address_of(memory) % CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % alignment)
 
 
 def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], np.ndarray[Any, Any]]:
@@ -34,4 +34,4 @@ def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], np.ndarray[A
     size = math.prod(shape) * dtype.itemsize
     if size < _ALIGNING_BYTES:
         return functools.partial(np.empty, shape, dtype)
-    return functools.partial(_aligned_empty, shape, dtype, size)
+    return functools.partial(aligned_empty, shape, dtype, size, CACHE_LINE)

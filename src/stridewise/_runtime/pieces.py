@@ -28,6 +28,25 @@ from stridewise._runtime.launcher import pack_words
 from stridewise._runtime.program import step_words
 
 
+def program_words(steps: Sequence[Step]) -> list[int]:
+    return [len(steps), *(word for step in steps for word in step_words(step))]
+
+
+def run_program(program: Pointer, arrays: Sequence[Pointer], scratch: Pointer) -> None:
+    """Within a kernel, run the steps of `program_words` on arrays whose data lie at these places."""
+    starts, stand_ins = local(8 * len(arrays)), local(8 * len(arrays))
+    for slot, start in enumerate(arrays):  # a kernel reads nothing of an ndarray but where its data start
+        (starts + 8 * slot).store(start.address)
+        (stand_ins + 8 * slot).store((starts + 8 * slot - DATA_FIELD).address)
+    place = Var(8)
+    for _ in loop(pool.word(program, 0)):
+        step = program + place.value
+        status = pool.run_tasks(step, stand_ins, scratch, 0, pool.word(step, pool.TASKS))
+        with when(status != 0):
+            finish(status)
+        place.value += pool.word(step, pool.STEP_BYTES)
+
+
 @kernel
 def _each_piece(
     tasks: Tasks,
@@ -37,21 +56,9 @@ def _each_piece(
     programs: Pointer,
     scratch: Pointer,
 ) -> None:
-    slots = len(arrays) + len(buffers)
-    starts, stand_ins = local(8 * slots), local(8 * slots)
-    for slot in range(slots):  # a kernel reads nothing of an ndarray but where its data start
-        (stand_ins + 8 * slot).store((starts + 8 * slot - DATA_FIELD).address)
     for task in tasks:
         first, *offsets = (pieces.item(i64, task * (1 + len(arrays)) + n) for n in range(1 + len(arrays)))
-        for slot, start in enumerate([*map(Pointer.__add__, arrays, offsets), *buffers]):
-            (starts + 8 * slot).store(start.address)
-        place = Var(first + 8)
-        for _ in loop(pool.word(programs, first)):
-            step = programs + place.value
-            status = pool.run_tasks(step, stand_ins, scratch, 0, pool.word(step, pool.TASKS))
-            with when(status != 0):
-                finish(status)
-            place.value += pool.word(step, pool.STEP_BYTES)
+        run_program(programs + first, [*map(Pointer.__add__, arrays, offsets), *buffers], scratch)
 
 
 def in_pieces(
@@ -68,7 +75,7 @@ def in_pieces(
     words: list[int] = []
     for steps in programs:
         places.append(8 * len(words))
-        words += [len(steps), *(word for step in steps for word in step_words(step))]
+        words += program_words(steps)
     costs = np.array([sum(step.work.cost for step in steps) for steps in programs], float)
     joined = _each_piece(
         Work(len(pieces), int(costs[pieces[:, 0]].sum())),

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from stridewise._jit import Pointer, Scratch, Step, Tasks, Work, i64, kernel, when
+from stridewise._jit import Operand, Pointer, Scratch, Step, Tasks, Work, i64, kernel, when
 from stridewise._jit.control import failures, finish
 from stridewise._runtime import pool
 from stridewise._runtime.launcher import NEEDS_WORKERS, NO_GUARD, NO_MEMORY, launcher, pack_words
-from stridewise._runtime.threads import limit, start_workers
+from stridewise._runtime.threads import limit
+from stridewise._runtime.workers import start_workers
 
 _MAX_COST = 2**50  # so that sums of costs fit a word
 
@@ -57,6 +59,19 @@ class Program:
         if status:
             error, message = failures[status]
             raise error(message)
+
+
+class Programs:
+    """Runs what `lower` gives for some arrays, and keeps that for others of their shapes and strides."""
+
+    def __init__(self, lower: Callable[..., list[Step]]) -> None:
+        self._lower, self._programs = lower, dict[Any, Program]()
+
+    def __call__(self, *arrays: np.ndarray[Any, Any]) -> None:
+        key = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
+        if key not in self._programs:
+            self._programs[key] = Program(self._lower(*itertools.starmap(Operand.of, enumerate(arrays))))
+        self._programs[key].run(*arrays)
 
 
 @kernel

@@ -40,13 +40,16 @@ def stride_of(stride: Any) -> Any:
     return None if stride is None or (isinstance(stride, SEQUENCE) and not stride) else unwrap(stride)
 
 
-def each(name: str, value: Any, count: int) -> tuple[Any, ...]:
+def each(name: str, value: Any, count: int, takes_none: bool = False) -> tuple[Any, ...]:
     value = unwrap(value)
-    if not isinstance(value, SEQUENCE):
-        return (value,) * count
-    if len(value) != count:
+    values = tuple(value) if isinstance(value, SEQUENCE) else (value,) * count
+    if len(values) != count:
         raise ValueError(f"{name} is {value}; give one value, or one for each of the {count} spatial axes")
-    return tuple(value)
+    if any(
+        [(number is None and not takes_none) or isinstance(number, (str, *SEQUENCE)) for number in values]
+    ):
+        raise TypeError(f"{name} is {value!r}; it must be a number, or one for each spatial axis")
+    return values
 
 
 def widened(input: Tensor, *devices: str) -> Tensor:

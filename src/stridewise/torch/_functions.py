@@ -107,7 +107,7 @@ def interpolate(
 
 
 def _check_mode(mode: Any, rank: int, align_corners: Any, antialias: Any) -> None:
-    if rank not in _RANKS.get(mode, ()):
+    if not isinstance(mode, str) or rank not in _RANKS.get(mode, ()):
         modes = [name for name, ranks in _RANKS.items() if rank in ranks]
         fits = f"it must be one of {modes}" if modes else "input must have 3, 4 or 5 axes"
         raise ValueError(f"mode is {mode!r} for an input of {rank} axes; {fits}")

@@ -87,7 +87,10 @@ def _adaptive(operator: Any, count: int, input: Tensor, output_size: Any) -> Any
     layout, size = layout_of(input, count), output_size
     if isinstance(size, SEQUENCE):
         lengths = input.shape[-count:]
-        size = [n if bins is None else bins for bins, n in zip(each("output_size", size, count), lengths)]
+        size = [
+            n if bins is None else bins
+            for bins, n in zip(each("output_size", size, count, takes_none=True), lengths)
+        ]
     return operator(widened(input, "cpu") if count == 3 else input, size, layout=layout)
 
 

@@ -62,7 +62,10 @@ def write(path: Path, raster: Raster, job: Job) -> None:
         image = (nibabel.Nifti2Image if max(shape) >= 2**15 else nibabel.Nifti1Image)(
             data, affine, dtype=data.dtype
         )
-        image.header.set_xyzt_units("mm" if raster.unit in MILLIMETRES else None)
+        step, unit = raster.notes.get("time", (1.0, None))
+        time = next((short for short, name in _TIME_UNITS.items() if name == unit), None)
+        image.header.set_xyzt_units("mm" if raster.unit in MILLIMETRES else None, time)
+        image.header["pixdim"][4] = step
     image.header.set_slope_inter(*raster.notes.get("scaling", (1.0, 0.0)))
     image.to_filename(path)
 

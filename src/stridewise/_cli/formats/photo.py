@@ -96,7 +96,7 @@ def without_palette(photo: Raster) -> Raster:
         pixels = data.map_blocks(
             palette.__getitem__, new_axis=2, chunks=(*data.chunks, palette.shape[1:]), dtype="u1"
         )
-    return replace(photo, data=pixels, layout="YXC", colour=COLOURS[pixels.shape[2]])
+    return replace(photo, data=pixels, layout=f"{photo.layout}C", colour=COLOURS[pixels.shape[2]])
 
 
 def kind_of(suffix: str) -> str | None:

@@ -131,7 +131,10 @@ def _with_colour(raster: Raster, series: Any) -> Raster:
                     raster, data=alpha.divided(raster.data, -1, data.dtype, alpha.opaque(data.dtype))
                 )
     if raster.layout in ("YX", "YXC"):
-        raster = replace(raster, data=upright(raster.data, page.tags.valueof("Orientation")))
+        orientation, affine = page.tags.valueof("Orientation"), raster.affine
+        if affine is not None and orientation in (5, 6, 7, 8):  # rows become columns
+            affine = grid_affine(reversed(raster.spacing.values()))
+        raster = replace(raster, data=upright(raster.data, orientation), affine=affine)
     return raster
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from stridewise._cpu.detour.choice import Detour
 from stridewise._cpu.transpose import copy
-from stridewise._geometry.spec import Region, Shape, Spec, dense_strides, nbytes
+from stridewise._geometry.spec import Region, dense_strides, nbytes
 from stridewise._jit import Operand, Step
 from stridewise._problems.base import Problem
 from stridewise._runtime.pieces import in_pieces
@@ -35,17 +35,14 @@ def _runs(length: int, size: int, alike: bool) -> list[_Run]:
     return [*(_Run(slice(n * size, (n + 1) * size)) for n in range(count - 1)), last]
 
 
-def _view(slot: int, spec: Spec, strides: Shape) -> Operand:
-    return Operand.of(slot, spec._replace(strides=strides))
-
-
 def _program(lower: Lower, part: Problem, operands: Sequence[Operand], detour: Detour) -> list[Step]:
     before, after, views = [], [], []
     for slot, (spec, order) in enumerate(zip((*part.inputs, *part.outputs), detour.orders)):
-        view = own = _view(slot, spec, operands[slot].strides)
+        view = own = Operand.made(slot, spec.shape, operands[slot].strides, spec.dtype)
         if order is not None:
             steps = dense_strides(tuple(spec.shape[axis] for axis in order), spec.dtype.itemsize)
-            view = _view(len(operands) + slot, spec, tuple(steps[order.index(a)] for a in range(len(order))))
+            strides = tuple(steps[order.index(axis)] for axis in range(len(order)))
+            view = Operand.made(len(operands) + slot, spec.shape, strides, spec.dtype)
             if slot < len(part.inputs):
                 before += copy(own, view)
             else:

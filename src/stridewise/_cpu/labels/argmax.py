@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,27 +26,19 @@ from stridewise._jit import (
     Step,
     Tasks,
     Value,
-    Var,
     Work,
     f32,
     i64,
     is_half,
     is_nan,
     kernel,
-    local,
     loop,
-    repeat,
     select,
     splat,
     target,
-    when,
 )
-from stridewise._jit.control import finish
-from stridewise._jit.operands import byte_extent
-from stridewise._jit.steps import DATA_FIELD
 from stridewise._problems.labels import ResizeArgmax
-from stridewise._runtime import pool
-from stridewise._runtime.program import step_words
+from stridewise._runtime.pieces import program_words, run_program
 
 _TILE = 1 << 16  # outputs, so that a class's scores, the best scores and the labels stay in the L2 cache
 _MOST_TILES = 2048  # past this many, tiles grow: each is planned in Python
@@ -55,14 +46,13 @@ _ROW = 1024  # of the last axis, that a tile keeps whole
 
 
 class Tile(NamedTuple):
-    """A record of the kernel's table. Steps lie end to end, at these offsets in bytes."""
+    """A record of the kernel's table. Its two programs lie at these offsets in bytes."""
 
     x_offset: Any
     y_offset: Any
     outputs: Any
     resizes: Any
     stores: Any
-    end: Any
 
 
 class Memory(NamedTuple):
@@ -70,24 +60,6 @@ class Memory(NamedTuple):
     best: Any
     labels: Any
     steps: Any
-
-
-def _run(
-    steps: Pointer, start: Value, stop: Value, source: Pointer, result: Pointer, scratch: Pointer
-) -> None:
-    """Runs steps whose arrays 0 and 1 have their data at `source` and `result`."""
-    arrays = local(32)  # two stand-ins for ndarrays, then the one field of each that a kernel reads
-    for slot, data in enumerate((source, result)):
-        (arrays + 8 * slot).store(arrays.address + (16 + 8 * slot - DATA_FIELD))
-        (arrays + (16 + 8 * slot)).store(data.address)
-    at = Var(start)
-    for leave_if in repeat():
-        leave_if(at.value == stop)
-        step = steps + at.value
-        status = pool.run_tasks(step, arrays, scratch, 0, pool.word(step, pool.TASKS))
-        with when(status != 0):
-            finish(status)
-        at.value += pool.word(step, pool.STEP_BYTES)
 
 
 def _compete(span: Span, memory: Memory, label: Value, dtype: DType, labels: DType) -> None:
@@ -118,22 +90,15 @@ def _argmax(
     for task in tasks:
         tile = Tile._make(tiles.item(i64, task * len(Tile._fields) + at) for at in range(len(Tile._fields)))
         for label in loop(classes):
-            _run(
-                steps,
-                tile.resizes,
-                tile.stores,
-                x + tile.x_offset + label * class_stride,
-                memory.scores,
-                memory.steps,
-            )
+            source = x + tile.x_offset + label * class_stride
+            run_program(steps + tile.resizes, (source, memory.scores), memory.steps)
             for at in loop(0, tile.outputs, lanes):
                 _compete(Span(at, lanes), memory, label, dtype, labels)
-        _run(steps, tile.stores, tile.end, memory.labels, y + tile.y_offset, memory.steps)
+        run_program(steps + tile.stores, (memory.labels, y + tile.y_offset), memory.steps)
 
 
-def _view(slot: int, shape: Shape, dtype: DType, strides: Sequence[int] | None = None) -> Operand:
-    strides = dense_strides(shape, dtype.itemsize) if strides is None else tuple(strides)
-    return Operand(slot, 0, shape, strides, dtype, byte_extent(shape, strides, dtype.itemsize))
+def _dense(slot: int, shape: Shape, dtype: DType) -> Operand:
+    return Operand.made(slot, shape, dense_strides(shape, dtype.itemsize), dtype)
 
 
 def _tile_shape(shape: Shape, resized: set[int]) -> list[int]:
@@ -157,18 +122,18 @@ def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
     for region in itertools.product(*cuts):
         part, (need,) = resize.restrict((*region[:channel], slice(0, 1), *region[channel:]))
         if part not in lowered:
-            shape, places = region_shape(region), [8 * len(words)]
+            shape, places = region_shape(region), []
             operands = (
-                _view(0, part.x.shape, x.dtype, x.strides),
-                _view(1, part.outputs[0].shape, resize.dtype),
+                Operand.made(0, part.x.shape, x.strides, x.dtype),
+                _dense(1, part.outputs[0].shape, resize.dtype),
             )
             for run in (
                 _cpu.lower(part, operands),
-                copy(_view(0, shape, labels), _view(1, shape, y.dtype, y.strides)),
+                copy(_dense(0, shape, labels), Operand.made(1, shape, y.strides, y.dtype)),
             ):
                 steps += run
-                words += [word for step in run for word in step_words(step)]
                 places.append(8 * len(words))
+                words += program_words(run)
             lowered[part] = (math.prod(shape), *places)
         offsets = (
             sum(cut.start * s for cut, s in zip(box, a.strides)) for box, a in ((need, x), (region, y))

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise._cpu.labels.tally import Tally, from_key, key_dtype, tally_size, to_key
-from stridewise._geometry.taps import Table, same_taps
+from stridewise._geometry.tables import Table
+from stridewise._geometry.taps import same_taps
 from stridewise._jit import (
     DType,
     Grid,

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 from stridewise._cpu.resize.axes import layout_of, memory_order
 from stridewise._cpu.resize.schedule import schedule
-from stridewise._jit import Operand, Step, u8, u16, u32, u64
+from stridewise._jit import Operand, Step, unsigned
 from stridewise._problems.resize import Resize
-
-_WORDS = {1: u8, 2: u16, 4: u32, 8: u64}
 
 
 def as_words(array: Operand) -> Operand:
@@ -20,7 +18,7 @@ def as_words(array: Operand) -> Operand:
     unit = min(dtype.itemsize & -dtype.itemsize, 8)
     if unit < dtype.itemsize:
         shape, strides = (*shape, dtype.itemsize // unit), (*strides, unit)
-    return Operand(slot, offset, shape, strides, _WORDS[unit], extent)
+    return Operand(slot, offset, shape, strides, unsigned(unit), extent)
 
 
 def lower(problem: Resize, x: Operand, y: Operand) -> list[Step]:
