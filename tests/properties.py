@@ -1,17 +1,31 @@
 """What must hold of any call of any operator."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import ml_dtypes
 import numpy as np
 from arrays import FORMS, assert_same_bits, laid_out
 from trials import Dice, make_trial
 
 import stridewise as sw
+from stridewise._cpu.detour import choice, routes
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.runner import Runner
 from stridewise._jit import Work
 from stridewise._runtime.program import Program
 
 REFERENCE_SCALE = 24
+
+
+@contextmanager
+def tiny_detours():
+    """Small problems take the detours of large ones, in many pieces."""
+    with (
+        mock.patch.object(choice, "LEAST_BYTES", 1),
+        mock.patch.multiple(routes, PIECE_BYTES=1024, HALOS=1, CACHE_LINE=1),
+    ):
+        yield
 
 
 def results_of(value):

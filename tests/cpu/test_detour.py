@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arrays import assert_same_bits, laid_out, random_array
+from properties import check, tiny_detours
 
 import stridewise as sw
 from stridewise import _cpu
@@ -19,6 +20,7 @@ VIEWS = {
     "permuted": lambda x: np.moveaxis(x, -1, 1),
 }
 FIRST, LAST = {"layout": "NCHW"}, {"layout": "NHWC"}
+WRAPS = {"padding": 2, "edge": "wrap"}
 CASES = [
     (sw.max_pool, (131, 33, 7, 6), "uint8", "dense", (3,), FIRST | {"stride": 1, "padding": "same"}),
     (sw.avg_pool, (5003, 3, 7), "float32", "dense", (2,), {"layout": "NCW"}),
@@ -32,6 +34,13 @@ CASES = [
     (sw.lrn, (1, 201, 103, 3), "float16", "permuted", (5,), FIRST | {"mode": "within"}),
     (sw.lrn_backward, (2, 101, 103, 4), "float32", "last axis reversed", (3,), LAST),
     (sw.lrn_backward, (1, 301, 103, 3), "float32", "mirrored", (3,), LAST | {"mode": "within"}),
+    (sw.avg_pool, (1501, 9, 6, 10), "uint8", "dense", (2,), LAST | {"stride": 1}),
+    (sw.adaptive_max_pool, (1, 2, 300, 602), "uint8", "every other", (1,), FIRST),
+    (sw.patches, (1301, 3, 7, 8), "uint8", "dense", (3,), FIRST | {"stride": 2, "padding": "same"}),
+    (sw.patches, (1, 301, 203, 3), "uint8", "last axis reversed", (2,), LAST | {"padding": ((99, 0), 1)}),
+    (sw.patches, (2, 163, 105, 9), "int16", "dense", (3,), LAST | {"stride": 2, "like": "torch", **WRAPS}),
+    (sw.resize, (1301, 9, 7, 8), "uint8", "mirrored", ((4, 3),), FIRST | {"method": "cubic"}),
+    (sw.resize, (9001, 2, 12), "int16", "dense", ((5,),), {"layout": "NCW"}),
 ]
 
 
@@ -41,13 +50,10 @@ def run(plan, inputs):
     results = [laid_out(random_array(spec.shape, spec.dtype), "page end", 0) for spec in problem.outputs]
     steps = _cpu.lower(problem, [Operand.of(*pair) for pair in enumerate([*inputs, *results])])
     Program(steps).run(*inputs, *results)
-    return results, "each_piece" in steps[0].code.name
+    return results, "each_piece" in steps[-1].code.name
 
 
-@pytest.mark.parametrize(("op", "shape", "dtype", "view", "args", "options"), CASES)
-def test_a_detour_keeps_every_bit(op, shape, dtype, view, args, options, monkeypatch):
-    inputs = [VIEWS[view](random_array(shape, dtype))] * (2 if op is sw.lrn_backward else 1)
-    plan = sw.plan(op, *inputs, *args, **options)
+def assert_a_detour_keeps_every_bit(plan, inputs, monkeypatch):
     with using(target()._replace(checked=True)):
         pieced, went_round = run(plan, inputs)
     monkeypatch.setattr(choice, "LEAST_BYTES", np.inf)
@@ -55,3 +61,37 @@ def test_a_detour_keeps_every_bit(op, shape, dtype, view, args, options, monkeyp
     assert went_round and not went_round_again
     for pair in zip(pieced, direct, strict=True):
         assert_same_bits(*pair)
+
+
+@pytest.mark.parametrize(("op", "shape", "dtype", "view", "args", "options"), CASES)
+def test_a_detour_keeps_every_bit(op, shape, dtype, view, args, options, monkeypatch):
+    inputs = [VIEWS[view](random_array(shape, dtype))] * (2 if op is sw.lrn_backward else 1)
+    plan = sw.plan(op, *inputs, *args, **options)
+    assert_a_detour_keeps_every_bit(plan, inputs, monkeypatch)
+
+
+@pytest.mark.parametrize("op", [sw.fold, sw.avg_pool_backward, sw.max_pool_backward, sw.unpool])
+def test_a_detour_back_to_tiny_planes(op, monkeypatch):
+    x, options = random_array((1301, 3, 7, 6)), FIRST | {"stride": 2, "padding": "same"}
+    inputs = [sw.patches(x, 3, **options)] if op is sw.fold else list(sw.argmax_pool(x, 3, **options))
+    inputs = inputs[:1] if op is sw.avg_pool_backward else inputs
+    assert_a_detour_keeps_every_bit(sw.plan(op, *inputs, x.shape, 3, **options), inputs, monkeypatch)
+
+
+def test_a_bad_index_in_the_last_piece_leaves_out_as_it_was():
+    x = random_array((9001, 3, 6, 6))
+    values, indices = sw.argmax_pool(x, 2, **FIRST)
+    indices[-1, -1, -1, -1], out = 4, x.copy()
+    with pytest.raises(ValueError, match="out of range"):
+        sw.unpool(values, indices, x.shape, 2, out=out, **FIRST)
+    assert_same_bits(out, x)
+
+
+@pytest.mark.parametrize("name", ["patches", "fold", "argmax_pool", "avg_pool_backward", "resize", "lrn"])
+@pytest.mark.parametrize("seed", range(3))
+def test_small_random_problems_in_tiny_pieces(
+    name,
+    seed,
+):
+    with tiny_detours(), using(target()._replace(checked=True)):
+        check(name, seed)

@@ -41,6 +41,13 @@ class Slide(NamedTuple):
         read = self.positions()
         return self.inflate == 1 and self.held.start <= read.start and read.stop <= self.held.stop
 
+    @property
+    def inside(self) -> range:
+        """The patches, counted from the first of the grid, whose taps all lie on held elements."""
+        before = self.held.start - self.window.start(self.grid.start)
+        held = self.window._replace(length=len(self.held), outputs=len(self.grid), before=before)
+        return held.interior() if self.inflate == 1 else range(0)
+
     def bring_inside(self, positions: Any) -> Any:
         """The position on the axis that the edge rule gives to each of these."""
         if self.edge == "constant":

@@ -39,6 +39,11 @@ class Cut(NamedTuple):
         """For each axis of the patches, the image's axis that it runs along; None for the window's."""
         return tuple(axis if axis < len(self.shape) else None for axis in self.order)
 
+    @property
+    def is_a_view(self) -> bool:
+        """Whether strides alone give the patches, and repeat no element."""
+        return all(slide.is_inside and slide.window.size <= slide.window.stride for slide in self.slides)
+
     def for_patches(self, region: Region) -> tuple[Cut, Region]:
         """The cut of this box of the patches, and the box of the image that it reads (maybe empty)."""
         need = [region[self.order.index(axis)] for axis in range(len(self.shape))]

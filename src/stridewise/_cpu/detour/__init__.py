@@ -3,3 +3,22 @@
 Each thread copies a piece of the inputs into scratch, works there, and copies the results out. The pieces
 are restrictions, so the bits are those of the whole problem.
 """
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from stridewise._cpu.detour.routes import Detour
+from stridewise._jit import Operand, Step
+from stridewise._jit.targets import compile_lock
+from stridewise._problems.base import Problem
+
+
+def by_way_of(
+    detour: Detour | None, lower: Callable[..., list[Step]], problem: Problem, operands: Sequence[Operand]
+) -> list[Step]:
+    if detour is None:
+        return lower(problem, *operands)
+    with compile_lock:  # few calls come here, and a first call should not wait for the transposes
+        from stridewise._cpu.detour.programs import by_detour
+    return [by_detour(lower, problem, operands, detour)]

@@ -1,109 +1,158 @@
-"""Which problems gain by a detour, and the size of their pieces. `benchmarks/cliffs.py` times these kinds."""
+"""Which problems gain by a detour. The limits come from timing both ways on `benchmarks/cliffs.py`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from stridewise._geometry.bins import Bins
-from stridewise._geometry.spec import Shape
-from stridewise._jit import CACHE_LINE, Operand
-from stridewise._problems.lrn import Lrn, LrnBackward
-from stridewise._problems.pool import AvgPool, MaxPool
+from stridewise._cpu.detour.routes import (
+    HALOS,
+    Cuts,
+    Detour,
+    gathered,
+    is_scattered,
+    memory_order,
+    planes_last,
+)
+from stridewise._geometry.window import Window
+from stridewise._jit import Operand
 
-PIECE_BYTES = 192 << 10  # of all arrays together: a piece and its copy stay in the second-level cache
+if TYPE_CHECKING:
+    from stridewise._geometry.pooling import Encoding, Pooling
+    from stridewise._problems.lrn import Lrn, LrnBackward
+    from stridewise._problems.patches import Cut
+    from stridewise._problems.resize import Resize
+
 LEAST_BYTES = 64 << 10  # a smaller job does not repay the planning
-SHORT_ROW = 10  # elements
-HALOS = 8  # a piece is this many times as long as its overlap with the next
+SHORT_ROW, SHORT_ROW_BYTES = 8, 32  # of results: so few leave most lanes of a kernel idle
+TINY_PLANE, SMALL_PLANE = 700, 3000  # bytes
+UNCUT_BYTES = 8 << 20  # of a piece whose windows are too large to cut
 
 
-class Detour(NamedTuple):
-    sizes: Shape  # of a piece of the outputs; the last along an axis takes what is left
-    alike: Collection[int]  # the axes along which pieces of one size are one problem
-    orders: Sequence[Shape | None]  # of each operand's axes in scratch, outermost first; None: it stays put
+class _Planes(NamedTuple):
+    """An image, as the kernels that lay their lanes along its rows find it."""
 
+    row: int  # the innermost spatial axis
+    pixel: int  # the elements inside that
+    bytes: int  # of one plane
+    is_scattered: bool
 
-def _order(array: Operand) -> Shape:
-    """The axes as they lie in memory, outermost first."""
-    return tuple(sorted(range(len(array.shape)), key=lambda a: (array.shape[a] > 1, -abs(array.strides[a]))))
-
-
-def _is_scattered(x: Operand, order: Shape) -> bool:
-    """Whether a walk in that order meets `x` in runs too short for a vector, and not just in short rows."""
-    run = x.dtype.itemsize
-    for axis in reversed(order):
-        if x.shape[axis] > 1 and x.strides[axis] != run:
-            return run == x.dtype.itemsize or (run < CACHE_LINE // 2 and x.strides[axis] % run == 0)
-        run *= x.shape[axis]
-    return False
+    @staticmethod
+    def of(image: Operand, spatial: Collection[int]) -> _Planes:
+        order = memory_order(image)
+        at = max(map(order.index, spatial))
+        pixel = math.prod([image.shape[axis] for axis in order[at + 1 :]])
+        size = math.prod([image.shape[axis] for axis in spatial]) * pixel * image.dtype.itemsize
+        return _Planes(order[at], pixel, size, is_scattered(image, order))
 
 
 def _has_long_mirrored_rows(x: Operand) -> bool:
     """The direct kernels take these about as fast as a copy can turn them round."""
-    row = _order(x)[-1]
-    return x.strides[row] == -x.dtype.itemsize and x.shape[row] * x.dtype.itemsize >= 2 * CACHE_LINE
+    row = memory_order(x)[-1]
+    return x.strides[row] == -x.dtype.itemsize and x.shape[row] >= 32
 
 
-def _sizes(operands: Sequence[Operand], least: Mapping[int, int]) -> Shape | None:
-    """Cuts the outermost axes first, none below its `least`. None if that leaves the pieces too large."""
+def _may_cut(pooling: Pooling, encoding: Encoding | None, image: Operand) -> bool:
+    """Indices that count along an unpooled axis would make each piece of it a problem of its own."""
+    steps = enumerate((encoding and encoding.steps) or ())
+    counted = any(step and axis not in pooling.axes and image.shape[axis] > 1 for axis, step in steps)
+    return image.nbytes >= LEAST_BYTES and not (counted or pooling.blocks)
+
+
+def _has_small_planes(pooling: Pooling, image: Operand) -> bool:
+    planes, size = _Planes.of(image, pooling.axes), image.dtype.itemsize
+    inputs, outputs = image.shape[planes.row], pooling.pooled[planes.row]
+    if all(window.outputs == 1 for window in pooling.windows):
+        return planes.bytes <= TINY_PLANE and (planes.is_scattered or inputs * size < 16)
+    if planes.is_scattered or (size == 1 and max(inputs // 2, outputs) <= SHORT_ROW and planes.pixel < 16):
+        return planes.bytes <= SMALL_PLANE
+    return planes.bytes <= TINY_PLANE and outputs * planes.pixel * max(size, 2) <= SHORT_ROW_BYTES
+
+
+def for_pooling(pooling: Pooling, encoding: Encoding | None, operands: Sequence[Operand]) -> Detour | None:
     x, y = operands[0], operands[-1]
-    sizes, piece = list(y.shape), sum(array.nbytes for array in operands)
-    row, lanes = _order(x)[-1], max(CACHE_LINE // x.dtype.itemsize, 1)
-    for axis in _order(y):
-        if piece > PIECE_BYTES:
-            size = max(sizes[axis] * PIECE_BYTES // piece, least.get(axis, 1))
-            if axis == row:  # or else several pieces would fetch each line
-                size = max(size, lanes)
-            size = min(size if size < lanes or axis in least else size - size % lanes, sizes[axis])
-            piece, sizes[axis] = piece * size // sizes[axis], size
-    return tuple(sizes) if piece <= 2 * PIECE_BYTES else None
-
-
-def _gathered(operands: Sequence[Operand], inputs: int, least: Mapping[int, int]) -> Detour | None:
-    """Scattered inputs are copied into the order of the output. `least` has the axes that windows span."""
-    y = operands[-1]
-    order = _order(y)
-    orders = [order if n < inputs and _is_scattered(x, order) else None for n, x in enumerate(operands)]
-    sizes = _sizes(operands, least) if any(orders) else None
-    return Detour(sizes, set(order) - set(least), orders) if sizes else None
-
-
-def _planes_last(operands: Sequence[Operand], spatial: Collection[int]) -> Detour | None:
-    """Many small planes become the channels of one image, so that each takes a lane."""
-    x, y = operands[0], operands[-1]
-    others = [axis for axis in _order(y) if axis not in spatial]
-    order = (*(axis for axis in _order(y) if axis in spatial), *others)
-    sizes = _sizes(operands, {axis: y.shape[axis] for axis in spatial})
-    if sizes is None or math.prod(sizes[axis] for axis in others) * x.dtype.itemsize < CACHE_LINE:
+    if not _may_cut(pooling, encoding, x):
         return None
-    return Detour(sizes, others, [order] * len(operands))
-
-
-def for_pooling(problem: MaxPool | AvgPool, operands: Sequence[Operand]) -> Detour | None:
-    x, y, pooling = operands[0], operands[-1], problem.pooling
-    outputs = math.prod(window.outputs for window in pooling.windows)
-    if x.nbytes < LEAST_BYTES or pooling.blocks or outputs == 1:
-        return None
-    # Indices that count along an axis would make each piece of it a problem of its own.
-    steps = problem.encoding.steps if isinstance(problem, MaxPool) and problem.encoding else None
-    if any(step and axis not in pooling.axes and y.shape[axis] > 1 for axis, step in enumerate(steps or ())):
-        return None
-    row = _order(x)[-1]
-    if row in pooling.axes and x.shape[row] <= SHORT_ROW and (detour := _planes_last(operands, pooling.axes)):
+    if _has_small_planes(pooling, x) and (detour := planes_last(operands, pooling.axes)):
         return detour
-    if row in pooling.axes and _has_long_mirrored_rows(x):
+    own, whole = memory_order(x), {axis: Cuts(y.shape[axis]) for axis in pooling.axes}
+    if pooling.adaptive or all(window.outputs == 1 for window in pooling.windows):
+        return gathered(operands, 1, own, whole, own[-1], UNCUT_BYTES)
+    if own[-1] in pooling.axes and _has_long_mirrored_rows(x):
         return None
-    least = {
-        axis: y.shape[axis] if steps or isinstance(window, Bins) else HALOS * -(-window.span // window.stride)
+    row = memory_order(y)[-1]
+    if own[-1] != row and x.shape[row] < min(x.shape[own[-1]], 2 * SHORT_ROW) and not is_scattered(x, own):
+        return None  # its vectors are fuller as it lies
+    cuts = {
+        axis: Cuts.sliding(window.span, window.stride, window.interior())
         for axis, window in zip(pooling.axes, pooling.windows)
+        if isinstance(window, Window) and not (encoding and encoding.steps)
     }
-    return _gathered(operands, 1, least)
+    return gathered(operands, 1, memory_order(y), whole | cuts, own[-1])
+
+
+def for_unpooling(pooling: Pooling, encoding: Encoding | None, operands: Sequence[Operand]) -> Detour | None:
+    """For the gradients too: any problem from pooled arrays to their image."""
+    image = operands[-1]
+    is_global = all(window.outputs == 1 for window in pooling.windows)
+    if is_global or not (_may_cut(pooling, encoding, image) and _has_small_planes(pooling, image)):
+        return None
+    return planes_last(operands, pooling.axes)
 
 
 def for_lrn(problem: Lrn | LrnBackward, operands: Sequence[Operand]) -> Detour | None:
-    x = operands[0]
+    x, y = operands[0], operands[-1]
     if x.nbytes < LEAST_BYTES or problem.norm.blocks or x.dtype.itemsize == 8 or _has_long_mirrored_rows(x):
         return None
-    least = {axis: max(HALOS * (back + forward), 1) for axis, back, forward in problem.halo}
-    return _gathered(operands, len(problem.inputs), least)
+    cuts = {
+        axis: Cuts(max(HALOS * (back + forward), 1), range(back, y.shape[axis] - forward))
+        for axis, back, forward in problem.halo
+    }
+    return gathered(operands, len(problem.inputs), memory_order(y), cuts, memory_order(x)[-1])
+
+
+def _has_small_grids(cut: Cut, image: Operand, patches: Operand) -> bool:
+    outputs = len(cut.slides[-1].grid)
+    if outputs > SHORT_ROW or image.nbytes < LEAST_BYTES or patches.size > 16 * image.size:
+        return False
+    planes = _Planes.of(image, [slide.axis for slide in cut.slides])
+    return planes.bytes <= SMALL_PLANE and outputs * planes.pixel * image.dtype.itemsize <= SHORT_ROW_BYTES
+
+
+def for_fold(cut: Cut, patches: Operand, image: Operand) -> Detour | None:
+    if not _has_small_grids(cut, image, patches):
+        return None
+    names = cut.order, tuple(range(len(cut.shape)))
+    return planes_last((patches, image), [slide.axis for slide in cut.slides], names)
+
+
+def for_patches(cut: Cut, x: Operand, y: Operand) -> Detour | None:
+    rank, spatial = len(cut.shape), [slide.axis for slide in cut.slides]
+    if x.nbytes < LEAST_BYTES or cut.is_a_view:
+        return None
+    if _has_small_grids(cut, x, y):
+        return planes_last((x, y), spatial, (tuple(range(rank)), cut.order))
+    # The kernels want side by side in the image what lies so in the patches.
+    walk = [[*range(rank), *spatial][cut.order[axis]] for axis in memory_order(y)]
+    order, own = tuple(dict.fromkeys(walk[::-1]))[::-1], memory_order(x)
+    if own[-1] == order[-1]:
+        order = own
+        if own[-1] in spatial and x.dtype.itemsize > 1:
+            return None
+    if not x.size < y.size <= 7 * x.size or any(slide.inflate > 1 for slide in cut.slides):
+        return None
+    cuts = {axis: Cuts(y.shape[axis]) for axis, name in enumerate(cut.order) if name >= rank}
+    for slide in cut.slides:
+        cuts[cut.order.index(slide.axis)] = Cuts.sliding(slide.window.span, slide.window.stride, slide.inside)
+    return gathered((x, y), 1, order, cuts, cut.order.index(own[-1]))
+
+
+def for_resize(problem: Resize, x: Operand, y: Operand) -> Detour | None:
+    spatial = [each.axis for each in problem.passes]
+    if y.shape[max(spatial)] > SHORT_ROW or x.nbytes < LEAST_BYTES or problem.arithmetic.kind == "copy":
+        return None
+    planes = _Planes.of(x, spatial)
+    is_narrow = x.dtype.itemsize < 4 and x.shape[planes.row] * planes.pixel <= 2 * SHORT_ROW
+    is_short = y.shape[planes.row] * planes.pixel <= SHORT_ROW and planes.bytes <= TINY_PLANE
+    return planes_last((x, y), spatial) if is_short and (is_narrow or planes.is_scattered) else None

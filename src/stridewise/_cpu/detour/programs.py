@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stridewise._cpu.detour.choice import Detour
+from stridewise._cpu.detour.routes import Detour
 from stridewise._cpu.transpose import copy
 from stridewise._geometry.spec import Region, dense_strides, nbytes
 from stridewise._jit import Operand, Step
@@ -25,14 +25,13 @@ class _Run(NamedTuple):
     pieces: int = 1
 
 
-def _runs(length: int, size: int, alike: bool) -> list[_Run]:
-    count = -(-length // size)
-    if alike and count * size == length:
-        return [_Run(slice(0, size), count)]
-    last = _Run(slice((count - 1) * size, length))
-    if alike and count > 1:
-        return [_Run(slice(0, size), count - 1), last]
-    return [*(_Run(slice(n * size, (n + 1) * size)) for n in range(count - 1)), last]
+def _runs(length: int, size: int, alike: range) -> list[_Run]:
+    first, stop = -(-alike.start // size), min(alike.stop, length) // size
+    if first >= stop:
+        first = stop = 0
+    alone = (*range(first), *range(stop, -(-length // size)))
+    runs = [_Run(slice(n * size, min((n + 1) * size, length))) for n in alone]
+    return [*runs, _Run(slice(first * size, (first + 1) * size), stop - first)] if stop else runs
 
 
 def _program(lower: Lower, part: Problem, operands: Sequence[Operand], detour: Detour) -> list[Step]:
@@ -57,16 +56,16 @@ def by_detour(lower: Lower, problem: Problem, operands: Sequence[Operand], detou
         boxes = (*needs, *[region] * (len(operands) - len(needs)))
         return part, [array.cut(box).offset - array.offset for box, array in zip(boxes, operands)]
 
-    axes = enumerate(zip(operands[-1].shape, detour.sizes))
     numbers: dict[Problem, int] = {}
     tables = []
-    for runs in itertools.product(*(_runs(*cut, axis in detour.alike) for axis, cut in axes)):
+    for runs in itertools.product(*map(_runs, operands[-1].shape, detour.sizes, detour.alike)):
         region = tuple(run.first for run in runs)
         part, offsets = piece(region)
         table = np.array([[numbers.setdefault(part, len(numbers)), *offsets]])
         for axis, (first, count) in enumerate(runs):
             if count > 1:
-                _, second = piece((*region[:axis], slice(first.stop, 2 * first.stop), *region[axis + 1 :]))
+                following = slice(first.stop, 2 * first.stop - first.start)
+                _, second = piece((*region[:axis], following, *region[axis + 1 :]))
                 step = np.array([0, *np.subtract(second, offsets)])
                 table = (table[:, None] + np.arange(count)[:, None] * step).reshape(-1, len(step))
         tables.append(table)

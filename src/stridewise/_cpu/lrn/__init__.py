@@ -6,8 +6,8 @@ and shares one formula. So the bits depend on neither the kernel, nor tiles, lan
 
 from __future__ import annotations
 
+from stridewise._cpu.detour import by_way_of
 from stridewise._cpu.detour.choice import for_lrn
-from stridewise._cpu.detour.programs import by_detour
 from stridewise._cpu.lrn.formula import Constants
 from stridewise._cpu.lrn.passes import lrn_backward_passes, lrn_passes
 from stridewise._cpu.lrn.pipelines import lrn_backward_pipeline, lrn_pipeline
@@ -20,9 +20,7 @@ from stridewise._problems.lrn import Lrn, LrnBackward
 
 
 def lower(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
-    if detour := for_lrn(problem, operands):
-        return [by_detour(_lower_directly, problem, operands, detour)]
-    return _lower_directly(problem, *operands)
+    return by_way_of(for_lrn(problem, operands), _lower_directly, problem, operands)
 
 
 def _lower_directly(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:

@@ -49,7 +49,7 @@ def _loops(cut: Cut, x: Operand, y: Operand) -> tuple[list[Loop], list[Slide], O
     An axis with no padding is just two strides. It is taken so if the patches are no larger than the image,
     or if its window is one element.
     """
-    once = all(slide.is_inside and slide.window.size <= slide.window.stride for slide in cut.slides)
+    once = cut.is_a_view
     loops = [Loop(0, stride, 0) for stride in x.strides]
     slides: list[Slide] = []
     for slide in cut.slides:

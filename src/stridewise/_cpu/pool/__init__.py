@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from stridewise._cpu.detour.choice import for_pooling
-from stridewise._cpu.detour.programs import by_detour
+from stridewise._cpu.detour import by_way_of
+from stridewise._cpu.detour.choice import for_pooling, for_unpooling
 from stridewise._cpu.pool import backward, forward, walks
 from stridewise._jit import Operand, Step
 from stridewise._problems.pool import AvgPool, AvgPoolBackward, Gather, MaxPool, PoolProblem, Scatter
 
 
 def lower(problem: PoolProblem, *operands: Operand) -> list[Step]:
+    pooling, encoding = problem.pooling, getattr(problem, "encoding", None)
     if isinstance(problem, MaxPool | AvgPool):
-        if detour := for_pooling(problem, operands):
-            return [by_detour(forward.lower, problem, operands, detour)]
-        return forward.lower(problem, *operands)
+        return by_way_of(for_pooling(pooling, encoding, operands), forward.lower, problem, operands)
     if isinstance(problem, AvgPoolBackward):
-        return backward.lower_average(problem, *operands)
+        return by_way_of(for_unpooling(pooling, None, operands), backward.lower_average, problem, operands)
     if isinstance(problem, Scatter):
-        return backward.lower_scatter(problem, *operands)
+        detour = for_unpooling(pooling, encoding, operands)
+        steps = by_way_of(detour, backward.lower_scatter, problem, operands)
+        return [backward.check_indices(problem, *operands), *steps]
     assert isinstance(problem, Gather)
     return walks.lower_gather(problem, *operands)

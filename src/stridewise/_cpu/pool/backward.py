@@ -51,13 +51,18 @@ def lower_average(problem: AvgPoolBackward, dy: Operand, dx: Operand) -> list[St
     return [_Planner(job, lines, terms, problem.count_padding).choose()]
 
 
+def check_indices(problem: Scatter, values: Operand, indices: Operand, image: Operand) -> Step:
+    lines = find_lines(problem.pooling, problem.encoding, image, values, indices, problem.box)
+    return walks.check(problem, lines, image, values, indices)
+
+
 def lower_scatter(problem: Scatter, values: Operand, indices: Operand, image: Operand) -> list[Step]:
+    """For indices that have been checked."""
     encoding = problem.encoding
     lines = find_lines(problem.pooling, encoding, image, values, indices, problem.box)
-    check = walks.check(problem, lines, image, values, indices)
     terms = math.prod(map(_readers, lines))
     if problem.anywhere or (_is_sparse(problem, lines, terms) if problem.adds else terms > 1):
-        return [check, *walks.scatter_steps(problem, lines, image, values, indices)]
+        return walks.scatter_steps(problem, lines, image, values, indices)
     dtype = problem.dtype if problem.adds else unsigned(problem.dtype.itemsize)
     compute = dtypes.accumulator(dtype) if problem.adds else dtype
     size = next(
@@ -66,8 +71,8 @@ def lower_scatter(problem: Scatter, values: Operand, indices: Operand, image: Op
     job = encoded(Job(image, values, indices, dtype, compute, code=unsigned(size)), encoding, lines)
     planner = _Planner(job, lines, terms, False)
     if terms == 1 and not planner.fills_vectors:
-        return [check, *walks.scatter_steps(problem, lines, image, values, indices)]
-    return [check, planner.choose()]
+        return walks.scatter_steps(problem, lines, image, values, indices)
+    return [planner.choose()]
 
 
 def _is_sparse(problem: Scatter, lines: Sequence[Line], terms: int) -> bool:

@@ -6,6 +6,8 @@ are in `across`, `along` and `moves`, and their arithmetic in `sums`.
 
 from __future__ import annotations
 
+from stridewise._cpu.detour import by_way_of
+from stridewise._cpu.detour.choice import for_resize
 from stridewise._cpu.resize.axes import layout_of, memory_order
 from stridewise._cpu.resize.schedule import schedule
 from stridewise._jit import Operand, Step, unsigned
@@ -22,6 +24,10 @@ def as_words(array: Operand) -> Operand:
 
 
 def lower(problem: Resize, x: Operand, y: Operand) -> list[Step]:
+    return by_way_of(for_resize(problem, x, y), _lower_directly, problem, (x, y))
+
+
+def _lower_directly(problem: Resize, x: Operand, y: Operand) -> list[Step]:
     if problem.arithmetic.kind == "copy":
         x, y = as_words(x), as_words(y)
     layout = layout_of(problem, x, y.strides, memory_order(x, y), joins=True)
