@@ -25,6 +25,7 @@ from stridewise._jit.values import (
 )
 
 CACHE_LINE = 64
+_WRITE_LEAD = 2048  # bytes
 
 
 class Pointer:
@@ -158,6 +159,11 @@ class Pointer:
         """Ask for a line in cache `level`. Any address will do: it never faults."""
         hints = (("i32", str(hint)) for hint in (int(write), 4 - level, 1))
         current().call("void", "llvm.prefetch.p0", ("ptr", self.ref), *hints)
+
+    def will_write(self, size: int = 1) -> None:
+        """Ask for the lines that a run of stores, now at these `size` bytes, reaches a while later."""
+        for line in range(0, size, CACHE_LINE):
+            (self + line + _WRITE_LEAD).prefetch(write=True)
 
     def gap_to(self, alignment: int) -> Value:
         """The bytes from here to the next multiple of `alignment`."""

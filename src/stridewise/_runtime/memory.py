@@ -16,6 +16,10 @@ from stridewise._jit.steps import address_of
 # reading the lines that it overwrites. Below it, streaming throws away a result that the next call wants.
 STREAMING_BYTES = 24 << 20
 
+# A job that moves more than this leaves the second cache. The hardware then fetches too few of the lines that
+# are about to be written, so kernels ask for them.
+NEAR_BYTES = 768 << 10
+
 _ALIGNING_BYTES = 16 << 10  # for a smaller result, aligning it takes longer than split stores do
 
 

@@ -128,6 +128,7 @@ def copy_blocks(
     *,
     passing: tuple[int, ...],
     block: Block,
+    is_far: bool,
 ) -> None:
     """Each task copies its part of the padded image into scratch, then writes blocks from there.
 
@@ -158,4 +159,6 @@ def copy_blocks(
                 origin, start = tile, into
                 for index, (pitch, stride) in zip([*indices, turn], walk):
                     origin, start = origin + index * pitch, start + index * stride
+                if is_far:
+                    start.will_write(math.prod(side.length for side in block.sides) * block.unit)
                 block.write(origin, rows, start)

@@ -11,7 +11,7 @@ from stridewise._cpu.transpose import copy
 from stridewise._geometry.slide import Slide
 from stridewise._jit import CACHE_LINE, Operand, Step, Work
 from stridewise._problems.patches import Cut, Patches
-from stridewise._runtime.memory import STREAMING_BYTES
+from stridewise._runtime.memory import NEAR_BYTES, STREAMING_BYTES
 
 LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
 ENOUGH_TASKS = 256
@@ -40,6 +40,7 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     whole_lines = math.gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
     if whole_lines and cost > STREAMING_BYTES * 3 // 4:  # nearly all of this traffic is writing
         streamed = tasks - tasks * (STREAMING_BYTES // 2) // cost  # the end can stay in the cache
+    item = item._replace(is_far=cost > NEAR_BYTES)
     return [copy_lines(Work(tasks, cost), x, y, line_arguments(loops), axes, item, streamed)]
 
 

@@ -93,6 +93,7 @@ class Item(NamedTuple):
     grain: Any  # a power of two that divides `size`
     joins: bool  # a line's items lie together too
     fill: Any  # padding: at least a cache line of it, and a whole item if that size is compiled in
+    is_far: bool = False  # it goes to memory that is not in the second cache
 
     @staticmethod
     def of(line: Loop, axes: Sequence[Axis], size: int, fill: bytes) -> Item:
@@ -117,7 +118,9 @@ def _copy_bytes(source: Pointer | None, into: Pointer, size: Int, item: Item, st
     """A source of None is padding."""
     vector = target().vector_bytes
 
-    def move(at: Int, width: int) -> None:
+    def move(at: Int, width: int, starts_line: bool = True) -> None:
+        if item.is_far and starts_line and width == vector and not streams:
+            (into + at).will_write()
         start = source + at if source else item.fill + (at if isinstance(size, int) else 0)
         (Pointer.stream if streams else Pointer.store)(into + at, start.load(u8, width))
 
@@ -136,7 +139,7 @@ def _copy_bytes(source: Pointer | None, into: Pointer, size: Int, item: Item, st
     elif item.grain >= vector:
         for at in loop(0, size, item.grain):
             for part in range(0, item.grain, vector):
-                move(at + part, vector)
+                move(at + part, vector, part % CACHE_LINE == 0)
     else:
         for enough in branch(size >= vector):
             if enough:

@@ -9,6 +9,7 @@ from stridewise._cpu.patches.blocks import MOST_ROWS, MOST_VECTORS, SLACK, Side,
 from stridewise._cpu.patches.lines import Axis, Item, line_arguments
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, tiled
 from stridewise._jit import CACHE_LINE, Operand, Scratch, Step, Work, fitting_lanes, target
+from stridewise._runtime.memory import NEAR_BYTES
 
 TILE_BYTES = 24 << 10  # stays in the first cache
 MOST_TILE_BYTES = 256 << 10  # stays in the second
@@ -85,6 +86,7 @@ def by_blocks(
         Item.of(staging[-1], axes, size, fill),
         passing=tuple(passing),
         block=block,
+        is_far=cost > NEAR_BYTES,
     )
 
 
