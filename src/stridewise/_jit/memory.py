@@ -25,7 +25,7 @@ from stridewise._jit.values import (
 )
 
 CACHE_LINE = 64
-_WRITE_LEAD = 2048  # bytes
+_LEAD = 2048  # bytes from an access to the line that it asks for
 
 
 class Pointer:
@@ -163,7 +163,12 @@ class Pointer:
     def will_write(self, size: int = 1) -> None:
         """Ask for the lines that a run of stores, now at these `size` bytes, reaches a while later."""
         for line in range(0, size, CACHE_LINE):
-            (self + line + _WRITE_LEAD).prefetch(write=True)
+            (self + line + _LEAD).prefetch(write=True)
+
+    def will_read(self, size: int) -> None:
+        """The same for loads."""
+        for line in range(0, size, CACHE_LINE):
+            (self + line + _LEAD).prefetch()
 
     def gap_to(self, alignment: int) -> Value:
         """The bytes from here to the next multiple of `alignment`."""

@@ -19,6 +19,7 @@ STREAMING_BYTES = 24 << 20
 # A job that moves more than this leaves the second cache. The hardware then fetches too few of the lines that
 # are about to be written, so kernels ask for them.
 NEAR_BYTES = 768 << 10
+LARGE_RESULT_BYTES = 2 << 20  # from here, that pays even in a kernel that is busy with loads and sums
 
 _ALIGNING_BYTES = 16 << 10  # for a smaller result, aligning it takes longer than split stores do
 

@@ -17,6 +17,7 @@ from stridewise._geometry.dtypes import accumulator
 from stridewise._geometry.slide import Slide
 from stridewise._jit import Const, Operand, Step, Work, fitting_lanes, known_if, target
 from stridewise._problems.patches import Fold
+from stridewise._runtime.memory import LARGE_RESULT_BYTES
 
 MOST_PHASES = 32  # each has a vector of sums
 MOST_VECTORS = 4  # in a chunk, which share the search for its taps
@@ -26,8 +27,9 @@ LONGEST_LINE = 2**30  # so that masks compare 32-bit lanes
 def fold_patches(problem: Fold, patches: Operand, image: Operand) -> list[Step]:
     fill = np.frombuffer(problem.fill, np.uint8) if problem.mean else None
     readable = patches.nbytes if _is_dense(patches) else None
+    is_far = image.nbytes > LARGE_RESULT_BYTES
     return [
-        gather(*strip.arguments(), fill, readable, dtype=problem.dtype, lanes=strip.lanes)
+        gather(*strip.arguments(), fill, readable, dtype=problem.dtype, lanes=strip.lanes, is_far=is_far)
         for strip in _strips(problem, problem.cut.slides[-1], image, patches)
     ]
 

@@ -91,6 +91,7 @@ def gather(
     *,
     dtype: DType,
     lanes: int,
+    is_far: bool,
 ) -> None:
     """The sum of each element's taps; with `fill`, their mean."""
     wide = accumulator(dtype)
@@ -113,6 +114,8 @@ def gather(
             ]
         results = weave(results) if isinstance(taps.sweep, AlongGrid) else results
         for line, result in zip(row.lines(chunk, len(results)), results):
+            if is_far and isinstance(line.step, int):
+                (chunk.image + line.at * line.step).will_write()
             line.store(chunk.image, result, dtype)
 
 

@@ -58,6 +58,7 @@ class Job(NamedTuple):
     counts_taps: bool = False
     is_large: bool = False  # the arrays do not stay in cache
     reads_ahead: bool = False  # prefetch even if they do
+    writes_ahead: bool = False
     ahead: Any = Const(2048)  # by so many bytes
     streams: bool = False  # and the results' vectors are whole cache lines apart
 
@@ -84,7 +85,7 @@ class Job(NamedTuple):
 
     def prefetch(self, start: Pointer, size: int, step: Int, *, write: bool = False) -> None:
         """Ask for what lies well past these bytes, if their elements are side by side."""
-        if (self.is_large or (self.reads_ahead and not write)) and isinstance(step, int):
+        if (self.is_large or (self.writes_ahead if write else self.reads_ahead)) and isinstance(step, int):
             for line in range(0, size, CACHE_LINE):
                 (start + self.ahead + line).prefetch(write=write)
 

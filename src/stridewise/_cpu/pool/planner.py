@@ -12,7 +12,7 @@ from stridewise._cpu.pool.job import Axis, Job
 from stridewise._cpu.pool.reducers import STRANDS
 from stridewise._geometry.window import Window
 from stridewise._jit import CACHE_LINE, Const, DType, Operand, Scratch, Work, fitting_lanes, known_if, target
-from stridewise._runtime.memory import STREAMING_BYTES
+from stridewise._runtime.memory import LARGE_RESULT_BYTES, STREAMING_BYTES
 
 MOST_INTERLEAVED = 7  # more channels than this fill vectors by themselves
 STRIDED_LANES = 8  # more streams than this would evict each other from one set of the cache
@@ -28,7 +28,11 @@ def sized_up(job: Job, results: Sequence[Operand]) -> Job:
     """The job, told whether it is too large for the caches, and whether its results may stream past them."""
     size = sum(array.nbytes for array in (job.image, job.pooled, job.indices) if array)
     whole_lines = all(s % CACHE_LINE == 0 or s == a.dtype.itemsize for a in results for s in a.strides)
-    return job._replace(is_large=size > STREAMING_BYTES // 2, streams=size > STREAMING_BYTES and whole_lines)
+    return job._replace(
+        is_large=size > STREAMING_BYTES // 2,
+        writes_ahead=sum(array.nbytes for array in results) > LARGE_RESULT_BYTES,
+        streams=size > STREAMING_BYTES and whole_lines,
+    )
 
 
 def even_part(length: int, most: int) -> int:

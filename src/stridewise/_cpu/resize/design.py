@@ -36,7 +36,7 @@ class Kind(NamedTuple):
     x_strides: tuple[int, int]  # the last two, where they are short and the tile is not contiguous; else 0
     has_sink: bool
     is_gradient: bool
-    is_large: bool  # it does not stay in the last cache
+    is_large: bool  # enough to gain by prefetching
     slide: int | None  # the sliding axis, if that was settled before the slabs were tiled
 
 

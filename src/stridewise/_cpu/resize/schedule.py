@@ -16,7 +16,7 @@ from stridewise._cpu.resize.sums import Sum, sums_of
 from stridewise._cpu.resize.tiles import tiled
 from stridewise._jit import DType, Operand, Scratch, Step, Work, i64, target
 from stridewise._problems.resize import Resize
-from stridewise._runtime.memory import STREAMING_BYTES
+from stridewise._runtime.memory import LARGE_RESULT_BYTES, STREAMING_BYTES
 
 _KINDS_KEPT = 4096
 _designs: dict[tuple[object, ...], list[Design]] = {}
@@ -48,7 +48,8 @@ def _design(
             slope if slope < EXACT_LENGTH else EXACT_LENGTH,
         ))  # fmt: skip
     strides = _short_strides(axes) if x_dense >= len(axes) - 1 else (0, 0)
-    is_large = 2 * (read * x_size + written * y_size) > STREAMING_BYTES
+    result_bytes = written * y_size
+    is_large = result_bytes > LARGE_RESULT_BYTES or 2 * (read * x_size + result_bytes) > STREAMING_BYTES
     kind = (
         tuple(rounded[::-1]),
         places,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stridewise._jit import DType, Grid, Operand, unsigned
-from stridewise._runtime.memory import STREAMING_BYTES
+from stridewise._runtime.memory import NEAR_BYTES, STREAMING_BYTES
 
 
 class Axis(NamedTuple):
@@ -37,6 +37,10 @@ class Move(NamedTuple):
             * self.run
             * (self.source.itemsize + self.target.itemsize)
         )
+
+    @property
+    def is_far(self) -> bool:
+        return self.cost > NEAR_BYTES
 
     @property
     def streams(self) -> bool:

@@ -44,12 +44,15 @@ def _rows(
     *,
     source: DType,
     target: DType,
+    is_far: bool,
     streams: bool,
 ) -> None:
     lanes, pieces = CACHE_LINE // target.itemsize, (length + _PIECE - 1) // _PIECE
 
     def move(row: Pointer, result: Pointer, at: Int, stream: bool = False) -> None:
         values, place = (row + at * source.itemsize).load(source, lanes), result + at * target.itemsize
+        if is_far and not stream:
+            place.will_write()
         (place.stream if stream else place.store)(values, target)
 
     for task in tasks:
@@ -70,7 +73,15 @@ def long_rows(move: Move) -> Step | None:
     grid = grid_of(move.axes)
     work = Work(grid.size * -(-move.run // _PIECE), move.cost)
     return _rows(
-        work, move.x, move.y, grid, move.run, source=move.source, target=move.target, streams=move.streams
+        work,
+        move.x,
+        move.y,
+        grid,
+        move.run,
+        source=move.source,
+        target=move.target,
+        is_far=move.is_far,
+        streams=move.streams,
     )
 
 

@@ -28,6 +28,7 @@ from stridewise._jit import (
 
 _MOST_ELEMENTS, _LONGEST_STEP = 12, 16  # in a pixel, and from one pixel to the next
 _SHORTEST_ROW = 8  # elements; fewer are moved one by one
+_LONG_ROW = 512  # bytes; what follows a shorter one may not be the next to be moved
 _PIECE = 1 << 10  # pixels in one task
 
 
@@ -67,12 +68,19 @@ def _shuffles(
     source: Places,
     result: Places,
     lanes: int,
+    is_far: bool,
 ) -> None:
+    x_step, y_step = source.step * source.dtype.itemsize, result.step * result.dtype.itemsize
     origin = dict(zip(result.places, source.places))
     for x_offset, y_offset, first in grid.walk(tasks.start, tasks.stop):
         x_row, y_row = x + x_offset, y + y_offset
         for at in cover(minimum(first + _PIECE, length), lanes, first):
-            pixels = x_row + at * source.step * source.dtype.itemsize
+            pixels = x_row + at * x_step
+            if is_far:
+                for plane in x_planes:
+                    (pixels + plane).will_read(lanes * x_step)
+                for plane in y_planes:
+                    (y_row + plane + at * y_step).will_write(lanes * y_step)
             vectors, found = _load([pixels + plane for plane in x_planes], source, lanes)
             zero, vectors = len(vectors) * lanes, [*vectors, constant(0, vectors[0].dtype, lanes)]
             for plane, start in enumerate(y_planes):
@@ -147,4 +155,5 @@ def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
         source=source,
         result=result,
         lanes=lanes,
+        is_far=move.is_far and along.length * along.target >= _LONG_ROW,
     )

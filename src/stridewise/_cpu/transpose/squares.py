@@ -30,7 +30,6 @@ from stridewise._jit import (
     minimum,
     when,
 )
-from stridewise._runtime.memory import NEAR_BYTES
 
 # Bytes that a block takes of each row of the target, and of the source. The source lines of one strip
 # of squares are prefetched while the strip before is moved, so they must fit the second cache.
@@ -152,5 +151,5 @@ def squares(move: Move) -> Step | None:
     work = Work(batch.size * rows.blocks * columns.blocks, move.cost * 3 // 2)
     arguments = (move.x, move.y, batch, rows, columns, Scratch(pitch * side * staged), pitch)
     ahead = _AHEAD_IF_LOW if height <= _LOW and across[0].target == height * size else _AHEAD
-    square = Square(cell, side, ahead if move.cost > NEAR_BYTES else None)
+    square = Square(cell, side, ahead if move.is_far else None)
     return _squares(work, *arguments, square=square, whole_lines=whole_lines, extra_rows=extra)
