@@ -34,6 +34,7 @@ from stridewise._jit import (
 # Bytes that a block takes of each row of the target, and of the source. The source lines of one strip
 # of squares are prefetched while the strip before is moved, so they must fit the second cache.
 _BLOCK_HEIGHT, _STREAMED_HEIGHT, _BLOCK_WIDTH = 1024, 512, 4096
+_FIRST_CACHE = 64 << 10
 _LOW = 64  # rows; a strip of so few is soon done, so prefetches must reach several strips on
 _AHEAD, _AHEAD_IF_LOW = (128, 128), (512, 4096)
 _TASK_COST = 256 << 10  # blocks are narrowed to about this, but not into more than 64, for threads to share
@@ -151,5 +152,6 @@ def squares(move: Move) -> Step | None:
     work = Work(batch.size * rows.blocks * columns.blocks, move.cost * 3 // 2)
     arguments = (move.x, move.y, batch, rows, columns, Scratch(pitch * side * staged), pitch)
     ahead = _AHEAD_IF_LOW if height <= _LOW and across[0].target == height * size else _AHEAD
-    square = Square(cell, side, ahead if move.is_far else None)
+    straddles = across[0].target % CACHE_LINE and move.cost > _FIRST_CACHE  # such stores wait for two lines
+    square = Square(cell, side, ahead if move.is_far or straddles else None)
     return _squares(work, *arguments, square=square, whole_lines=whole_lines, extra_rows=extra)
