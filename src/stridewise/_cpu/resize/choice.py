@@ -62,9 +62,10 @@ def _reuses(job: Pass, sum: Sum, share: int) -> list[int]:
     """How many steps might be taken from one load of the windows, best first."""
     if known := job.known_steps(sum):
         return [reuse for reuse in (4, 3, 2, 1) if known % reuse == 0]
-    if (
-        sum.depth > 1 or share * sum.source.itemsize == target().vector_bytes
-    ):  # loads cost less than steps past the width
+    # Where a vector takes few windows, their loads cost less than steps past the width.
+    if sum.depth > 1:
+        return [2, 1] if job.width >= 8 and share <= min(4, target().lanes(sum.lane) // 2) else [1]
+    if share * sum.source.itemsize == target().vector_bytes:
         return [1]
     return [4, 2, 1] if job.width >= 8 else [2, 1]
 
