@@ -11,6 +11,7 @@ from reference.transpose import cast
 import stridewise as sw
 from stridewise._cpu.transpose import copy, move
 from stridewise._jit import Operand
+from stridewise._jit.targets import Target
 from stridewise._runtime.program import Program
 
 
@@ -113,9 +114,13 @@ def test_casts_are_fused(old, new, channels):
     np.testing.assert_array_equal(got.astype("f8"), expected.astype("f8"))
 
 
-@pytest.mark.parametrize("dtype", ["u1", "V3", "f8"])
-@pytest.mark.parametrize("shape", [(1024, 128), (1, 70001), (577, 203), (2049, 70), (64, 64)])
-def test_streaming_at_any_alignment(monkeypatch, shape, dtype):
+@pytest.mark.parametrize("dtype", ["u1", "u2", "V3", "f8"])
+@pytest.mark.parametrize(
+    "shape", [(1024, 128), (1, 70001), (577, 203), (2049, 70), (64, 64), (289, 1031), (320, 2049)]
+)
+@pytest.mark.parametrize("is_intel", [False, True])
+def test_streaming_at_any_alignment(monkeypatch, shape, dtype, is_intel):
+    monkeypatch.setattr(Target, "is_intel_server", is_intel)
     monkeypatch.setattr(move, "STREAMING_BYTES", 0)
     x = random_array(shape, dtype).T
     memory = np.empty(x.nbytes + 200, "u1")

@@ -37,6 +37,10 @@ class Target(NamedTuple):
         """Whether loads and stores of some lanes cost no more than whole ones."""
         return self.name == "AVX-512"
 
+    @property
+    def is_intel_server(self) -> bool:
+        return self.name == "AVX-512" and not self.cpu.startswith("znver")
+
     def lanes(self, dtype: Any) -> int:
         return max(self.vector_bytes // dtype.itemsize, 1)
 

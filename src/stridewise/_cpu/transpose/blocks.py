@@ -7,7 +7,7 @@ source its *columns*. Tables give their offsets within a block, so many short ax
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,13 +49,19 @@ class Side(NamedTuple):
     tables: Any  # with several axes: each place's offset from the start of its block, in both arrays
 
     @staticmethod
-    def of(axes: list[Axis], most: int, multiple: int = 1, extra: int = 0) -> Side:
+    def of(
+        axes: list[Axis],
+        most: int,
+        multiple: int = 1,
+        extra: int = 0,
+        rounding: Callable[[float], int] = round,
+    ) -> Side:
         """Blocks of about `most` places, and no fewer than `multiple`; the tables go `extra` further."""
         *inner, slowest = axes or [Axis(1, 0, 0)]
         period = math.prod(axis.length for axis in inner)
         length, least = period * slowest.length, -(-multiple // period) * period
         unit = math.lcm(period, multiple) if math.lcm(period, multiple) <= 2 * most else least
-        size = min(-(-length // (max(round(length / most), 1) * unit)) * unit, length)
+        size = min(-(-length // (max(rounding(length / most), 1) * unit)) * unit, length)
         blocks = -(-length // size)
         last = min((blocks - 1) * size, length - least)
         if not inner:

@@ -28,12 +28,15 @@ from stridewise._jit import (
     kernel,
     loop,
     minimum,
+    target,
     when,
 )
 
 # Bytes that a block takes of each row of the target, and of the source. The source lines of one strip
 # of squares are prefetched while the strip before is moved, so they must fit the second cache.
 _BLOCK_HEIGHT, _STREAMED_HEIGHT, _BLOCK_WIDTH = 1024, 512, 4096
+# Intel's prefetcher follows only so many rows that lie this far apart; more come from memory at half speed.
+_FOLLOWED_ROWS, _ROWS_APART = 64, 2048
 _FIRST_CACHE = 64 << 10
 _LOW = 64  # rows; a strip of so few is soon done, so prefetches must reach several strips on
 _AHEAD, _AHEAD_IF_LOW = (128, 128), (512, 4096)
@@ -138,12 +141,11 @@ def squares(move: Move) -> Step | None:
     extra = -(-CACHE_LINE // (side * size)) * side if staged else 0
     offsets = (side * size, height * size, *(axis.target for axis in (*across, *rest)))
     whole_lines = move.streams and math.gcd(CACHE_LINE, *offsets) == CACHE_LINE
-    rows = Side.of(
-        down,
-        (_STREAMED_HEIGHT if whole_lines else _BLOCK_HEIGHT) // cell.padded_bytes,
-        side,
-        extra,
-    )
+    most = (_STREAMED_HEIGHT if whole_lines else _BLOCK_HEIGHT) // cell.padded_bytes
+    rows, followed = Side.of(down, most, side, extra), _FOLLOWED_ROWS - (0 if whole_lines else extra)
+    is_apart = move.streams and abs(down[0].source) >= _ROWS_APART
+    if is_apart and side <= followed < rows.size and target().is_intel_server:
+        rows = Side.of(down, followed, side, extra, math.ceil)
     whole_lines &= rows.size % side == 0
     batch = grid_of(rest)
     narrow = max(width * rows.blocks * batch.size // min(move.cost // _TASK_COST + 1, 64), 2 * side)
