@@ -92,7 +92,12 @@ def interpolate(
         if not all([0 < scale <= MAX_OPTION for scale in scales]):
             raise ValueError(f"scale_factor is {scale_factor}; it must be above 0 and at most {MAX_OPTION}")
         size, scale_factor = [torch.sym_int(n * z) for n, z in zip(input.shape[2:], scales)], None
-    if mode == "area":
+    # Both have the same bins. A resize is several times faster on small ones, but takes fewer inputs.
+    if mode == "area" and not (
+        input.is_cpu
+        and input.dtype in (torch.float32, torch.float64)
+        and all([length is not None for length in each("size", size, count, takes_none=True)])
+    ):
         return adaptive_avg_pool(count, input, size)
     return resize.resize(
         widened(input, "cuda"),
