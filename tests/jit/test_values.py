@@ -52,6 +52,20 @@ def test_floats_are_never_fused_unasked(each_target):
     assert (fused == (2.0**-24 if "fma" in each_target.features else 0)).all()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("count", [1, 3, 4, 6, 9, 25, 27, 49, 125])
+def test_dividing_by_a_count_gives_what_a_division_does(dtype, count, each_target):
+    bits = np.random.default_rng(count).integers(0, 256, 1 << 18, np.uint8).view(dtype)
+    info = np.finfo(dtype)
+    tiny = np.arange(-510, 510, dtype=dtype) * info.smallest_subnormal
+    x = np.concatenate([bits, tiny, np.array([np.inf, -np.inf, info.max, info.min], dtype)])
+    with np.errstate(all="ignore"):
+        expected = x / count
+    np.testing.assert_array_equal(
+        map_vectors(lambda v: jit.divide_by_count(v, count), dtype, x, lanes=8), expected
+    )
+
+
 def test_rounding_and_roots(each_target):
     x = np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 9, 1e10, 0.3])
     functions = [

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from stridewise._jit.lanes import by_register, concat, split
 from stridewise._jit.targets import target
 from stridewise._jit.trace import current
@@ -53,6 +55,21 @@ def fma(a: Number, b: Number, c: Number) -> Value:
     """`a * b + c`, with one rounding on every target that has the instruction (all but SSE)."""
     a, b, c = unify(a, b, c)
     return intrinsic("fma", a, b, c) if a.dtype.kind == "f" and "fma" in target().features else a * b + c
+
+
+def divide_by_count(value: Value, count: int) -> Value:
+    """`value / count` but for the sign of a zero, without the divider where that gives the same bits.
+
+    One correction of the product is off by far less than any quotient is from a tie, and only an even
+    count that is no power of two can make a tie.
+    """
+    if count & count - 1 == 0:
+        return value * (1 / count)
+    if count % 2 == 0 or count >= 2**20 or "fma" not in target().features:
+        return value / float(count)
+    guess = value * (1 / count)
+    error = fma(guess, -float(count), value)  # NaN for an infinite value, which `minimum` drops
+    return fma(minimum(error, float(np.finfo(value.dtype).max)), 1 / count, guess)
 
 
 def sqrt(value: Value) -> Value:

@@ -18,6 +18,7 @@ from stridewise._geometry import dtypes
 from stridewise._geometry.bins import Bins
 from stridewise._geometry.window import Window
 from stridewise._jit import (
+    Const,
     Operand,
     Scratch,
     Step,
@@ -31,6 +32,7 @@ from stridewise._jit import (
 from stridewise._problems.pool import AvgPoolBackward, Scatter
 
 _MOST_SEARCHED = 16  # windows that an element looks through for its index; past that, scattering is faster
+_LARGEST_COMPILED_DIVISOR = 125
 _SPARSE = 8  # elements for each window
 _SHORTEST_FOR_TAPS = 6
 _MOST_PARTS = 16  # vectors that one step of `spread_rows` interleaves
@@ -48,7 +50,21 @@ def lower_average(problem: AvgPoolBackward, dy: Operand, dx: Operand) -> list[St
             if not problem.divisor:
                 divisor = (divisor or 1) * line.size
     job = Job(dx, dy, None, problem.dtype, real, real=real, divisor=divisor, counts_taps=not problem.divisor)
+    counts = [_fixed_count(line, problem.count_padding) for line in lines] if job.counts_taps else []
+    if terms > 1 and 0 < (fixed := math.prod(counts, start=divisor or 1)) <= _LARGEST_COMPILED_DIVISOR:
+        job = job._replace(divisor=Const(fixed), counts_taps=False)
     return [_Planner(job, lines, terms, problem.count_padding).choose()]
+
+
+def _fixed_count(line: Line, count_padding: bool) -> int:
+    """An axis's factor of the divisor, or 0 if that may differ between windows."""
+    window = line.window
+    if isinstance(window, Bins):
+        return (window.whole - 1) // window.bins + 1 if (window.whole - 1) % window.bins == 0 else 0
+    if window is None or line.is_inside:
+        return line.size
+    is_whole = window.start(window.outputs - 1) + window.span <= window.length + window.after
+    return window.size if count_padding and is_whole else 0
 
 
 def check_indices(problem: Scatter, values: Operand, indices: Operand, image: Operand) -> Step:

@@ -130,7 +130,7 @@ def _share(
     offset, index_offset = pooled_offsets(axes, outputs)
     value = job.load(job.pooled + offset, job.dtype, lanes, axes[-1].pooled).to(job.compute)
     if job.indices is None:
-        return (value / job.divisor_of(axes, outputs),)
+        return (job.divided(value, job.divisor_of(axes, outputs)),)
     index = job.load(job.indices + index_offset, job.index_dtype, lanes, axes[-1].indices)
     return (
         select(_names(job, axes, outputs, [*positions, at + iota(lanes, i64)], index), value, job.nothing),

@@ -18,6 +18,7 @@ from stridewise._jit import (
     Value,
     as_value,
     branch,
+    divide_by_count,
     is_nan,
     loop,
     runs,
@@ -54,7 +55,7 @@ class Job(NamedTuple):
     repeats_edge: bool = False
     offset: Any = 0  # of every index
     real: Any = None  # the dtype of an average's division; None for the other jobs
-    divisor: Any = None  # a factor of every divisor
+    divisor: Any = None  # a factor of every divisor; if it is compiled in, the only one
     counts_taps: bool = False
     is_large: bool = False  # the arrays do not stay in cache
     reads_ahead: bool = False  # prefetch even if they do
@@ -127,6 +128,10 @@ class Job(NamedTuple):
         counts = [axis.windows.counted(o) for axis, o in zip(axes, outputs)] if self.counts_taps else []
         first = as_value(1 if self.divisor is None else self.divisor).to(self.real)
         return math.prod((as_value(count).to(self.real) for count in counts), start=first)
+
+    def divided(self, value: Value, divisor: Value) -> Value:
+        """A term of an average's gradient. Overlapping windows have so many that the divider is too slow."""
+        return divide_by_count(value, self.divisor) if isinstance(self.divisor, int) else value / divisor
 
     def store(
         self,

@@ -90,7 +90,7 @@ class _Band(Band):
         offsets = pooled_offsets([*self.outer, self.row, along], [*outputs, self.first, element])
         value = job.load(job.pooled + offsets[0], job.dtype, lanes, along.pooled).to(job.compute)
         if job.indices is None:
-            return (value / self.divisor(spot.axes, outputs, element, lanes),)
+            return (job.divided(value, self.divisor(spot.axes, outputs, element, lanes)),)
         index = narrowed(job.load(job.indices + offsets[1], job.index_dtype, lanes, along.indices), job.code)
         first, weight = self._first_index(spot, outputs, part), as_value(job.weight(self.row, windows.gap))
         return tuple(

@@ -107,7 +107,7 @@ def pool_taps(
 def _share(job: Job, axes: Sequence[Axis], readers: Sequence[Run], output: Int, *taps: Int) -> State:
     outputs = [*(run.first + tap * run.gap for run, tap in zip(readers, reversed(taps))), output]
     value = (job.pooled + pooled_offsets(axes, outputs)[0]).load(job.dtype).to(job.compute)
-    return (value / job.divisor_of(axes, outputs),)
+    return (job.divided(value, job.divisor_of(axes, outputs)),)
 
 
 def _sum_row(
