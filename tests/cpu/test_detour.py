@@ -47,6 +47,7 @@ CASES = [
 def run(plan, inputs):
     """The results of the plan's problem, lowered afresh, and whether it took a detour."""
     problem = plan._call.problem
+    inputs = [x.reshape(spec.shape) for x, spec in zip(inputs, problem.inputs, strict=True)]
     results = [laid_out(random_array(spec.shape, spec.dtype), "page end", 0) for spec in problem.outputs]
     steps = _cpu.lower(problem, [Operand.of(*pair) for pair in enumerate([*inputs, *results])])
     Program(steps).run(*inputs, *results)
@@ -78,6 +79,16 @@ def test_a_detour_back_to_tiny_planes(op, monkeypatch):
     assert_a_detour_keeps_every_bit(sw.plan(op, *inputs, x.shape, 3, **options), inputs, monkeypatch)
 
 
+@pytest.mark.parametrize("edge", ["constant", "reflect"])
+def test_a_fold_into_another_layout(edge, monkeypatch):
+    x, options = (
+        random_array((1, 203, 61, 18)),
+        LAST | {"stride": 3, "padding": 2, "edge": edge, "like": "torch"},
+    )
+    inputs = [sw.patches(x, 5, **options)]
+    assert_a_detour_keeps_every_bit(sw.plan(sw.fold, *inputs, x.shape, 5, **options), inputs, monkeypatch)
+
+
 def test_a_bad_index_in_the_last_piece_leaves_out_as_it_was():
     x = random_array((9001, 3, 6, 6))
     values, indices = sw.argmax_pool(x, 2, **FIRST)
@@ -89,9 +100,6 @@ def test_a_bad_index_in_the_last_piece_leaves_out_as_it_was():
 
 @pytest.mark.parametrize("name", ["patches", "fold", "argmax_pool", "avg_pool_backward", "resize", "lrn"])
 @pytest.mark.parametrize("seed", range(3))
-def test_small_random_problems_in_tiny_pieces(
-    name,
-    seed,
-):
+def test_small_random_problems_in_tiny_pieces(name, seed):
     with tiny_detours(), using(target()._replace(checked=True)):
         check(name, seed)

@@ -48,6 +48,14 @@ class Slide(NamedTuple):
         held = self.window._replace(length=len(self.held), outputs=len(self.grid), before=before)
         return held.interior() if self.inflate == 1 else range(0)
 
+    @property
+    def covered(self) -> range:
+        """Elements, counted from the first held, that no end of the axis or of the grid affects."""
+        if self.inflate > 1 or self.edge != "constant":
+            return range(0)
+        first = self.window.start(self.grid.start) + self.window.span - self.held.start
+        return range(max(first, 0), min(self.window.start(self.grid.stop) - self.held.start, len(self.held)))
+
     def bring_inside(self, positions: Any) -> Any:
         """The position on the axis that the edge rule gives to each of these."""
         if self.edge == "constant":

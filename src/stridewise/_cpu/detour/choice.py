@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stridewise._cpu.detour.routes import (
     HALOS,
+    UNCUT_BYTES,
     Cuts,
     Detour,
     gathered,
     is_scattered,
     memory_order,
     planes_last,
+    staged,
 )
+from stridewise._geometry.spec import Shape
 from stridewise._geometry.window import Window
 from stridewise._jit import Operand
 
@@ -27,7 +30,6 @@ if TYPE_CHECKING:
 LEAST_BYTES = 64 << 10  # a smaller job does not repay the planning
 SHORT_ROW, SHORT_ROW_BYTES = 8, 32  # of results: so few leave most lanes of a kernel idle
 TINY_PLANE, SMALL_PLANE = 700, 3000  # bytes
-UNCUT_BYTES = 8 << 20  # of a piece whose windows are too large to cut
 
 
 class _Planes(NamedTuple):
@@ -120,11 +122,26 @@ def _has_small_grids(cut: Cut, image: Operand, patches: Operand) -> bool:
     return planes.bytes <= SMALL_PLANE and outputs * planes.pixel * image.dtype.itemsize <= SHORT_ROW_BYTES
 
 
+def _order_in(patches: Operand, cut: Cut) -> Shape:
+    """The image's axes as the patches hold them: a spatial one where its grid or its window comes last."""
+    axes = [*range(len(cut.shape)), *(slide.axis for slide in cut.slides)]
+    return tuple(dict.fromkeys([axes[cut.order[axis]] for axis in memory_order(patches)[::-1]]))[::-1]
+
+
 def for_fold(cut: Cut, patches: Operand, image: Operand) -> Detour | None:
-    if not _has_small_grids(cut, image, patches):
+    if image.nbytes < LEAST_BYTES or not patches.size:
         return None
-    names = cut.order, tuple(range(len(cut.shape)))
-    return planes_last((patches, image), [slide.axis for slide in cut.slides], names)
+    if _has_small_grids(cut, image, patches):
+        names = cut.order, tuple(range(len(cut.shape)))
+        return planes_last((patches, image), [slide.axis for slide in cut.slides], names)
+    order = _order_in(patches, cut)
+    if order[-1] == memory_order(image)[-1]:
+        return None
+    cuts = {slide.axis: Cuts(len(slide.held)) for slide in cut.slides}
+    for slide in cut.slides[:-1] or cut.slides:
+        if slide.covered:
+            cuts[slide.axis] = Cuts(2 * slide.window.span, slide.covered, slide.window.stride)
+    return staged((patches, image), order, cuts)
 
 
 def for_patches(cut: Cut, x: Operand, y: Operand) -> Detour | None:
@@ -134,8 +151,7 @@ def for_patches(cut: Cut, x: Operand, y: Operand) -> Detour | None:
     if _has_small_grids(cut, x, y):
         return planes_last((x, y), spatial, (tuple(range(rank)), cut.order))
     # The kernels want side by side in the image what lies so in the patches.
-    walk = [[*range(rank), *spatial][cut.order[axis]] for axis in memory_order(y)]
-    order, own = tuple(dict.fromkeys(walk[::-1]))[::-1], memory_order(x)
+    order, own = _order_in(y, cut), memory_order(x)
     if own[-1] == order[-1]:
         order = own
         if own[-1] in spatial and x.dtype.itemsize > 1:

@@ -1,4 +1,4 @@
-"""The two detours: their layouts in scratch, and the size of their pieces."""
+"""The detours: their layouts in scratch, and the size of their pieces."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from stridewise._geometry.spec import Shape
 from stridewise._jit import CACHE_LINE, Operand
 
 PIECE_BYTES = 192 << 10  # of all arrays together: a piece and its copy stay in the second-level cache
+UNCUT_BYTES = 8 << 20  # of a piece that cannot be cut further
 HALOS = 8  # a piece is this many times as long as its overlap with the next
 
 
@@ -24,6 +25,7 @@ class Cuts(NamedTuple):
 
     least: int
     alike: range = range(0)
+    unit: int = 1  # only pieces that lie a multiple of this apart are alike
 
     @staticmethod
     def sliding(span: int, stride: int, interior: range) -> Cuts:
@@ -56,7 +58,11 @@ def _detour(
             size = max(sizes[axis] * PIECE_BYTES // piece, cuts[axis].least if axis in cuts else 1)
             if axis == row:  # or else several pieces would fetch each line
                 size = max(size, lanes)
-            size = min(size if size < lanes or axis in cuts else size - size % lanes, sizes[axis])
+            if axis in cuts:
+                size += -size % cuts[axis].unit
+            elif size > lanes:
+                size -= size % lanes
+            size = min(size, sizes[axis])
             piece, sizes[axis] = piece * size // sizes[axis], size
     alike = [cuts[axis].alike if axis in cuts else range(length) for axis, length in enumerate(y.shape)]
     return Detour(tuple(sizes), alike, orders) if piece <= most else None
@@ -73,6 +79,12 @@ def gathered(
     """Those of the inputs that are scattered in this order are copied into it."""
     orders = [order if n < inputs and is_scattered(x, order) else None for n, x in enumerate(operands)]
     return _detour(operands, orders, cuts, row, most) if any(orders) else None
+
+
+def staged(operands: Sequence[Operand], order: Shape, cuts: Mapping[int, Cuts]) -> Detour | None:
+    """The output is made in this order, and then copied to its place."""
+    orders = [*[None] * (len(operands) - 1), order]
+    return _detour(operands, orders, cuts, memory_order(operands[-1])[-1], UNCUT_BYTES)
 
 
 def planes_last(
