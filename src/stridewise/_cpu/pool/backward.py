@@ -138,8 +138,8 @@ class _Planner(Planner):
         has_taps = self.row.window and self.row.gap == 1 and self.job.indices is None
         if has_taps and not self.has_channels and (self.row.size >= _SHORTEST_FOR_TAPS or not has_planes):
             return self._taps()
-        arguments, lanes = self.along_channels()
-        return spread_channels(*arguments, lanes=lanes, overlaps=self.overlaps)
+        arguments, options = self.along_channels()
+        return spread_channels(*arguments, **options, overlaps=self.overlaps)
 
     def _taps(self) -> Step:
         lines, tile = [*self.through, *self.spatial], self.tile(1)

@@ -18,6 +18,7 @@ from stridewise._cpu.pool.job import (
 )
 from stridewise._cpu.pool.reducers import STRANDS, Probed, Reducer, State, Sum, fold, looped, tap_counts
 from stridewise._cpu.pool.windows import Run, Sliding
+from stridewise._geometry.spec import Shape
 from stridewise._jit import (
     Int,
     Tasks,
@@ -38,6 +39,12 @@ from stridewise._jit import (
 
 def _vectors(channel: Axis, slab: Int, part: Int, lanes: int) -> Iterator[Any]:
     return cover(minimum((part + 1) * slab, channel.results), lanes, part * slab)
+
+
+def _each_place(slabs: Int, axes: Sequence[Axis], walk: Shape, tasks: Tasks) -> Iterator[list[Any]]:
+    """A slab and a place along each axis. `walk` nests the axes, whatever order a window's taps come in."""
+    for part, *places in each_place([slabs, *(axes[n].results for n in walk)], tasks):
+        yield [part, *(places[walk.index(n)] for n in range(len(axes)))]
 
 
 def _pool_window(
@@ -75,10 +82,11 @@ def pool_channels(
     slab: Int,
     *,
     lanes: int,
+    walk: Shape,
     has_strands: bool,
 ) -> None:
     """A task is one window of a slab of channels."""
-    for part, *outputs in each_place([slabs, *(axis.results for axis in axes)], tasks):
+    for part, *outputs in _each_place(slabs, axes, walk, tasks):
         reads = [axis.windows.reads(output) for axis, output in zip(axes, outputs)]
         divisor = job.divisor_of(axes, outputs)
         for counts in tap_counts(reads):
@@ -147,13 +155,14 @@ def spread_channels(
     slab: Int,
     *,
     lanes: int,
+    walk: Shape,
     overlaps: bool,
 ) -> None:
     """The backward pass. A task is one position of a slab of channels, which sums over its windows.
 
     Every backward kernel that gathers nests that sum with the last spatial axis outermost.
     """
-    for part, *places in each_place([slabs, *(axis.results for axis in axes)], tasks):
+    for part, *places in _each_place(slabs, axes, walk, tasks):
         positions = [place + axis.shift for axis, place in zip(axes, places)]
         readers = [axis.windows.readers(position) for axis, position in zip(axes, positions)]
         result = job.image + dot(places, [axis.image for axis in axes])

@@ -126,9 +126,9 @@ class _Planner(Planner):
         self.spatial[self.spatial.index(row)] = self.row
 
     def _channels(self) -> Step:
-        arguments, lanes = self.along_channels()
+        arguments, options = self.along_channels()
         return pool_channels(
-            *arguments, lanes=lanes, has_strands=self.job.real is not None and self.row.size > STRANDS
+            *arguments, **options, has_strands=self.job.real is not None and self.row.size > STRANDS
         )
 
     def _rows(self, dense_channels: int) -> Step:

@@ -112,8 +112,8 @@ class Planner:
         is_unrolled = math.prod(line.size for line in self.spatial) <= _UNROLLED_TAPS
         return (4, 2)[is_unrolled + (target().registers < 32) :]
 
-    def along_channels(self) -> tuple[tuple[Any, ...], int]:
-        """The leading arguments of a kernel of `channels.py`, and its lanes."""
+    def along_channels(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments and options that both kernels of `channels.py` take."""
         channel, is_dense = self.fastest, self.fastest.image == self.sizes.value
         if is_dense:
             # Several registers at once hide the latency of a window's chain, if few lanes are done twice.
@@ -136,7 +136,10 @@ class Planner:
         )
         work = Work(slabs * math.prod(map(self.results, lines)), self.cost * (1 if is_dense else 8))
         axes = self.axes(lines, _UNROLLED_TAPS if is_dense else 0)
-        return (work, self.job, axes, self.axis(channel, self.sizes), known_if(slabs, 1), slab), lanes
+        outer = len(lines) - len(self.spatial)
+        walk = (*range(outer), *sorted(range(outer, len(lines)), key=lambda n: -abs(lines[n].image)))
+        arguments = work, self.job, axes, self.axis(channel, self.sizes), known_if(slabs, 1), slab
+        return arguments, {"lanes": lanes, "walk": walk}
 
     def tile(self, pixel_elements: int) -> int:
         """The results in a tile of the row, if each takes so many elements of scratch."""
