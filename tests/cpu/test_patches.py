@@ -9,6 +9,7 @@ from patch_cases import EDGES, cases, make_case
 from reference import patches as reference
 
 import stridewise as sw
+from stridewise._jit.targets import Target
 
 
 def check(case, dtype="f4", form="page end", out_form="page end", seed=0):
@@ -58,7 +59,8 @@ def test_lines_of_every_length_that_the_padding_leaves():
 
 
 @pytest.mark.parametrize("offset", [0, 4])
-def test_a_result_that_is_streamed(offset):
+def test_a_result_that_is_streamed(offset, monkeypatch):
+    monkeypatch.setattr(Target, "streams_slowly", False)
     case = make_case("HWC", (24, 24, 1024), 3, padding=1)
     x = random_array(case.shape)
     expected = reference.patches(x, case.tables, 5).transpose(case.order)

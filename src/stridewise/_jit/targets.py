@@ -41,6 +41,11 @@ class Target(NamedTuple):
     def is_intel_server(self) -> bool:
         return self.name == "AVX-512" and not self.cpu.startswith("znver")
 
+    @property
+    def streams_slowly(self) -> bool:
+        """Whether a long run of stores is faster through the caches, however large the result."""
+        return self.cpu in ("skylake-avx512", "cascadelake", "cooperlake")
+
     def lanes(self, dtype: Any) -> int:
         return max(self.vector_bytes // dtype.itemsize, 1)
 

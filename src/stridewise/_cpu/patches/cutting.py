@@ -9,7 +9,7 @@ from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
 from stridewise._cpu.patches.staging import by_blocks
 from stridewise._cpu.transpose import copy
 from stridewise._geometry.slide import Slide
-from stridewise._jit import CACHE_LINE, Operand, Step, Work
+from stridewise._jit import CACHE_LINE, Operand, Step, Work, target
 from stridewise._problems.patches import Cut, Patches
 from stridewise._runtime.memory import NEAR_BYTES, STREAMING_BYTES
 
@@ -38,7 +38,8 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     loops = tiled(loops, lambda tile: math.prod(tile) * size <= share, [1] * len(loops))
     tasks, streamed = math.prod(each.pieces for each in loops), None
     whole_lines = math.gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
-    if whole_lines and cost > STREAMING_BYTES * 3 // 4:  # nearly all of this traffic is writing
+    is_large = cost > STREAMING_BYTES * 3 // 4  # nearly all of this traffic is writing
+    if whole_lines and is_large and not target().streams_slowly:
         streamed = tasks - tasks * (STREAMING_BYTES // 2) // cost  # the end can stay in the cache
     item = item._replace(is_far=cost > NEAR_BYTES)
     return [copy_lines(Work(tasks, cost), x, y, line_arguments(loops), axes, item, streamed)]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stridewise._jit import DType, Grid, Operand, unsigned
+from stridewise._jit import DType, Grid, Operand, target, unsigned
 from stridewise._runtime.memory import NEAR_BYTES, STREAMING_BYTES
 
 
@@ -47,16 +47,20 @@ class Move(NamedTuple):
         return self.cost > STREAMING_BYTES
 
     @property
+    def streams_rows(self) -> bool:
+        return self.streams and not target().streams_slowly
+
+    @property
     def widest(self) -> DType:
         return self.source if self.source.itemsize > self.target.itemsize else self.target
 
     def forwards_in_source(self) -> Move:
         """The same move, with the target running backwards wherever the source did, but for its last axis."""
         x, y, axes = self.x, self.y, list(self.axes)
-        for number, (length, source, target) in enumerate(axes[:-1]):
-            if source < 0:
-                axes[number] = Axis(length, -source, -target)
-                x, y = (a._replace(offset=a.offset + (length - 1) * s) for a, s in ((x, source), (y, target)))
+        for number, (length, read, write) in enumerate(axes[:-1]):
+            if read < 0:
+                axes[number] = Axis(length, -read, -write)
+                x, y = (a._replace(offset=a.offset + (length - 1) * s) for a, s in ((x, read), (y, write)))
         return self._replace(x=x, y=y, axes=axes)
 
 

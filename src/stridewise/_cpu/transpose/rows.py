@@ -81,7 +81,7 @@ def long_rows(move: Move) -> Step | None:
         source=move.source,
         target=move.target,
         is_far=move.is_far,
-        streams=move.streams,
+        streams=move.streams_rows,
     )
 
 
