@@ -76,6 +76,8 @@ def _fit_windows(job: Pass, sum: Sum, pixel: int, groups: int) -> tuple[int, boo
     share, held = window // sum.lane.itemsize, window // (pixel * sum.source.itemsize)
     # With fewer lanes than this, windows are slower than loading pixels.
     least = max(pixel * window / (64 * sum.depth) * (1 if pixel & pixel - 1 else 2), 1)
+    if target().has_masks and not sum.words:  # then a pixel is one load and one store
+        least = max(least, pixel)
     while share >= least:
         for padded in (False, True) if (pixel, share) == (3, 4) and sum.words else (False,):
             crossed = 0 if padded else (pixel - math.gcd(share, pixel) + share - 1) // pixel
