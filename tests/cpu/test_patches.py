@@ -60,7 +60,7 @@ def test_lines_of_every_length_that_the_padding_leaves():
 
 @pytest.mark.parametrize("offset", [0, 4])
 def test_a_result_that_is_streamed(offset, monkeypatch):
-    monkeypatch.setattr(Target, "streams_slowly", False)
+    monkeypatch.setattr(Target, "is_skylake_server", False)
     case = make_case("HWC", (24, 24, 1024), 3, padding=1)
     x = random_array(case.shape)
     expected = reference.patches(x, case.tables, 5).transpose(case.order)

@@ -121,7 +121,7 @@ def test_casts_are_fused(old, new, channels):
 @pytest.mark.parametrize("is_intel", [False, True])
 def test_streaming_at_any_alignment(monkeypatch, shape, dtype, is_intel):
     monkeypatch.setattr(Target, "is_intel_server", is_intel)
-    monkeypatch.setattr(Target, "streams_slowly", False)
+    monkeypatch.setattr(Target, "is_skylake_server", False)
     monkeypatch.setattr(move, "STREAMING_BYTES", 0)
     x = random_array(shape, dtype).T
     memory = np.empty(x.nbytes + 200, "u1")

@@ -42,8 +42,8 @@ class Target(NamedTuple):
         return self.name == "AVX-512" and not self.cpu.startswith("znver")
 
     @property
-    def streams_slowly(self) -> bool:
-        """Whether a long run of stores is faster through the caches, however large the result."""
+    def is_skylake_server(self) -> bool:
+        """On these, long runs of stores are slower streamed, and prefetching from the last cache can cost."""
         return self.cpu in ("skylake-avx512", "cascadelake", "cooperlake")
 
     def lanes(self, dtype: Any) -> int:

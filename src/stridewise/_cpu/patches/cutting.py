@@ -39,7 +39,7 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     tasks, streamed = math.prod(each.pieces for each in loops), None
     whole_lines = math.gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
     is_large = cost > STREAMING_BYTES * 3 // 4  # nearly all of this traffic is writing
-    if whole_lines and is_large and not target().streams_slowly:
+    if whole_lines and is_large and not target().is_skylake_server:
         streamed = tasks - tasks * (STREAMING_BYTES // 2) // cost  # the end can stay in the cache
     item = item._replace(is_far=cost > NEAR_BYTES)
     return [copy_lines(Work(tasks, cost), x, y, line_arguments(loops), axes, item, streamed)]

@@ -49,7 +49,8 @@ def _design(
         ))  # fmt: skip
     strides = _short_strides(axes) if x_dense >= len(axes) - 1 else (0, 0)
     result_bytes = written * y_size
-    is_large = result_bytes > LARGE_RESULT_BYTES or 2 * (read * x_size + result_bytes) > STREAMING_BYTES
+    writes_far = result_bytes > LARGE_RESULT_BYTES and not target().is_skylake_server
+    is_large = writes_far or 2 * (read * x_size + result_bytes) > STREAMING_BYTES
     kind = (
         tuple(rounded[::-1]),
         places,

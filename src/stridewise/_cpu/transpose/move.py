@@ -48,7 +48,7 @@ class Move(NamedTuple):
 
     @property
     def streams_rows(self) -> bool:
-        return self.streams and not target().streams_slowly
+        return self.streams and not target().is_skylake_server
 
     @property
     def widest(self) -> DType:
