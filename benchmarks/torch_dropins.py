@@ -90,7 +90,7 @@ def speed(threads: int, only: str) -> None:
     for label, make in contests():
         if only in label:
             calls = make()
-            for call in calls.values():
+            for call in [*calls.values()] * 8:  # until the heap stops growing, calls pay for page faults
                 call()
             times = best_times(calls, threads, seconds=0.05)
             leads.append(times["torch"] / times["ours"])
