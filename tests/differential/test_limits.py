@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from processes import run_python
+from properties import assert_same
 from trials import MAKERS
 
 import stridewise as sw
@@ -81,13 +82,13 @@ def huge():
         lambda x: sw.resize(x, scale=1 / 16, method="nearest", layout="HW"),
         lambda x: sw.resize(x, scale=1 / 16, method="area", layout="HW"),
         lambda x: sw.transpose(x[::16, :1000]).T,
-        lambda x: sw.lrn(x.view("f2")[::16, :1000], 3, layout="WC").view("u2"),
+        lambda x: sw.lrn(x.view("f2")[::16, :1000], 3, layout="WC"),
     ],
 )
 def test_past_two_to_the_32_elements(huge, call):
     result = call(huge)
-    assert np.array_equal(result[-4:], call(huge[-64:].copy()))
-    assert not result[:-4].any()
+    assert_same(result[-4:], call(huge[-64:].copy()))
+    assert not result[:-4].view(f"u{result.itemsize}").any()
 
 
 def test_indices_past_two_to_the_32(huge):
