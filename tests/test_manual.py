@@ -42,6 +42,13 @@ def test_docstrings(source):
     assert (failed, attempted > 0) == (0, True)
 
 
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
+def test_examples_are_under_their_heading(source):
+    """Anywhere else, the reference shows `>>>` as nested quotes."""
+    outside = re.sub(r'Examples:\n.*?"""', "", source.read_text("utf-8"), flags=re.S)
+    assert ">>> " not in outside
+
+
 def test_the_reference_lists_every_public_name():
     assert set(re.findall(r"::: stridewise\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.M)) >= set(
         sw.__all__

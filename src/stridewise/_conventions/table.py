@@ -101,8 +101,9 @@ def conventions() -> Conventions:
     `"within rounding"`) and `evidence`: `"tests"` if the test suite compares it with the running peer,
     `"script"` if a separate script does, and `"source"` if it rests on the peer's source alone.
 
-    >>> [row.closeness for row in sw.conventions() if row.peer == "opencv" and "cubic" in row.methods]
-    ['within 1', 'within 1', 'within rounding']
+    Examples:
+        >>> [row.closeness for row in sw.conventions() if row.peer == "opencv" and "cubic" in row.methods]
+        ['within 1', 'within 1', 'within rounding']
     """
     return Conventions(
         Convention._make((name, PEERS[name].version, *(tuple(n.split()) for n in names), closeness, evidence))

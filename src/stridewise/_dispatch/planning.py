@@ -16,11 +16,12 @@ def plan(op: Callable[..., Any], /, *args: Any, **options: Any) -> Plan:
         *args: Its arguments. An array may be given as a `Spec`.
         **options: Its options, but not `out`, which belongs to each run.
 
-    >>> run = sw.plan(sw.transpose, sw.Spec((2, 3), "int64"))
-    >>> run.output.shape
-    (3, 2)
-    >>> run(np.arange(6).reshape(2, 3))[0]
-    array([0, 3])
+    Examples:
+        >>> run = sw.plan(sw.transpose, sw.Spec((2, 3), "int64"))
+        >>> run.output.shape
+        (3, 2)
+        >>> run(np.arange(6).reshape(2, 3))[0]
+        array([0, 3])
     """
     definition = getattr(op, "_definition", None)
     if definition is None:

@@ -24,8 +24,9 @@ class _Fields(NamedTuple):
 class Spec(_Fields):
     """An array's shape, dtype and, optionally, strides in bytes: all that `plan` needs of it.
 
-    >>> sw.Spec((2, 3), "float32")
-    Spec(shape=(2, 3), dtype=dtype('float32'), strides=None)
+    Examples:
+        >>> sw.Spec((2, 3), "float32")
+        Spec(shape=(2, 3), dtype=dtype('float32'), strides=None)
     """
 
     __slots__ = ()

@@ -41,8 +41,9 @@ _counts = {"compiled": 0, "loaded": 0}
 def cache_info() -> CacheInfo:
     """How many kernels this process has `compiled`, and how many it has `loaded` from the disk cache.
 
-    >>> sw.cache_info()._fields
-    ('compiled', 'loaded')
+    Examples:
+        >>> sw.cache_info()._fields
+        ('compiled', 'loaded')
     """
     return CacheInfo(**_counts)
 

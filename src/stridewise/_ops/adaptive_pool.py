@@ -46,8 +46,9 @@ def adaptive_max_pool(
         channels: The true number of channels in a blocked layout. Default: every lane.
         out: An array to write the result into.
 
-    >>> sw.adaptive_max_pool(np.array([1, 2, 9, 4, 5]), 2)
-    array([9, 9])
+    Examples:
+        >>> sw.adaptive_max_pool(np.array([1, 2, 9, 4, 5]), 2)
+        array([9, 9])
     """
     dtypes.require_number("x", x.dtype)
     return call(MaxPool(_bins(find_image(x.shape, size, layout, axes, like, channels), size), x.dtype))
@@ -66,8 +67,9 @@ def adaptive_argmax_pool(
 ) -> Call:
     """`(values, indices)`: the result of `adaptive_max_pool`, and flat places among the spatial axes.
 
-    >>> sw.adaptive_argmax_pool(np.array([[1, 2], [9, 4]]), (1, 2)).indices
-    array([[2, 3]])
+    Examples:
+        >>> sw.adaptive_argmax_pool(np.array([[1, 2], [9, 4]]), (1, 2)).indices
+        array([[2, 3]])
     """
     dtypes.require_number("x", x.dtype)
     image = find_image(x.shape, size, layout, axes, like, channels)
@@ -88,8 +90,9 @@ def adaptive_avg_pool(
 ) -> Call:
     """The average of each bin of `adaptive_max_pool`. Integers round half to even.
 
-    >>> sw.adaptive_avg_pool(np.array([0.0, 10, 20, 30, 40]), 2)
-    array([10., 30.])
+    Examples:
+        >>> sw.adaptive_avg_pool(np.array([0.0, 10, 20, 30, 40]), 2)
+        array([10., 30.])
     """
     require_averageable(x)
     return call(AvgPool(_bins(find_image(x.shape, size, layout, axes, like, channels), size), x.dtype))
@@ -109,8 +112,9 @@ def adaptive_max_pool_backward(
 ) -> Call:
     """The gradient of `adaptive_max_pool` for an input of `shape`, from `adaptive_argmax_pool`'s indices.
 
-    >>> sw.adaptive_max_pool_backward(np.array([1.0, 2]), np.array([2, 2]), (5,))
-    array([0., 0., 3., 0., 0.])
+    Examples:
+        >>> sw.adaptive_max_pool_backward(np.array([1.0, 2]), np.array([2, 2]), (5,))
+        array([0., 0., 3., 0., 0.])
     """
     dtypes.require_float("dy", dy.dtype)
     image = find_image(shape, None, layout, axes, like, channels)
@@ -132,8 +136,9 @@ def adaptive_avg_pool_backward(
 ) -> Call:
     """The gradient of `adaptive_avg_pool` for an input of `shape`.
 
-    >>> sw.adaptive_avg_pool_backward(np.array([3.0, 6]), (5,))
-    array([1., 1., 3., 2., 2.])
+    Examples:
+        >>> sw.adaptive_avg_pool_backward(np.array([3.0, 6]), (5,))
+        array([1., 1., 3., 2., 2.])
     """
     dtypes.require_float("dy", dy.dtype)
     pooling = bins_of("dy", dy, find_image(shape, None, layout, axes, like, channels))

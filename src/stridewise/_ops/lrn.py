@@ -63,10 +63,11 @@ def lrn(
             layout. For TensorFlow, `size` is `2 * depth_radius + 1`, and `n` is 1.
         out: An array to write the result into; a pair with `return_scale`.
 
-    >>> sw.lrn(np.float32([[1, 2, 3]]), 2, alpha=2, beta=1, layout="NC", return_scale=True).scale
-    array([[ 6., 14., 10.]], dtype=float32)
-    >>> sw.lrn(np.float32([0, 3, 4]), 3, alpha=3, beta=0.5, k=0, layout="C")
-    array([0. , 0.6, 0.8], dtype=float32)
+    Examples:
+        >>> sw.lrn(np.float32([[1, 2, 3]]), 2, alpha=2, beta=1, layout="NC", return_scale=True).scale
+        array([[ 6., 14., 10.]], dtype=float32)
+        >>> sw.lrn(np.float32([0, 3, 4]), 3, alpha=3, beta=0.5, k=0, layout="C")
+        array([0. , 0.6, 0.8], dtype=float32)
     """
     dtypes.require_float("x", x.dtype)
     norm, blocks = _norm(x.shape, size, alpha, beta, k, mode, layout, channels, like)
@@ -99,8 +100,9 @@ def lrn_backward(
         y: The forward result, used as it is. Default: recomputed, which moves less memory.
         scale: The forward call's scale, in any float dtype, used as it is. Default: recomputed.
 
-    >>> sw.lrn_backward(np.float32([1, 0]), np.float32([1, 1]), 3, alpha=3, beta=1, k=0, layout="C")
-    array([ 0. , -0.5], dtype=float32)
+    Examples:
+        >>> sw.lrn_backward(np.float32([1, 0]), np.float32([1, 1]), 3, alpha=3, beta=1, k=0, layout="C")
+        array([ 0. , -0.5], dtype=float32)
     """
     dtypes.require_float("x", x.dtype)
     for name, array in (("dy", dy), ("y", y), ("scale", scale)):

@@ -66,11 +66,12 @@ def patches(
             `"eigen"` `(N, OH*OW, KH, KW, C)` with `"same"` padding as the default.
         out: An array to write the result into.
 
-    >>> sw.patches(np.arange(1, 5), 3, padding="same", edge="reflect")
-    array([[2, 1, 2],
-           [1, 2, 3],
-           [2, 3, 4],
-           [3, 4, 3]])
+    Examples:
+        >>> sw.patches(np.arange(1, 5), 3, padding="same", edge="reflect")
+        array([[2, 1, 2],
+               [1, 2, 3],
+               [2, 3, 4],
+               [3, 4, 3]])
     """
     dtypes.require_movable("x", x.dtype)
     cut, shape = _cut(x.shape, size, stride, dilation, padding, edge, inflate, order, layout, axes, like)
@@ -109,11 +110,12 @@ def fold(
         fill: With `"mean"`, the value of the elements that no patch covers.
         out: An array to write the result into.
 
-    >>> two = np.float32([[1, 1], [3, 3]])
-    >>> sw.fold(two, (3,), 2)
-    array([1., 4., 3.], dtype=float32)
-    >>> sw.fold(two, (3,), 2, reduce="mean", weights=[1, 3])
-    array([1. , 1.5, 3. ], dtype=float32)
+    Examples:
+        >>> two = np.float32([[1, 1], [3, 3]])
+        >>> sw.fold(two, (3,), 2)
+        array([1., 4., 3.], dtype=float32)
+        >>> sw.fold(two, (3,), 2, reduce="mean", weights=[1, 3])
+        array([1. , 1.5, 3. ], dtype=float32)
     """
     dtype = patches.dtype
     if dtype.kind not in "iu" and not dtypes.is_float(dtype):

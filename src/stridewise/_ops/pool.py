@@ -53,8 +53,9 @@ def max_pool(
         channels: The true number of channels in a blocked layout. Default: every lane.
         out: An array to write the result into.
 
-    >>> sw.max_pool(np.array([1, 5, 2, 4, 3]), 2, ceil_mode=True)
-    array([5, 4, 3])
+    Examples:
+        >>> sw.max_pool(np.array([1, 5, 2, 4, 3]), 2, ceil_mode=True)
+        array([5, 4, 3])
     """
     dtypes.require_number("x", x.dtype)
     image = find_image(x.shape, size, layout, axes, like, channels)
@@ -89,10 +90,11 @@ def argmax_pool(
         storage_order: 1 numbers the spatial axes of a position in column-major order, as ONNX can.
         out: A pair of arrays to write the results into.
 
-    >>> sw.argmax_pool(np.array([1, 5, 4, 4]), 2)
-    Maxima(values=array([5, 4]), indices=array([1, 0], dtype=uint8))
-    >>> sw.argmax_pool(np.array([1, 5, 4, 4]), 2, index="plane").indices
-    array([1, 2])
+    Examples:
+        >>> sw.argmax_pool(np.array([1, 5, 4, 4]), 2)
+        Maxima(values=array([5, 4]), indices=array([1, 0], dtype=uint8))
+        >>> sw.argmax_pool(np.array([1, 5, 4, 4]), 2, index="plane").indices
+        array([1, 2])
     """
     dtypes.require_number("x", x.dtype)
     image = find_image(x.shape, size, layout, axes, like, channels)
@@ -124,8 +126,9 @@ def avg_pool(
             `ceil_mode` puts past the padding never count.
         divisor: Divide every sum by this instead, as torch's `divisor_override` does.
 
-    >>> sw.avg_pool(np.array([1.0, 2, 3, 4, 5]), 2, ceil_mode=True)
-    array([1.5, 3.5, 5. ])
+    Examples:
+        >>> sw.avg_pool(np.array([1.0, 2, 3, 4, 5]), 2, ceil_mode=True)
+        array([1.5, 3.5, 5. ])
     """
     require_averageable(x)
     image = find_image(x.shape, size, layout, axes, like, channels)
@@ -157,9 +160,10 @@ def unpool(
     It takes the options of the `argmax_pool` that made `indices`. An index that is a position may point
     outside its own window, and then `size` may be None, for `values` of any spatial lengths.
 
-    >>> values, indices = sw.argmax_pool(np.array([1, 5, 4, 2, 9]), 2)
-    >>> sw.unpool(values, indices, (5,), 2)
-    array([0, 5, 4, 0, 0])
+    Examples:
+        >>> values, indices = sw.argmax_pool(np.array([1, 5, 4, 2, 9]), 2)
+        >>> sw.unpool(values, indices, (5,), 2)
+        array([0, 5, 4, 0, 0])
     """
     dtypes.require_number("values", values.dtype)
     image = find_image(shape, size, layout, axes, like, channels)
@@ -195,9 +199,10 @@ def max_pool_backward(
 
     It takes the options of the `argmax_pool` that made `indices`. Each must lie in its own window.
 
-    >>> _, indices = sw.argmax_pool(np.array([1.0, 5, 4]), 2, stride=1)
-    >>> sw.max_pool_backward(np.array([10.0, 1]), indices, (3,), 2, stride=1)
-    array([ 0., 11.,  0.])
+    Examples:
+        >>> _, indices = sw.argmax_pool(np.array([1.0, 5, 4]), 2, stride=1)
+        >>> sw.max_pool_backward(np.array([10.0, 1]), indices, (3,), 2, stride=1)
+        array([ 0., 11.,  0.])
     """
     dtypes.require_float("dy", dy.dtype)
     image = find_image(shape, size, layout, axes, like, channels)
@@ -227,8 +232,9 @@ def avg_pool_backward(
 ) -> Call:
     """The gradient of `avg_pool`, with its options, for an input of `shape`.
 
-    >>> sw.avg_pool_backward(np.array([2.0, 4]), (3,), 2, stride=1)
-    array([1., 3., 2.])
+    Examples:
+        >>> sw.avg_pool_backward(np.array([2.0, 4]), (3,), 2, stride=1)
+        array([1., 3., 2.])
     """
     dtypes.require_float("dy", dy.dtype)
     image = find_image(shape, size, layout, axes, like, channels)

@@ -74,10 +74,11 @@ def resize(
         like: A peer whose result to give; it fills the options left at None. See `conventions`.
         out: An array to write the result into.
 
-    >>> sw.resize(np.float32([0, 10, 20, 30, 40]), 2, method="area")
-    array([ 8., 32.], dtype=float32)
-    >>> sw.resize(np.uint8([[0, 255], [255, 0]]), (4, 4), method="cubic", like="pillow")[1]
-    array([ 53,  84, 171, 202], dtype=uint8)
+    Examples:
+        >>> sw.resize(np.float32([0, 10, 20, 30, 40]), 2, method="area")
+        array([ 8., 32.], dtype=float32)
+        >>> sw.resize(np.uint8([[0, 255], [255, 0]]), (4, 4), method="cubic", like="pillow")[1]
+        array([ 53,  84, 171, 202], dtype=uint8)
     """
     options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dtype, like)
     found = _find_axes(
@@ -128,8 +129,9 @@ def resize_backward(
 
     The other options are the forward call's. If none names the axes, all are spatial.
 
-    >>> sw.resize_backward(np.ones(5, "float32"), (2,), method="nearest")
-    array([2., 3.], dtype=float32)
+    Examples:
+        >>> sw.resize_backward(np.ones(5, "float32"), (2,), method="nearest")
+        array([2., 3.], dtype=float32)
     """
     dtypes.require_float("dy", dy.dtype)
     result = dy.dtype if dtype is None else dtypes.as_dtype("dtype", dtype)
@@ -185,8 +187,9 @@ def resize_argmax(
 
     The other options are those of `resize`.
 
-    >>> sw.resize_argmax(np.float32([[3, 0], [0, 1]]), 6, layout="CW")
-    array([0, 0, 0, 0, 1, 1], dtype=uint8)
+    Examples:
+        >>> sw.resize_argmax(np.float32([[3, 0], [0, 1]]), 6, layout="CW")
+        array([0, 0, 0, 0, 1, 1], dtype=uint8)
     """
     dtypes.require_number("scores", scores.dtype)
     found = _find_axes(scores.shape, layout, axes, like, False, takes_blocks=False)

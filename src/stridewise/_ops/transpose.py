@@ -24,10 +24,11 @@ def transpose(x: Array, axes: Sequence[int] | None = None, *, out: Array = None)
         axes: For each axis of the result, the axis of `x` that it comes from. Default: reversed.
         out: An array to write the result into.
 
-    >>> sw.transpose(np.arange(6).reshape(2, 3))
-    array([[0, 3],
-           [1, 4],
-           [2, 5]])
+    Examples:
+        >>> sw.transpose(np.arange(6).reshape(2, 3))
+        array([[0, 3],
+               [1, 4],
+               [2, 5]])
     """
     dtypes.require_movable("x", x.dtype)
     rank = len(x.shape)
@@ -41,8 +42,9 @@ def transpose(x: Array, axes: Sequence[int] | None = None, *, out: Array = None)
 def contiguous(x: Array, *, out: Array = None) -> Call:
     """A C-order copy of any view.
 
-    >>> sw.contiguous(np.arange(6)[::-2])
-    array([5, 3, 1])
+    Examples:
+        >>> sw.contiguous(np.arange(6)[::-2])
+        array([5, 3, 1])
     """
     dtypes.require_movable("x", x.dtype)
     return Call(Transpose(x, tuple(range(len(x.shape))), x.dtype))
@@ -62,9 +64,10 @@ def reorder(
         dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
         out: An array to write the result into.
 
-    >>> sw.reorder(np.float32([[0.5, 1.5, 300]]), "NC", "nC2c", dtype="uint8")
-    array([[[  0,   2],
-            [255,   0]]], dtype=uint8)
+    Examples:
+        >>> sw.reorder(np.float32([[0.5, 1.5, 300]]), "NC", "nC2c", dtype="uint8")
+        array([[[  0,   2],
+                [255,   0]]], dtype=uint8)
     """
     dtypes.require_movable("x", x.dtype)
     cast = x.dtype if dtype is None else dtypes.as_dtype("dtype", dtype)
@@ -104,8 +107,9 @@ def space_to_depth(
             new channel. `"torch"` is `pixel_unshuffle`, where the old channel is.
         out: An array to write the result into.
 
-    >>> sw.space_to_depth(np.arange(8).reshape(2, 2, 2), 2, layout="HWC")
-    array([[[0, 1, 2, 3, 4, 5, 6, 7]]])
+    Examples:
+        >>> sw.space_to_depth(np.arange(8).reshape(2, 2, 2), 2, layout="HWC")
+        array([[[0, 1, 2, 3, 4, 5, 6, 7]]])
     """
     found, sides, block_first = _depth_options(x, block, layout, like)
     shape = list(x.shape)
@@ -131,9 +135,10 @@ def depth_to_space(
 
     `like="torch"` is `pixel_shuffle`.
 
-    >>> sw.depth_to_space(np.arange(4).reshape(4, 1, 1), 2, layout="CHW")
-    array([[[0, 1],
-            [2, 3]]])
+    Examples:
+        >>> sw.depth_to_space(np.arange(4).reshape(4, 1, 1), 2, layout="CHW")
+        array([[[0, 1],
+                [2, 3]]])
     """
     found, sides, block_first = _depth_options(x, block, layout, like)
     shape, channel, volume = list(x.shape), _channel(found), math.prod(sides.values())

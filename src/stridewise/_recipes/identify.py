@@ -42,9 +42,10 @@ def identify(
 
     Each `Match` has `options`, keyword arguments for `resize` that include the size, and `max_error`.
 
-    >>> best = sw.identify(np.arange(8.0), np.array([0.0, 2, 3, 4, 5, 7]))[0]
-    >>> best.options["like"], best.options["method"], best.max_error
-    ('pillow', 'nearest', 0.0)
+    Examples:
+        >>> best = sw.identify(np.arange(8.0), np.array([0.0, 2, 3, 4, 5, 7]))[0]
+        >>> best.options["like"], best.options["method"], best.max_error
+        ('pillow', 'nearest', 0.0)
     """
     with arguments.errors_named("identify"):
         source, result = _values("x", x), _values("y", y)

@@ -63,8 +63,9 @@ def map_tiles(
         out: A NumPy, torch, Zarr, HDF5 or memory-mapped array to write into. Each chunk is written once.
         progress: Whether to show a progress bar, which needs Rich.
 
-    >>> sw.map_tiles(lambda tiles: 2 * tiles, np.arange(7.0), 4, overlap=2)
-    array([ 0.,  2.,  4.,  6.,  8., 10., 12.])
+    Examples:
+        >>> sw.map_tiles(lambda tiles: 2 * tiles, np.arange(7.0), 4, overlap=2)
+        array([ 0.,  2.,  4.,  6.,  8., 10., 12.])
     """
     with arguments.errors_named("map_tiles"):
         batch, has_tensors = arguments.whole("batch", batch), _is_torch(x, "Tensor")

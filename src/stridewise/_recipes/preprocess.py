@@ -77,9 +77,10 @@ def preprocess(
         dtype: The result's dtype, a float.
         out: An array to write the result into.
 
-    >>> photos = [np.zeros((480, 640, 3), "uint8"), np.zeros((300, 200), "uint8")]
-    >>> sw.preprocess(photos, shortest=256, crop=224, channels=3, mean=0.5, std=0.5).shape
-    (2, 3, 224, 224)
+    Examples:
+        >>> photos = [np.zeros((480, 640, 3), "uint8"), np.zeros((300, 200), "uint8")]
+        >>> sw.preprocess(photos, shortest=256, crop=224, channels=3, mean=0.5, std=0.5).shape
+        (2, 3, 224, 224)
     """
     letters = _letters("layout", layout)
     source = _axes_of(letters, letters, 1)

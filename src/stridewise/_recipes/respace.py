@@ -44,9 +44,10 @@ def respace(
         dtype: The result's dtype.
         layout: The axes of `x`, such as `"CZYX"`.
 
-    >>> volume, affine = sw.respace(np.zeros((10, 8, 8), "int16"), np.diag([2.5, 0.5, 0.5, 1]), 1.0)
-    >>> volume.shape, affine[:3, 3]
-    ((25, 4, 4), array([-0.75,  0.25,  0.25]))
+    Examples:
+        >>> volume, affine = sw.respace(np.zeros((10, 8, 8), "int16"), np.diag([2.5, 0.5, 0.5, 1]), 1.0)
+        >>> volume.shape, affine[:3, 3]
+        ((25, 4, 4), array([-0.75,  0.25,  0.25]))
     """
     with arguments.errors_named("respace"):
         shape = spec_of("x", x).shape

@@ -60,9 +60,10 @@ def set_num_threads(n: int) -> None:
 def threads(n: int) -> Iterator[None]:
     """`set_num_threads` for this thread and this `with` block only.
 
-    >>> with sw.threads(1):
-    ...     sw.get_num_threads()
-    1
+    Examples:
+        >>> with sw.threads(1):
+        ...     sw.get_num_threads()
+        1
     """
     outer = vars(limit).get("count")
     limit.count = _checked(n)
