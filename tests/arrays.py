@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 from hypothesis import strategies as st
@@ -28,7 +29,12 @@ def against_unmapped_page(shape, dtype, at_end=True):
     memory = mmap.mmap(-1, inner + 2 * page)
     start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     for fence in (start, start + page + inner):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
+        span = ctypes.c_void_p(fence), ctypes.c_size_t(page)
+        if sys.platform == "win32":
+            no_access = 1
+            assert ctypes.windll.kernel32.VirtualProtect(*span, no_access, ctypes.byref(ctypes.c_ulong()))
+        else:
+            assert ctypes.CDLL(None).mprotect(*span, 0) == 0
     return np.ndarray(shape, dtype, memory, page + (inner - size if at_end else 0))
 
 

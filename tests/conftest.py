@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it on import
+
 # A compile can take longer than any deadline, and `make test` must give the same answer every time.
 quiet = dict(deadline=None, database=None, suppress_health_check=list(HealthCheck))
 settings.register_profile("quick", max_examples=30, derandomize=True, **quiet)

@@ -6,7 +6,12 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 PRELUDE = "import os, sys, time, threading\nimport numpy as np\nimport stridewise as sw\n"
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="it needs fork, signals, limits or file modes")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
 def start_python(code, **environment):

@@ -1,11 +1,12 @@
 """Fork, Ctrl-C, exit, idleness and memory: each in a process of its own."""
 
 import pytest
-from processes import run_python
+from processes import linux_only, posix_only, run_python
 
 THREADS = dict(STRIDEWISE_NUM_THREADS=4)
 
 
+@linux_only
 @pytest.mark.parametrize(
     "busy_with", ["sw.transpose(x)", "sw.transpose(np.zeros((40, 40), f'V{turn}'))"], ids=["call", "compile"]
 )
@@ -34,6 +35,7 @@ def test_fork_while_another_thread_is_busy(tmp_path, busy_with):
     assert run_python(code, STRIDEWISE_CACHE_DIR=tmp_path, **THREADS) == str([0] * 6)
 
 
+@posix_only
 def test_ctrl_c_leaves_the_library_working(tmp_path):
     code = """
         import signal
@@ -69,6 +71,7 @@ def test_exit_during_a_call():
     assert run_python(code, **THREADS) == "leaving"
 
 
+@linux_only
 def test_idle_workers_go_to_sleep():
     code = """
         from pathlib import Path
@@ -88,6 +91,7 @@ def test_idle_workers_go_to_sleep():
     assert run_python(code, **THREADS) == "3 True"
 
 
+@linux_only
 def test_memory_does_not_grow():
     code = """
         def resident():

@@ -13,8 +13,10 @@ from stridewise._jit.targets import Target, compile_lock, target
 from stridewise._jit.trace import trace_function
 from stridewise._jit.values import Value, i64
 
-# LLVM may call these of its own accord, to move or clear a block.
-IMPLIED_SYMBOLS = frozenset({"memcpy", "memmove", "memset"})
+_WINDOWS = sys.platform == "win32"
+
+# LLVM may call these of its own accord: to move or clear a block, and on Windows to grow the stack.
+IMPLIED_SYMBOLS = frozenset({"memcpy", "memmove", "memset", *["__chkstk"] * _WINDOWS})
 _PIPELINE = "O2, nothing unrolled or vectorized"  # part of the disk cache's key
 
 
@@ -78,8 +80,11 @@ def _machine(triple: str, cpu: str, flags: str) -> Any:
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # llvmlite has no JITLink on Windows. Its older linker there reads only ELF, and may place code and
+    # constants gigabytes apart. "jitdefault" selects both ELF and 64-bit addresses.
+    reloc, model = ("static", "jitdefault") if "windows" in triple else ("pic", "small")
     return llvm.Target.from_triple(triple).create_target_machine(
-        cpu, flags, opt=2, reloc="pic", codemodel="small"
+        cpu, flags, opt=2, reloc=reloc, codemodel=model
     )
 
 
@@ -87,8 +92,8 @@ def _emit(ir: str, here: Target, method: str) -> Any:
     import llvmlite.binding as llvm
 
     with compile_lock, llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
-        machine = _machine(here.triple, here.cpu, here.flags)
-        module.triple, module.data_layout = here.triple, str(machine.target_data)
+        machine = _machine(here.triple, here.baseline, here.flags)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         # Kernels choose their own vectors and unrolling.
         options = llvm.create_pipeline_tuning_options(2)
@@ -108,19 +113,16 @@ def _linker() -> Any:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    linker = llvm.create_lljit_compiler(use_jit_link=True)
+    linker = llvm.create_lljit_compiler(use_jit_link=not _WINDOWS)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))  # workers may be in its code as Python exits
     return linker
 
 
 @functools.cache
 def _symbol_address(name: str) -> int | None:
-    if name.startswith("Py"):
-        library: Any = ctypes.pythonapi
-    elif sys.platform == "win32":
-        library = ctypes.CDLL("kernel32" if name == "SwitchToThread" else "ucrtbase")
-    else:
-        library = ctypes.CDLL(None)
+    # Elsewhere than on Windows, `pythonapi` searches the whole process.
+    libraries = [ctypes.pythonapi, *map(ctypes.CDLL, ("ucrtbase", "kernel32") if _WINDOWS else ())]
+    library = next((each for each in libraries if hasattr(each, name)), ctypes.pythonapi)
     return ctypes.cast(library[name], ctypes.c_void_p).value
 
 

@@ -10,14 +10,21 @@ from typing import Any
 
 import platformdirs
 
+from stridewise._jit.privacy import is_private
+
 MAX_KERNELS = 4096
 _DIGEST_BYTES = 32
 
 
-def folder() -> Path:
-    return Path(
-        os.environ.get("STRIDEWISE_CACHE_DIR") or platformdirs.user_cache_dir("stridewise"), "kernels"
-    )
+def folder() -> Path | None:
+    """Where kernels are kept. A user with no home folder has no such place."""
+    if chosen := os.environ.get("STRIDEWISE_CACHE_DIR"):
+        return Path(chosen, "kernels")
+    try:
+        usual = platformdirs.user_cache_path("stridewise")
+    except RuntimeError:
+        return None
+    return usual / "kernels" if usual.is_absolute() else None  # an older platformdirs leaves the "~" in
 
 
 def key_of(*parts: Any) -> str:
@@ -26,7 +33,7 @@ def key_of(*parts: Any) -> str:
 
 def files() -> list[Path]:
     """The cache's own files, those that a writer left unfinished included."""
-    return list(folder().glob("*.kernel"))
+    return list(home.glob("*.kernel")) if (home := folder()) else []
 
 
 def clear() -> int:
@@ -41,29 +48,26 @@ def _digest(key: str, image: bytes) -> bytes:
     return hashlib.sha256(key.encode() + image).digest()
 
 
-def _is_private(path: Path) -> bool:
-    """We run what we read, so nobody else may be able to write it."""
-    status = path.stat()
-    return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
-
-
 def read(key: str) -> bytes | None:
+    """We run what we read, so nobody else may be able to write it."""
     with suppress(OSError):
-        if _is_private(home := folder()):
-            data = (home / f"{key}.kernel").read_bytes()
+        if (home := folder()) and is_private(home) and is_private(path := home / f"{key}.kernel"):
+            data = path.read_bytes()
             if data[:_DIGEST_BYTES] == _digest(key, data[_DIGEST_BYTES:]):
                 return data[_DIGEST_BYTES:]
     return None
 
 
 def write(key: str, image: bytes) -> None:
-    home = folder()
+    if not (home := folder()):
+        return
     draft = home / f"{key}.{os.getpid()}.kernel"
     with suppress(OSError):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not _is_private(home):
+        if not is_private(home):
             return
         try:
+            draft.touch(0o600)
             draft.write_bytes(_digest(key, image) + image)
             draft.replace(home / f"{key}.kernel")
         finally:

@@ -29,8 +29,17 @@ class Target(NamedTuple):
     features: frozenset[str]  # LLVM's names
     triple: str
     cpu: str
-    flags: str = ""  # LLVM's feature string, where `cpu` does not say it all
+    flags: str = ""  # LLVM's feature string, where `baseline` does not say it all
     checked: bool = False
+
+    @property
+    def baseline(self) -> str:
+        """The processor whose instructions LLVM may assume.
+
+        An Arm core's name implies features that the system can turn off, such as SVE, and LLVM does not
+        report them all. There the name only guides the order of instructions.
+        """
+        return "generic" if self.name == "NEON" else self.cpu
 
     @property
     def has_masks(self) -> bool:
@@ -64,19 +73,29 @@ def x86_level(level: str, triple: str = "x86_64-unknown-linux-gnu") -> Target:
     return x86(_LEVELS[level], triple, level)
 
 
-def neon(triple: str = "aarch64-unknown-linux-gnu", cpu: str = "generic") -> Target:
-    return Target("NEON", 16, 32, frozenset({"neon", "fma"}), triple, cpu, "+neon")
+def neon(
+    triple: str = "aarch64-unknown-linux-gnu", cpu: str = "generic", reported: frozenset[str] = frozenset()
+) -> Target:
+    used = {"neon"} | (reported & {"lse"})  # atomics of one instruction are the only extension that we use
+    flags = ",".join(f"+{feature}" for feature in sorted(used))
+    return Target("NEON", 16, 32, frozenset({"fma", *used}), triple, cpu, flags)
 
 
 def host() -> Target:
     import llvmlite.binding as llvm
 
     triple, cpu, level = llvm.get_process_triple(), llvm.get_host_cpu_name(), os.environ.get("STRIDEWISE_CPU")
+    report = llvm.get_host_cpu_features()
+    features = frozenset(name for name, present in report.items() if present)
     if triple.startswith(("aarch64", "arm64")):
-        found, levels = neon(triple, cpu), []
+        found, levels = neon(triple, cpu, features), []
     elif triple.startswith("x86_64"):
-        host = llvm.get_host_cpu_features()
-        found = x86(frozenset(name for name, present in host.items() if present), triple, cpu, host.flatten())
+        if missing := _SSE - features:
+            raise RuntimeError(
+                f"stridewise needs a processor with SSE4.2; this one lacks {', '.join(sorted(missing))}. "
+                "A virtual machine may hide them: give it the host's CPU type"
+            )
+        found = x86(features, triple, cpu, report.flatten())
         levels = [name for name, needed in _LEVELS.items() if needed <= found.features]
     else:
         raise RuntimeError(f"stridewise runs on x86-64 and 64-bit Arm, not on {triple}")

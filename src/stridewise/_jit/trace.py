@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from stridewise._jit.targets import compile_lock
+from stridewise._jit.targets import compile_lock, target
 
 MAX_INSTRUCTIONS = 60_000  # a kernel that unrolls past this would compile for minutes
 
@@ -78,9 +78,11 @@ def trace_function(name: str, parameters: int, body: Callable[[], None]) -> tupl
         finally:
             _active.pop()
     signature = ", ".join(f"i64 %a{i}" for i in range(parameters))
+    here = target()
+    tuning = f' "tune-cpu"="{here.cpu}"' if here.cpu != here.baseline else ""
     lines = [
         *trace.declarations.values(),
-        f"define i64 @{name}({signature}) {_ATTRIBUTES} {{",
+        f"define i64 @{name}({signature}) {_ATTRIBUTES}{tuning} {{",
         *trace.entry,
         *trace.body,
         "ret i64 0\n}\n!0 = !{i32 1}\n!1 = !{}",
