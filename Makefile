@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint soak test-targets test-arm test-versions bench docs
+.PHONY: demo test lint soak test-targets test-arm test-windows test-versions bench docs
 
 demo: $(VENV)/has-cli
 	$(BIN)/stridewise demo $(if $(IMAGE),"$$IMAGE")
@@ -28,6 +28,9 @@ test-targets: $(VENV)/has-dev
 
 test-arm: $(VENV)/has-dev
 	PATH="$(abspath $(BIN)):$$PATH" tools/test-arm.sh
+
+test-windows: $(VENV)/has-dev
+	PATH="$(abspath $(BIN)):$$PATH" tools/test-windows.sh
 
 test-versions:
 	tools/test-versions.sh
