@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Runs the kernel tests on real NEON code: Debian's arm64 Python under qemu. Arguments go to pytest.
-# Needs Debian 12 with qemu-user-static. It changes nothing outside build/arm.
+# Needs Debian 12 with qemu-user-static. All that it installs is in the folder `arm`, whose `python` runs any script.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-arm=$PWD/build/arm
+arm=${XDG_CACHE_HOME:-$HOME/.cache}/stridewise-tests/arm
 command -v qemu-aarch64-static >/dev/null || { echo "Needs qemu: apt-get install qemu-user-static" >&2; exit 1; }
 
 if [ ! -x "$arm/python" ]; then
@@ -17,14 +17,16 @@ if [ ! -x "$arm/python" ]; then
     for package in "$arm"/archives/*.deb; do dpkg -x "$package" "$arm/root"; done
     python -m pip install --quiet --upgrade --target "$arm/site" --only-binary=:all: --python-version 3.11 \
         --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux2014_aarch64 \
-        numpy llvmlite platformdirs ml_dtypes pytest pytest-xdist hypothesis
+        . ml_dtypes pillow pytest pytest-xdist hypothesis
+    rm -r "$arm/site/stridewise"
     cat >"$arm/python" <<'WRAPPER'
 #!/bin/sh
 arm=$(dirname "$0")
-PYTHONHOME=$arm/root/usr exec qemu-aarch64-static -cpu neoverse-n1 -L "$arm/root" -0 "$0" "$arm/root/usr/bin/python3.11" "$@"
+export PYTHONHOME="$arm/root/usr" PYTHONPATH="$arm/site:$PWD/src:$PYTHONPATH"
+exec qemu-aarch64-static -cpu neoverse-n1 -L "$arm/root" -0 "$0" "$arm/root/usr/bin/python3.11" "$@"
 WRAPPER
     chmod +x "$arm/python"
 fi
 
 [ $# -gt 0 ] || set -- -n auto tests/{jit,cpu} tests/runtime/test_threads.py tests/recipes/test_map_tiles.py
-PYTHONPATH=$arm/site:$PWD/src exec "$arm/python" -m pytest "$@"
+exec "$arm/python" -m pytest "$@"
