@@ -37,12 +37,10 @@ def pillow(operator, method, x, size):
 def opencv(operator, method, x, size):
     import cv2
 
-    cv2.ipp.setUseIPP(False)
     flag = getattr(cv2, "INTER_" + {"lanczos": "lanczos4"}.get(method, method).upper().replace("-", "_"))
     yield (x[0], size), {}, cv2.resize(x[0], size[::-1], interpolation=flag)
     fy, fx = (0.03 + new / old for new, old in zip(size, x.shape[1:]))
     yield (x[0],), {"scale": (fy, fx)}, cv2.resize(x[0], None, fx=fx, fy=fy, interpolation=flag)
-    cv2.ipp.setUseIPP(True)
 
 
 def scipy(operator, method, x, size):

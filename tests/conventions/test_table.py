@@ -6,14 +6,20 @@ from hypothesis import settings
 
 import stridewise as sw
 from stridewise._conventions import PEERS
+from stridewise._jit import target
 
 MODULES = {"pillow": "PIL", "opencv": "cv2", "torch": "torch", "onnx": "onnxruntime", "scipy": "scipy"}
 ROWS = [row for row in sw.conventions() if row.evidence == "tests"]
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: "-".join((row.peer, row.operators[0], *row.dtypes)))
-def test_each_row_holds_against_the_real_peer(row):
-    pytest.importorskip(MODULES.get(row.peer, "native"))
+def test_each_row_holds_against_the_real_peer(row, request):
+    peer = pytest.importorskip(MODULES.get(row.peer, "native"))
+    if row.version.endswith("on x86-64") and target().name == "NEON":
+        pytest.skip("this row is about another build")
+    if row.version.endswith("without IPP"):
+        peer.ipp.setUseIPP(False)
+        request.addfinalizer(lambda: peer.ipp.setUseIPP(True))
     real_peers.check(row, trials=settings.default.max_examples // 3)
 
 

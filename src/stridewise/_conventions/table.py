@@ -14,7 +14,8 @@ _TF_FILTERS = "linear cubic lanczos lanczos5 mitchell gaussian area"
 _POOLS = "max_pool argmax_pool"
 _DEPTHS = "space_to_depth depth_to_space"
 
-# For each peer: how it was checked, then rows of operators, methods, dtypes and closeness.
+# For each peer: how it was checked, then rows of operators, methods, dtypes and closeness. A row that holds
+# only for some builds or calls ends with that condition, which the table shows after the version.
 _CLAIMS: dict[str, tuple[Any, ...]] = {
     "pillow": (
         TESTS,
@@ -26,10 +27,13 @@ _CLAIMS: dict[str, tuple[Any, ...]] = {
     "opencv": (
         TESTS,
         ("resize", "nearest nearest-exact", "uint8 float32", EXACT),
-        ("resize", "linear linear-exact lanczos area", "uint8", EXACT),
-        ("resize", "cubic", "uint8", WITHIN_ONE),
-        ("resize", "linear cubic lanczos area", "uint16", WITHIN_ONE),
-        ("resize", "linear cubic lanczos area", "float32", ROUNDING),
+        ("resize", "linear-exact lanczos", "uint8", EXACT),
+        ("resize", "linear area", "uint8", EXACT, "on x86-64"),
+        ("resize", "linear cubic area", "uint8", WITHIN_ONE),
+        ("resize", "lanczos area", "uint16", WITHIN_ONE),
+        ("resize", "linear cubic", "uint16", WITHIN_ONE, "without IPP"),
+        ("resize", "lanczos area", "float32", ROUNDING),
+        ("resize", "linear cubic", "float32", ROUNDING, "without IPP"),
     ),
     "torch": (
         TESTS,
@@ -51,8 +55,10 @@ _CLAIMS: dict[str, tuple[Any, ...]] = {
         ("resize", "nearest", "float32", EXACT),
         ("resize", "linear", "uint8", WITHIN_ONE),
         ("resize", "linear cubic", "float32", ROUNDING),
-        (f"{_POOLS} {_DEPTHS}", "", "float32", EXACT),
-        ("fold avg_pool lrn", "", "float32", ROUNDING),
+        (_DEPTHS, "", "float32", EXACT),
+        (_POOLS, "", "float32", EXACT, "with explicit pads"),
+        ("avg_pool", "", "float32", ROUNDING, "with explicit pads"),
+        ("fold lrn", "", "float32", ROUNDING),
     ),
     "onednn": (
         TESTS,
@@ -99,14 +105,23 @@ def conventions() -> Conventions:
 
     A row has `peer`, `version`, `operators`, `methods`, `dtypes`, `closeness` (`"bit-exact"`, `"within 1"` or
     `"within rounding"`) and `evidence`: `"tests"` if the test suite compares it with the running peer,
-    `"script"` if a separate script does, and `"source"` if it rests on the peer's source alone.
+    `"script"` if a separate script does, and `"source"` if it rests on the peer's source alone. Where a row
+    holds only for some builds or calls, `version` says which, as in `"5.1 without IPP"`.
 
     Examples:
         >>> [row.closeness for row in sw.conventions() if row.peer == "opencv" and "cubic" in row.methods]
         ['within 1', 'within 1', 'within rounding']
     """
     return Conventions(
-        Convention._make((name, PEERS[name].version, *(tuple(n.split()) for n in names), closeness, evidence))
+        Convention(
+            name,
+            " ".join([PEERS[name].version, *condition]),
+            tuple(operators.split()),
+            tuple(methods.split()),
+            tuple(dtypes.split()),
+            closeness,
+            evidence,
+        )
         for name, (evidence, *rows) in _CLAIMS.items()
-        for *names, closeness in rows
+        for operators, methods, dtypes, closeness, *condition in rows
     )
