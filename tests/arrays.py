@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import sys
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy the name "bfloat16")
 import numpy as np
 from hypothesis import strategies as st
 
@@ -20,6 +21,40 @@ def random_array(shape, dtype="float32", seed=0):
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     return np.ndarray(shape, dtype, bytearray(rng.bytes(int(np.prod(shape)) * dtype.itemsize)))
+
+
+# The sums of these constants round at nearly every step.
+DRIFTERS = {
+    "uint8": 201,
+    "uint16": 65001,
+    "int16": -32001,
+    "uint32": 4_000_000_001,
+    "int64": 2**45 + 12345,
+    "float16": 0.7,
+    "bfloat16": 0.7,
+    "float32": 0.7,
+    "float64": 0.7,
+}
+
+
+def drifter(shape, dtype):
+    return np.full(shape, DRIFTERS[dtype], dtype)
+
+
+def assert_no_drift(got, expected):
+    """Integers are exact, and floats within a few roundings."""
+    tolerance = {"float16": 1e-3, "bfloat16": 8e-3, "float32": 3e-7, "float64": 1e-15}.get(got.dtype.name, 0)
+    np.testing.assert_allclose(got.astype(float), np.asarray(expected).astype(float), rtol=tolerance)
+
+
+def hard_to_cast(dtype):
+    """Halves, limits, and numbers that go wrong if they are rounded twice."""
+    wholes = [0, 1, -1, 255, -129, 2049, 2**24 + 1, 2**31]
+    wholes += [-(2**53) - 1, 2**60 + 1, 2**60 + 2**36 + 1, 2**63 - 1]
+    reals = [-0.0, 0.5, 1.5, 2.5, -2.5, 255.5, 1e300, np.nan, -np.inf]
+    reals += [1 + 2**-8 + 2**-40, 1 + 2**-11 + 2**-40]
+    with np.errstate(over="ignore"):
+        return np.array(wholes if np.dtype(dtype).kind in "iub" else wholes + reals).astype(dtype)
 
 
 def against_unmapped_page(shape, dtype, at_end=True):

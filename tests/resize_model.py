@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from stridewise import Spec
+from stridewise._geometry.dtypes import accumulator
+
 
 def cast(values, dtype, ties_away=False):
     dtype = np.dtype(dtype)
@@ -23,13 +26,13 @@ def products(x, axis, table, product=np.multiply):
 
 
 def run_resize(problem, x):
-    """Exact, but that float sums are never fused."""
+    """Exact, but that float sums are neither fused nor compensated."""
     arithmetic = problem.arithmetic
     tables = [(axis, taps.table()) for axis, taps in problem.passes]
     if arithmetic.kind == "copy":
         for axis, table in tables:
             x = x.take(table.starts, axis)
-        return x
+        return x if x.dtype == problem.dtype else cast(x, problem.dtype)
     x = x.astype(arithmetic.sums)
     if arithmetic.kind == "truncated":
         h = sum(products(x, *tables[0]))
@@ -44,17 +47,18 @@ def run_resize(problem, x):
     if arithmetic.kind == "wide":
         bits = sum(table.bits for _, table in tables)
         x = (x + (1 << bits - 1)) >> bits
-    return cast(x * x.dtype.type(arithmetic.factor), problem.dtype, arithmetic.ties_away)
+    if arithmetic.factor != 1:
+        x = x.astype(accumulator(problem.x.dtype))
+        x = x * x.dtype.type(arithmetic.factor)
+    return cast(x, problem.dtype, arithmetic.ties_away)
 
 
 def problem_of(operator, x, *args, **options):
     """The problem that a call would run."""
-    from stridewise import Spec
-
     return operator.__wrapped__(Spec(x.shape, x.dtype), *args, **options).problem
 
 
 def modelled(operator, x, *args, **options):
     """What `resize` or `resize_backward` must give. A test can try many shapes and compile nothing."""
     problem = problem_of(operator, x, *args, **options)
-    return x if problem.family == "transpose" else run_resize(problem, x)
+    return x.astype(problem.dtype) if problem.family == "transpose" else run_resize(problem, x)

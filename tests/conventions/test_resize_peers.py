@@ -56,6 +56,23 @@ def test_opencv_halves_by_a_route_that_depends_on_the_channels(channels, method)
     assert_same_bits(sw.resize(x, (12, 35), method=method, like="opencv"), expected.reshape(12, 35, channels))
 
 
+@pytest.mark.parametrize("block", [(300, 300), (1, 5000)])
+def test_opencv_averages_large_blocks_of_bytes(block):
+    cv2, x = pytest.importorskip("cv2"), np.arange(225, 255, dtype="uint8").repeat(block[1])
+    x = np.tile(x + np.resize(np.uint8([0, 1]), x.size), (block[0], 1))  # each mean is a half
+    expected = cv2.resize(x, (30, 1), interpolation=cv2.INTER_AREA)
+    assert_same_bits(sw.resize(x, (1, 30), method="area", like="opencv"), expected)
+
+
+@pytest.mark.parametrize("length", [10**5, 6 * 10**6])
+@pytest.mark.parametrize("method", ["box", "lanczos"])
+def test_pillows_fixed_point_holds_in_the_steepest_shrinks(length, method):
+    image, x = pytest.importorskip("PIL.Image"), np.full((1, length), 255, "uint8")
+    x[0, ::3] = 250
+    expected = np.asarray(image.fromarray(x).resize((1, 1), image.Resampling[method.upper()]))
+    assert_same_bits(sw.resize(x, (1, 1), method=method, like="pillow"), expected)
+
+
 def test_opencv_halves_an_odd_length_within_one_at_the_border():
     cv2, x = pytest.importorskip("cv2"), random_array((23, 71, 3), "uint8")
     gaps = sw.resize(x, scale=0.5, like="opencv").astype(int) - cv2.resize(x, None, fx=0.5, fy=0.5)

@@ -2,7 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from arrays import assert_same_bits, random_array, seeds
+from arrays import DRIFTERS, assert_no_drift, assert_same_bits, drifter, hard_to_cast, random_array, seeds
 from hypothesis import given
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16
@@ -77,6 +77,86 @@ def test_dtypes_round_half_to_even_and_saturate(source, result):
 def test_nearest_moves_any_dtype(dtype):
     x = random_array((8,), dtype)
     assert_same_bits(sw.resize(x, 6, method="nearest"), x[[0, 2, 3, 4, 6, 7]])
+
+
+@pytest.mark.parametrize(
+    ("source", "result"),
+    [
+        ("int64", "uint64"),
+        (">i8", "int64"),
+        ("int64", "float32"),
+        ("float32", ">f8"),
+        ("float64", "bfloat16"),
+        ("float16", "uint8"),
+        ("bool", "int16"),
+    ],
+)
+def test_values_that_only_move_are_cast_as_reorder_casts_them(source, result):
+    x = np.resize(hard_to_cast(source), (7, 90))
+    expected = sw.reorder(x, "HW", "HW", dtype=result)
+    for size, options in [
+        ((7, 90), {"method": "cubic"}),
+        ((14, 180), {"method": "nearest"}),
+        ((7, 180), {"method": ("linear", "nearest")}),
+        ((14, 90), {"method": "nearest", "like": "scipy", "coords": "half_pixel"}),
+    ]:
+        got = sw.resize(x, size, dtype=result, **options)
+        assert_same_bits(got, expected.repeat(size[0] // 7, 0).repeat(size[1] // 90, 1))
+    for fill, wanted in zip(x[0, :23], expected[0]):
+        got = sw.resize(x, (14, 180), method="nearest", dtype=result, edge="constant", fill=fill)
+        assert got[0, :1].tobytes() == np.array([wanted], result).tobytes()
+
+
+@pytest.mark.parametrize("dtype", DRIFTERS)
+@pytest.mark.parametrize(("length", "method"), [(15_000, "area"), (10**6, "area"), (10**6, "cubic")])
+def test_a_steep_shrink_keeps_a_constant(length, method, dtype):
+    x = drifter(length, dtype)
+    assert_no_drift(sw.resize(x, 3, method=method, edge="edge"), x[:3])
+
+
+@pytest.mark.parametrize("method", ["area", "linear"])
+def test_uint16_keeps_a_constant_on_both_sides_of_where_sums_widen(method):
+    x = np.arange(65500, 65536, dtype="uint16")
+    for length in (120, 128, 129, 254, 255, 256, 300, 1000, 4000):
+        assert_same_bits(sw.resize(np.tile(x, (length, 1)), 1, axes=0, method=method)[0], x)
+
+
+@pytest.mark.parametrize(
+    ("like", "method", "dtype"),
+    [
+        ("pillow", "linear", "float32"),
+        ("opencv", "area", "uint8"),
+        ("opencv", "area", "uint32"),
+        ("torch", "area", "uint16"),
+        ("tensorflow", "area", "float32"),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 7])
+def test_a_steep_shrink_like_a_peer_keeps_a_constant(like, method, dtype, size):
+    x = drifter((2, 10**6), dtype)
+    assert_no_drift(sw.resize(x, (1, size), method=method, like=like), x[:1, :size])
+
+
+def test_a_long_sum_of_float64_keeps_an_infinity_where_it_belongs():
+    x = np.ones((2, 30_001))
+    x[0, 0], x[1, 15_000] = np.inf, np.nan
+    np.testing.assert_allclose(sw.resize(x, 3, axes=1, method="area"), [[np.inf, 1, 1], [1, np.nan, 1]])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize(("size", "method"), [(10**6, "nearest"), (10**6, "linear"), (10_000, "nearest")])
+def test_the_gradient_of_a_huge_enlargement(size, method, dtype):
+    dy = drifter(size, dtype) / 64
+    assert_no_drift(sw.resize_backward(dy, (2,), method=method), [float(dy[0]) * size / 2] * 2)
+
+
+def test_a_steep_shrink_tells_close_scores_and_votes_apart():
+    scores = np.float32([np.full(10**6, 0.7), np.resize([1.4, 0], 10**6), np.resize([0, 1.40001], 10**6)])
+    assert sw.resize_argmax(scores, 1, layout="CW", method="area").tolist() == [2]
+    labels = np.resize(np.uint8([7, 3]), 10**6)
+    assert sw.resize(labels, 1, method="label").tolist() == [3]  # a tie
+    labels[10**6 // 2 + 1] = 7
+    assert sw.resize(labels, 1, method="label").tolist() == [7]
 
 
 @pytest.mark.parametrize("method", ["linear", "cubic", "lanczos", "area"])

@@ -42,6 +42,21 @@ def test_a_restriction_gives_the_very_bits(name, rng):
         assert_same_bits(runner_for(problem)(x), whole)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_part_of_a_long_sum_sums_as_the_whole_does(dtype):
+    x = random_array((2, 30_000), dtype)
+    for problem in (problem_of(sw.resize, x, 9, axes=1), problem_of(sw.resize_backward, x, (2, 9))):
+        part, (need,) = problem.restrict(np.s_[1:2, 8:9])
+        assert_same_bits(runner_for(part)(x[need]), runner_for(problem)(x)[1:, 8:])
+
+
+def test_only_the_direction_with_long_sums_is_widened():
+    shrink = problem_of(sw.resize, np.zeros(9000, "float32"), 9)
+    enlarge = shrink.gradient().problem
+    assert (shrink.arithmetic.sums, enlarge.arithmetic.sums) == ("float64", "float32")
+    assert enlarge.gradient().problem == shrink
+
+
 def test_a_part_needs_only_its_neighbourhood():
     x = np.broadcast_to(np.float32(0), (100_000, 200_000, 300_000))
     _, (need,) = problem_of(sw.resize, x, scale=(0.5, 0.5, 0.5)).restrict((slice(100, 110),) * 3)

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from arrays import assert_same_bits, random_array
+from arrays import assert_no_drift, assert_same_bits, drifter, hard_to_cast, random_array
 
 import stridewise as sw
 
@@ -132,3 +132,17 @@ def test_a_mean_may_be_a_column_or_a_tensor():
     image, mean = random_array((9, 9, 3), "uint8"), [0.25, 0.5, 0.75]
     for given in (np.reshape(mean, (3, 1, 1)), pytest.importorskip("torch").tensor(mean)):
         assert_same_bits(sw.preprocess([image], mean=given), sw.preprocess([image], mean=mean))
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32", "float64"])
+def test_a_steep_shrink_keeps_a_constant(dtype):
+    x = drifter((2, 10**5), dtype)
+    assert_no_drift(sw.preprocess(x, (1, 2), method="area", like=None, rescale=1)[0], x[:1, :2])
+
+
+@pytest.mark.parametrize(("size", "method"), [(None, "linear"), ((1, 12), "nearest")])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_values_that_only_move_are_cast_as_reorder_casts_them(size, method, dtype):
+    x = hard_to_cast("int64")[None]
+    got = sw.preprocess(x, size, method=method, rescale=1, dtype=dtype)
+    assert_same_bits(got[0], sw.reorder(x, "HW", "HW", dtype=dtype))

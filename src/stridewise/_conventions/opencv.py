@@ -18,7 +18,6 @@ from stridewise._conventions.resampling import (
     is_unchanged,
     plain_recipe,
     rounds_to_integers,
-    single,
     spelled,
     sums_bytes,
 )
@@ -28,6 +27,7 @@ from stridewise._problems.resize import Arithmetic
 _TRUNCATED = Arithmetic("truncated", "int32")
 _WIDE = Arithmetic("wide", "int32")
 _WIDTH_FIRST = (1, 0)
+_LARGEST_SINGLE_AREA = 2**16  # OpenCV sums bytes exactly, as float32 does up to here
 _HALVES = Filter("area", weights="even", bits=1)
 
 
@@ -89,8 +89,11 @@ def _shrink_by_area(style: Style, extents: Sequence[Extent], channels: int) -> R
     halves = steps == [2, 2] and channels in (1, 3, 4)
     if halves and sums_bytes(style):
         return Recipe(_samplings(extents, places, _HALVES, _HALVES), _WIDE, _WIDTH_FIRST)
-    ones = cells._replace(sums_to_step=True)
-    mean = style.arithmetic._replace(factor=single(1 / math.prod(steps)), ties_away=halves)
+    area = math.prod(steps)
+    mean = style.arithmetic._replace(factor=1 / area, ties_away=halves)
+    if area > _LARGEST_SINGLE_AREA:
+        mean = mean._replace(sums="float64")
+    ones = cells._replace(sums_to_step=True, weights=mean.sums)
     return Recipe(_samplings(extents, places, ones, ones), mean)
 
 

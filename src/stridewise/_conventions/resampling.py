@@ -21,7 +21,7 @@ COORDS = (
 )
 ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 LONGEST_SINGLE = 2**23  # past this, float32 cannot hold a pixel's centre, so no peer's rounding is copied
-COPY = {sums: Arithmetic("copy", sums) for sums in ("float32", "float64")}
+COPY = Arithmetic("copy", "float32")
 FLOAT = {sums: Arithmetic("float", sums) for sums in ("float32", "float64")}
 BYTES = Arithmetic("bytes", "int32")
 

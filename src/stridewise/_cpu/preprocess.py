@@ -11,7 +11,6 @@ from stridewise._cpu.resize import as_words
 from stridewise._cpu.resize.axes import layout_of
 from stridewise._cpu.resize.schedule import schedule
 from stridewise._cpu.resize.views import View
-from stridewise._geometry.dtypes import accumulator
 from stridewise._jit import (
     CACHE_LINE,
     Const,
@@ -123,7 +122,7 @@ def _packed(planes: Sequence[Value]) -> Value:
 
 
 def _normalize(problem: Preprocess, y: Operand, dtype: DType, channels: int, planar: bool) -> Normalize:
-    sums = np.promote_types(accumulator(dtype), accumulator(y.dtype))
+    sums = problem.sums
     picks = problem.picks if channels > 1 else (0,) * len(problem.picks)
     strides = (*y.strides[1:3], *[y.strides[axis] for axis in problem.target])
     few, size = max(channels, len(picks)) <= _FEW_CHANNELS, y.dtype.itemsize

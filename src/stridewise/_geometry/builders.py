@@ -11,6 +11,7 @@ import numpy as np
 
 from stridewise._geometry.filters import SINES, Numbers, coordinates, split_coordinates, weight, window
 from stridewise._geometry.sampling import CELLS
+from stridewise._geometry.sums import Total
 from stridewise._jit import (
     DType,
     Pointer,
@@ -112,13 +113,14 @@ def weigh(
     form: str,
     kind: str,
     lanes: int,
+    compensated: bool,
 ) -> None:
     """The table of any other filter. Returns `32 * width + bits`. `kind` is its `weights`, or "apart"."""
     n = _read(numbers)
     size, length, reach = (value.wrap(i64) for value in (n.size, n.length, n.reach))
     padded = (size + lanes - 1) // lanes * lanes
     rows = _Rows._make(_data(scratch, f64) + padded * (8 * place) for place in range(NOTES + 1))
-    peak = _evaluate(n, rows, shape, form, kind, lanes)
+    peak = _evaluate(n, rows, shape, form, kind, lanes, compensated)
     table = _data(starts, i32)
     if kind == "apart":
         width = reach
@@ -157,10 +159,13 @@ def weigh(
     finish(select(doubts, IN_DOUBT, -(32 * width + bits.value)))
 
 
-def _evaluate(n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: int) -> Value:
+def _evaluate(
+    n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: int, compensated: bool
+) -> Value:
     """Fills `rows` with rescaled weights, and returns the greatest."""
     zero, last, reach = constant(0.0, f64, lanes), n.length - 1, n.reach.wrap(i64)
     peak = Var(zero)
+    negligible = _NEGLIGIBLE / n.stretch if compensated else _NEGLIGIBLE  # so many small ones would add up
     for o, placed, inside in _blocks(n, form, lanes):
         x = placed
         if shape in (*CELLS, "box"):  # a window that starts in the last input or past it gives that input
@@ -172,31 +177,33 @@ def _evaluate(n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: 
         if (kind, form) == ("float64", "affine") and shape not in ("box", "bins", "gaussian"):  # no steps
             whole, rest = split_coordinates(n, iota(lanes, f64) + o.to(f64), x)
             rest = select(x == placed, rest, x - whole)
-        taps, total = rows.taps + o * reach * 8, Var(zero)
+        taps = rows.taps + o * reach * 8
+        total = Total(zero.to(f32) if shape.endswith("-single") else zero, compensated)
         for tap in loop(reach):
             j = first + tap.to(f64)
             counts = (j < stop) & ((j >= 0) & (j <= last) | (n.drops == 0))
             w = select(counts, weight(n, rest, j - whole, shape), 0.0)
             (taps + tap * lanes * 8).store(w)
-            total.value = (total.value + w).to(f32).to(f64) if shape.endswith("-single") else total.value + w
-        low, high, head, tail = Var(splat(last, lanes)), Var(zero), Var(zero), Var(zero)
+            total.add(w.to(f32) if shape.endswith("-single") else w)
+        low, high, mass = Var(splat(last, lanes)), Var(zero), total.value.to(f64)
+        head, tail = Total(zero, compensated), Total(zero, compensated)
         for tap in loop(reach):
             j, w = first + tap.to(f64), (taps + tap * lanes * 8).load(f64, lanes)
             w = _rescaled(
                 n,
                 select(w > n.slack * minimum(n.stretch, 1.0), w, 0.0) if shape == "area" else w,
-                total.value,
+                mass,
                 shape,
             )
-            w = select((abs(w) > _NEGLIGIBLE) & inside & (total.value != 0), w, 0.0)
+            w = select((abs(w) > negligible) & inside & (mass != 0), w, 0.0)
             if kind in ("even", "apart"):
                 w = round_even(w * (1 << n.bits.wrap(i64)).to(f64))
             (taps + tap * lanes * 8).store(w)
             read = clamp(j, 0.0, last)
             low.value = select(w != 0, minimum(low.value, read), low.value)
             high.value = select(w != 0, read, high.value)
-            head.value += select(read == 0, w, 0.0)
-            tail.value += select(read == last, w, 0.0)
+            head.add(select(read == 0, w, 0.0))
+            tail.add(select(read == last, w, 0.0))
             if kind == "fitted":
                 merged = select(read == last, tail.value, select(j == 0, head.value, select(j < 0, 0.0, w)))
                 peak.value = maximum(select(iota(lanes, f64) + o.to(f64) < n.size, merged, 0.0), peak.value)

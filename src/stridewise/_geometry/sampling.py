@@ -73,6 +73,7 @@ class Filter(NamedTuple):
     weights: str = "float32"
     bits: int = 0
     sums_to_step: bool = False  # weights sum to the step, not to 1
+    compensated: bool = False  # the sums that rescale and merge a row's weights are
 
 
 class Sampling(NamedTuple):

@@ -65,9 +65,8 @@ def _prepared(own: Filter, form: str, lanes: int) -> tuple[Callable[..., int], D
         slack = 0.5 + slack if own.rounding.startswith("round") else 0.0
         bits = min(bits, 14) if own.weights == "fitted" else bits
     else:
-        build = builder(
-            builders.weigh, own.shape, form, "apart" if own.edge == "apart" else own.weights, lanes
-        )
+        kind = "apart" if own.edge == "apart" else own.weights
+        build = builder(builders.weigh, own.shape, form, kind, lanes, own.compensated)
     flags = own.edge == "drop", own.fills, own.sums_to_step, own.rounding in ("floor", "round_prefer_ceil")
     return build, dtype, tuple(map(float, (own.cubic_a, slack, bits, *flags)))
 

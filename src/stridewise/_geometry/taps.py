@@ -37,6 +37,10 @@ class Taps(NamedTuple):
         """The taps of just these outputs, over the same inputs."""
         return Taps(self.sampling, self.transposed, self.first + first, outputs, self.low, self.inputs)
 
+    def with_weights(self, weights: str, compensated: bool) -> Taps:
+        own = self.sampling.filter._replace(weights=weights, bits=0, compensated=compensated)
+        return self._replace(sampling=self.sampling._replace(filter=own))
+
     def restrict(self, outputs: slice) -> tuple[Taps, slice]:
         """The taps of just these outputs, and the inputs that they read."""
         whole = self._whole()

@@ -40,7 +40,8 @@ def _argmax(job: Job, problem: ResizeArgmax, x: View, y: View) -> None:
         starts = {axis: starts_reader(job, kernel, taps) for axis, taps in scores.passes}
 
         def nearest(point: Point) -> Value:
-            return read(kernel, x, [starts[a](at) if a in starts else at for a, at in enumerate(point)])
+            picked = [starts[a](at) if a in starts else at for a, at in enumerate(point)]
+            return convert(read(kernel, x, picked), scores.dtype)
 
         sample: Sampler = nearest
     else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from stridewise._geometry.dtypes import accumulator
 from stridewise._geometry.spec import whole_region
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import convert
@@ -36,7 +35,7 @@ def lower(job: Job, problem: Preprocess, *views: View) -> None:
 def _normalize(job: Job, problem: Preprocess, x: View, y: View) -> None:
     """`x` is (batch, rows, columns, channels); `y` has the grid's two axes after the batch."""
     kernel, (height, width) = job.kernel("normalize"), problem.patch
-    sums = np.promote_types(accumulator(x.dtype), accumulator(y.dtype))
+    sums = problem.sums
     tables = [
         (values, job.table((values, sums), np.array(values, sums)))
         for values in (problem.gains, problem.biases)

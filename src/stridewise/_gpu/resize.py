@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from stridewise._geometry.dtypes import DType, is_float
+from stridewise._geometry.dtypes import DType, accumulator, is_float
+from stridewise._geometry.sums import Sums
 from stridewise._geometry.taps import Taps
 from stridewise._gpu.bands import band_of, period_of
 from stridewise._gpu.cells import Cell, Reuse, choose_cell, compute
@@ -18,7 +19,7 @@ from stridewise._gpu.language.casts import convert, round_away
 from stridewise._gpu.language.indices import Whole, greatest, least, low_of, number
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, moved, read, read_index
-from stridewise._gpu.language.values import State, Value, constant, fma, repeat, select
+from stridewise._gpu.language.values import State, Value, added, empty_sum, repeat, select, sum_of
 from stridewise._gpu.language.views import VECTOR_BYTES, View, merged
 from stridewise._problems.resize import Pass, Resize
 
@@ -30,12 +31,12 @@ _MOST_PRODUCTS = 200  # in a cell; more would take many seconds to compile
 _MOST_SHARED = 64  # the same, if they repeat, so that neighbouring outputs share them
 
 Sampler = Callable[[Point], Value]
-Weigher = Callable[[Whole, Any, Value], Value]
+Weigher = Callable[[Whole, Any, State], State]
 
 
 def lower(job: Job, problem: Resize, x: View, y: View) -> None:
     if problem.arithmetic.kind == "copy":
-        return _nearest(job, problem, x.as_bits(), y.as_bits())
+        return _nearest(job, problem, *((x.as_bits(), y.as_bits()) if x.dtype == y.dtype else (x, y)))
     groups = _groups(problem, job.tailored)
     for group in groups:
         shape = list(x.shape)
@@ -110,19 +111,22 @@ def _pass(kernel: Kernel, problem: Resize, place: int, source: Sampler, weigh: W
     (axis, taps), sums = problem.passes[place], np.dtype(problem.arithmetic.sums)
     cuts = problem.arithmetic.kind == "truncated" and place == 1
 
-    def add(total: Value, weight: Value, value: Value, may_be_zero: bool) -> Value:
+    def add(total: State, weight: Value, value: Value, may_be_zero: bool) -> State:
         if cuts:
-            return total + (weight * (value >> 4) >> 16)
-        more = fma(weight, value, total) if problem.arithmetic.fused else total + weight * value
-        return select(weight.differs(0), more, total) if may_be_zero and is_float(problem.x.dtype) else more
+            return added(total, weight * (value >> 4) >> 16)
+        more = added(total, value, weight) if problem.arithmetic.fused else added(total, weight * value)
+        if may_be_zero and is_float(problem.x.dtype):
+            return tuple(select(weight.differs(0), new, old) for new, old in zip(more, total))
+        return more
 
     def sample(point: Point) -> Value:
-        def step(position: Whole, weight: Value, may_be_zero: bool, total: Value) -> Value:
+        def step(position: Whole, weight: Value, may_be_zero: bool, total: State) -> State:
             if cuts:
                 position = least(greatest(position, 0), number(kernel, taps.inputs - 1, taps))
             return add(total, weight, convert(source(moved(point, axis, position)), sums), may_be_zero)
 
-        return _rounded(problem, place, weigh(point[axis], step, constant(kernel, 0, sums)))
+        nothing = empty_sum(kernel, Sums(sums, problem.arithmetic.compensated))
+        return _rounded(problem, place, sum_of(weigh(point[axis], step, nothing)))
 
     return sample
 
@@ -135,13 +139,13 @@ def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int, grain: int) -> Wei
         weights = job.table((taps, "weights"), table.weights.T)
         width = number(kernel, table.width, small=_ALWAYS_UNROLLED)
 
-        def looped(output: Whole, step: Any, total: Value) -> Value:
+        def looped(output: Whole, step: Any, total: State) -> State:
             start = start_of(output)
 
             def turn(tap: Whole, state: State) -> State:
-                return (step(start + tap, read(kernel, weights, [tap, output]), True, state[0]),)
+                return step(start + tap, read(kernel, weights, [tap, output]), True, state)
 
-            return repeat(width, turn, (total,))[0]
+            return repeat(width, turn, total)
 
         return looped
     band = band_of(taps, side, grain)
@@ -154,7 +158,7 @@ def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int, grain: int) -> Wei
         np.asarray(band.weights.all(axis=2)),
     )
 
-    def unrolled(output: Whole, step: Any, total: Value) -> Value:
+    def unrolled(output: Whole, step: Any, total: State) -> State:
         cell, row = divmod(output, side)
         assert isinstance(row, int), "a cell starts at a multiple of its side"
         if band.step is None:
@@ -167,7 +171,7 @@ def _weigher(job: Job, kernel: Kernel, taps: Taps, side: int, grain: int) -> Wei
                     start + shift, read(kernel, banded, [row, shift, cell]), not never_zero[row, shift], total
                 )
             elif most:
-                total = step(start + shift, total.peer(most), False, total)
+                total = step(start + shift, total[0].peer(most), False, total)
         return total
 
     return unrolled
@@ -184,7 +188,7 @@ def _rounded(problem: Resize, place: int, total: Value) -> Value:
     arithmetic, last = problem.arithmetic, place == len(problem.passes) - 1
     if arithmetic.kind == "float":
         if last and arithmetic.factor != 1:
-            total *= arithmetic.factor
+            total = convert(total, accumulator(problem.x.dtype)) * arithmetic.factor
         if not (last or arithmetic.rounds_passes):
             return total
         return convert(round_away(total) if arithmetic.ties_away else total, problem.dtype)
@@ -206,9 +210,8 @@ def _nearest(job: Job, problem: Resize, x: View, y: View) -> None:
     }
 
     def formula(point: Point) -> list[Value]:
-        return [
-            read(kernel, x, [readers[axis](at) if axis in readers else at for axis, at in enumerate(point)])
-        ]
+        picked = [readers[axis](at) if axis in readers else at for axis, at in enumerate(point)]
+        return [convert(read(kernel, x, picked), y.dtype)]
 
     compute(kernel, [y], cell, formula)
 

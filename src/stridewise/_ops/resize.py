@@ -86,8 +86,8 @@ def resize(
     )
     settled, extents, inner = _build(x, found, options, size, scale, box, factors)
     problem: Problem = inner
-    if x.dtype == settled.dtype and all(map(is_unchanged, settled.style.methods, extents)):
-        problem = Transpose(x, tuple(range(len(x.shape))), x.dtype)
+    if all(map(is_unchanged, settled.style.methods, extents)):
+        problem = Transpose(x, tuple(range(len(x.shape))), settled.dtype)
     elif settled.votes:
         problem = ResizeLabels(x, tuple(sorted(inner.passes)))
     if settled.fills:

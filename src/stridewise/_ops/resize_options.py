@@ -19,10 +19,14 @@ from stridewise._conventions.resampling import (
     ResizeRules,
     Style,
 )
+from stridewise._dispatch.runner import runner_for
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.sampling import CELLS
+from stridewise._geometry.spec import spec
+from stridewise._geometry.sums import sums_for
+from stridewise._problems.transpose import Transpose
 
 MAX_CUBIC_A = 8
 
@@ -71,21 +75,19 @@ def _settle(source: DType, count: int, *given: Any) -> Settled:
     picks = all(rules.methods[name].filter.shape == "nearest" for name in names)
     asked = rules.result if options.dtype is None and not picks else options.dtype
     result = source if asked is None else dtypes.as_dtype("dtype", asked)
-    copies = picks and result == source
-    _check_dtypes(source, result, copies, picks, votes)
-    wide = votes or (dtypes.is_number(source) and dtypes.accumulator(source).itemsize == 8)
-    sums = "float64" if wide or result.char == "d" else "float32"
+    _check_dtypes(source, result, picks, votes)
+    sums = "float64" if votes else sums_for(1, source, result).dtype.name
     methods = tuple(_with_options(rules.methods[name], options, sums) for name in names)
-    style = rules.adapt(Style(methods, source.name, result.name, (COPY if copies else FLOAT)[sums]))
+    style = rules.adapt(Style(methods, source.name, result.name, COPY if picks else FLOAT[sums]))
     return Settled(rules, style, result, votes, any(method.filter.fills for method in methods))
 
 
 _remembered = functools.lru_cache(256, typed=True)(_settle)
 
 
-def _check_dtypes(source: DType, result: DType, copies: bool, picks: bool, votes: bool) -> None:
+def _check_dtypes(source: DType, result: DType, picks: bool, votes: bool) -> None:
     dtypes.require_movable("x", source)
-    if copies:
+    if picks and result == source:
         return
     dtypes.require_number("x", source)
     dtypes.require_number("the result", result)
@@ -190,14 +192,11 @@ def _boxes(box: Any, lengths: list[int], methods: tuple[Method, ...]) -> list[tu
 
 def fill_bytes(fill: Any, dtype: DType) -> bytes:
     """`fill` as one element of `dtype`, cast as results are."""
-    if dtype.kind in "iu" and isinstance(fill, int | float | np.integer | np.floating):
-        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-        fill = (
-            0
-            if fill != fill
-            else round(min(max(fill.item() if hasattr(fill, "item") else fill, least), most))
-        )
     try:
+        value = np.asarray(float(fill) if isinstance(fill, int) and not -(2**63) <= fill < 2**64 else fill)
+        if dtypes.is_number(dtype) and dtypes.is_number(value.dtype):
+            cast = Transpose(spec((), value.dtype), (), dtype)
+            return runner_for(cast)(value.reshape(())).tobytes()
         with np.errstate(over="ignore"):
             return np.array(fill, dtype).reshape(()).tobytes()
     except (TypeError, ValueError, OverflowError):

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from stridewise._conventions.resampling import Extent
+from stridewise._conventions.resampling import COPY, Extent
 from stridewise._geometry.layout import Layout
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
 from stridewise._geometry.spec import Spec
+from stridewise._geometry.sums import SHORT_SUM
 from stridewise._geometry.taps import Taps, same_taps
 from stridewise._ops.resize_options import Settled, fill_bytes
 from stridewise._problems.base import Problem
 from stridewise._problems.outside import FillOutside
-from stridewise._problems.resize import Pass, Resize
+from stridewise._problems.resize import Pass, Resize, count_terms
 
 _LAST_AXIS_COST = 3  # of a tap along the last spatial axis, where loads are gathers, against any other
 _NESTING = {"H": 1, "Y": 1, "W": 2, "X": 2}  # other spatial axes come before these
@@ -43,16 +44,20 @@ def make_resize(
             sampling or (same_taps(e.length, own.weights, own.bits).sampling if every or not place else None)
             for place, (sampling, e) in enumerate(zip(samplings, extents))
         ]
-    passes = []
+    passes, widths, picks = [], [], True
     for place in order or _cheapest_order(samplings, axes):
         if sampling := samplings[place]:
-            if sampling.size * sampling.reach > MAX_WEIGHTS:
+            if sampling.size * (reach := sampling.reach) > MAX_WEIGHTS:
                 raise MemoryError(
                     f"resizing an axis from {sampling.length} to {sampling.size} takes "
-                    f"{sampling.size * sampling.reach} weights; the limit is {MAX_WEIGHTS}"
+                    f"{sampling.size * reach} weights; the limit is {MAX_WEIGHTS}"
                 )
             passes.append(Pass(axes[place], Taps(sampling, False, 0, sampling.size, 0, sampling.length)))
-    return Resize(x, tuple(passes), arithmetic, settled.dtype)
+            widths.append(min(reach, sampling.length))
+            picks &= sampling.filter.shape == "nearest"
+    resize = Resize(x, tuple(passes), COPY if picks else arithmetic, settled.dtype)
+    terms = count_terms(widths)
+    return resize.summing(terms) if terms > SHORT_SUM and arithmetic.kind == "float" else resize
 
 
 @functools.lru_cache(256)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from stridewise._geometry.dtypes import DType
+import numpy as np
+
+from stridewise._geometry.dtypes import DType, accumulator
 from stridewise._geometry.spec import Region, Spec, spec, whole_region
 from stridewise._problems.base import Problem
 from stridewise._problems.resize import Resize
@@ -30,7 +32,7 @@ class Preprocess(Problem):
 
     The output has six axes: the batch, the rows and columns of a grid of patches, then those of `target`
     for one patch. Without patches the grid is 1 x 1. Output channel k is `v * gains[k] + biases[k]`, in
-    float32 (float64 if either dtype sums in it), fused where the machine can, then cast to `dtype`, a float.
+    `sums`, fused where the machine can, then cast to `dtype`, a float.
     `v` is channel `picks[k]` of the resized image, or channel 0 if the image has only one.
     """
 
@@ -44,6 +46,13 @@ class Preprocess(Problem):
     gains: tuple[float, ...]
     biases: tuple[float, ...]
     dtype: DType
+
+    @property
+    def sums(self) -> DType:
+        """float64 if either dtype needs it, unless values are only cast, which must round them just once."""
+        own, wanted = accumulator(self.stacks[0].dtype), accumulator(self.dtype)
+        only_casts = self.dtype.itemsize > 2 and set(self.gains) == {1} and not any(self.biases)
+        return wanted if only_casts else np.promote_types(own, wanted)
 
     @property
     def inputs(self) -> tuple[Spec, ...]:

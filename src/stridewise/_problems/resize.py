@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, Spec, region_shape, spec
+from stridewise._geometry.sums import SHORT_SUM, sums_for
 from stridewise._geometry.taps import Taps
 from stridewise._problems.base import Gradient, Problem
 
@@ -14,17 +15,19 @@ from stridewise._problems.base import Gradient, Problem
 class Arithmetic(NamedTuple):
     """How passes sum and round. `w` is a row of a pass's table, `x` what it reads, `bits` the table's.
 
-    "copy": every table is one tap wide, and `y = x[starts[o]]`. Weights are not read. Input and output
-    have one dtype, of any kind, and the order of the passes does not matter.
+    "copy": every table is one tap wide, and `y = x[starts[o]]`. Weights and `sums` are not read,
+    and the order of the passes does not matter. Input and output have one dtype, of any kind, or else each
+    number is cast once, as a transpose casts it.
 
     "float": every table is float32, or every one is float64, and `sums` says which. The input is converted
     to that type, and it is kept between passes. A pass starts at +0.0 and adds `w[j] * x[j]` for j = 0, 1,
     ..., by a fused multiply-add where the machine has one. A tap of weight zero adds nothing, even if it
     reads NaN or infinity. The last pass's sum is cast to the output's dtype: half to even, saturating, NaN
-    to 0. Four fields vary this; each is at its default unless the output is an integer.
+    to 0. With `compensated`, each product is rounded and the sums are as `Sums` says. Four more fields vary
+    this; each is at its default unless the output is an integer.
 
         fused=False          each product is rounded before it is added
-        factor               the last sum is multiplied by this, rounded to `sums`, before the cast
+        factor               the last sum is multiplied by this, both as the input's `accumulator`
         ties_away=True       casts round halves away from zero
         rounds_passes=True   the sums of every pass are cast to the output's dtype, and converted back
 
@@ -47,11 +50,17 @@ class Arithmetic(NamedTuple):
     factor: float = 1.0
     ties_away: bool = False
     rounds_passes: bool = False
+    compensated: bool = False
 
 
 class Pass(NamedTuple):
     axis: int
     taps: Taps
+
+
+def count_terms(widths: list[int]) -> int:
+    """The terms of one sum that errs as much as passes of these widths do together."""
+    return sum(widths) - len(widths) + 1
 
 
 def resized_shape(x: Spec, passes: tuple[Pass, ...]) -> tuple[int, ...]:
@@ -99,10 +108,20 @@ class Resize(Problem):
         passes, need = restrict_passes(self.passes, region)
         return Resize(spec(region_shape(need), self.x.dtype), passes, self.arithmetic, self.dtype), (need,)
 
+    def summing(self, terms: int) -> Resize:
+        """With float sums, and tables to match, that stay accurate over so many terms in all the passes."""
+        dtype, compensated = sums_for(terms, self.x.dtype, self.dtype)
+        is_single = dtype.itemsize == 4 and self.arithmetic.sums == "float32"
+        arithmetic = self.arithmetic._replace(
+            sums="float32" if is_single else "float64", compensated=compensated
+        )
+        passes = [Pass(axis, taps.with_weights(arithmetic.sums, compensated)) for axis, taps in self.passes]
+        return replace(self, passes=tuple(passes), arithmetic=arithmetic)
+
     def gradient(self) -> Gradient:
         if self.arithmetic.sums == "int32":
             raise TypeError("a resize in fixed point has no gradient")
         passes = tuple([Pass(axis, taps.transpose()) for axis, taps in reversed(self.passes)])
-        return Gradient(
-            Resize(self.outputs[0], passes, Arithmetic("float", self.arithmetic.sums), self.x.dtype)
-        )
+        short = Resize(self.outputs[0], passes, Arithmetic("float", "float32"), self.x.dtype).summing(1)
+        terms = count_terms([taps.table().width for _, taps in short.passes])
+        return Gradient(short.summing(terms) if terms > SHORT_SUM else short)

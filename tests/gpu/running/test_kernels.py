@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from arrays import random_array
+from arrays import assert_no_drift, drifter, hard_to_cast, random_array
 from gpu_cases import BF16, CHOSEN, RANDOM, problem_of, with_gradient
 from gpu_runs import DEVICE, FORMS, assert_same, check, run
 from hypothesis import settings
@@ -44,6 +44,25 @@ def test_casts_round_and_saturate_as_on_the_cpu(source, target):
     x = np.array(edges + [np.nan, np.inf, -np.inf, 2.0**64] * (source != "int64")).astype(source)
     problem, inputs = problem_of(sw.reorder, [x], "W", "W", dtype=target)
     assert_same(run(problem, inputs, False)[0], sw.reorder(x, "W", "W", dtype=target))
+
+
+@pytest.mark.parametrize(("source", "target"), [("i8", "u8"), ("i8", "f4"), ("f4", "f8")])
+def test_nearest_casts_as_reorder_does(source, target):
+    x = hard_to_cast(source)
+    (got,) = run(*problem_of(sw.resize, [x], scale=2, method="nearest", dtype=target), False)
+    assert_same(got, sw.reorder(x, "W", "W", dtype=target).repeat(2))
+
+
+@pytest.fixture
+def soon_long(monkeypatch):
+    """The interpreter takes seconds over a thousand terms."""
+    monkeypatch.setattr("stridewise._geometry.sums.LONG_SUM", 256)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_steep_shrink_keeps_a_constant(dtype, soon_long):
+    x = drifter(300, dtype)
+    assert_no_drift(run(*problem_of(sw.resize, [x], 1, method="area"), False)[0], x[:1])
 
 
 def test_a_large_window_gives_the_same_bits_by_one_thread_as_by_many():

@@ -28,7 +28,7 @@ def lower(problem: Resize, x: Operand, y: Operand) -> list[Step]:
 
 
 def _lower_directly(problem: Resize, x: Operand, y: Operand) -> list[Step]:
-    if problem.arithmetic.kind == "copy":
+    if problem.arithmetic.kind == "copy" and x.dtype == y.dtype:
         x, y = as_words(x), as_words(y)
     layout = layout_of(problem, x, y.strides, memory_order(x, y), joins=True)
     return [schedule(problem, layout, x, y, y.dtype)]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from stridewise._cpu.resize.across import narrowed
-from stridewise._cpu.resize.sums import Sum
+from stridewise._cpu.resize.sums import Sum, decode
 from stridewise._cpu.resize.views import Taps, View, walk
 from stridewise._jit import (
     CACHE_LINE,
@@ -43,16 +43,6 @@ def permute_unit(sum: Sum) -> tuple[DType, int]:
     if sum.source.itemsize % 4 == 0 and here.vector_bytes > 16:
         return u32, here.vector_bytes
     return u8, 64 if here.name == "AVX-512" and "avx512vbmi" in here.features else 16
-
-
-def _decode(raw: Value, dtype: DType) -> Value:
-    """Elements of this dtype, from their bytes as they lie in memory."""
-    if dtype.kind == "b":
-        return raw != 0
-    if dtype.isnative:
-        return raw.view(dtype)
-    swapped = [byte ^ dtype.itemsize - 1 for byte in range(raw.lanes * dtype.itemsize)]
-    return shuffle(raw.view(u8), swapped).view(dtype.newbyteorder("="))
 
 
 class Windows(NamedTuple):
@@ -164,7 +154,7 @@ class Windows(NamedTuple):
             found = shuffle((found, other), blend)
         if sum.depth == 2 and window > 16:
             return found & 0x00FF00FF
-        return found if sum.depth > 1 else _decode(found.wrap(unsigned(sum.source.itemsize)), sum.source)
+        return found if sum.depth > 1 else decode(found.wrap(unsigned(sum.source.itemsize)), sum.source)
 
     def _results(self, rows: list[Value]) -> list[Value]:
         if self.sum.result == u8:

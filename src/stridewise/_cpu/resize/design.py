@@ -63,7 +63,8 @@ def _stages(kind: Kind, slide: int, within: Callable[[int, int, int, int], bool]
     axes = kind.axes[slide:]
     passes = [(place - slide, sum) for place, sum in zip(kind.places, kind.sums)]
     if not kind.sums[0].words and len(passes) > 1:  # picking slabs takes no stage
-        passes = [each for each in passes if each[0]]
+        places = [place for place, _ in passes if place]
+        passes = list(zip(places, kind.sums[-len(places) :]))  # the last sum may cast
     dense, y_dense = max(kind.x_dense - slide, 1), max(kind.y_dense - slide, 1)
     shape, last = [axes[0][1], *(axis[0] for axis in axes[1:])], [axis[1] for axis in axes]
     images = math.prod([axis[0] for axis in kind.axes[:slide]])

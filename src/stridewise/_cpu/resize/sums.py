@@ -13,6 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stridewise._geometry.dtypes import accumulator
+from stridewise._geometry.sums import corrected, two_sum
 from stridewise._jit import (
     DType,
     Int,
@@ -32,13 +34,25 @@ from stridewise._jit import (
     multiply_high,
     round_even,
     select,
+    shuffle,
     splat,
     target,
     u8,
+    unsigned,
 )
 from stridewise._jit.quads import add_byte_quads, has_byte_quads
 from stridewise._jit.targets import Target
 from stridewise._problems.resize import Arithmetic
+
+
+def decode(raw: Value, dtype: DType) -> Value:
+    """Elements of this dtype, from their bytes as they lie in memory."""
+    if dtype.kind == "b":
+        return raw != 0
+    if dtype.isnative:
+        return raw.view(dtype)
+    swapped = [byte ^ dtype.itemsize - 1 for byte in range(raw.lanes * dtype.itemsize)]
+    return shuffle(raw.view(u8), swapped).view(dtype.newbyteorder("="))
 
 
 @dataclass(frozen=True, eq=False)  # `sums_of` makes each once, so identity is a cheap key
@@ -91,11 +105,21 @@ class Copy(Sum):
 
 
 @dataclass(frozen=True, eq=False)
+class Cast(Copy):
+    """The last pass of a copy into another dtype."""
+
+    given: DType  # what the words of `source` hold
+
+    def finish(self, totals: list[Var], scale: Int) -> Value:
+        return decode(totals[0].value, self.given)
+
+
+@dataclass(frozen=True, eq=False)
 class Floats(Sum):
     fused: bool
     finite: bool  # the values come from integers
     ties_away: bool
-    scaled: bool  # `scale` holds the bits of a factor
+    factor: DType | None  # in which to multiply by the factor, if `scale` holds the bits of one
 
     def _added(self, total: Value, values: Value, weight: Value) -> Value:
         return fma(values, weight, total) if self.fused else total + values * weight
@@ -115,14 +139,31 @@ class Floats(Sum):
 
     def finish(self, totals: list[Var], scale: Int) -> Value:
         total = totals[0].value
-        if self.scaled:
-            total *= as_value(scale).view(f64).to(self.lane)
+        if self.factor is not None:
+            total = total.to(self.factor) * as_value(scale).view(f64).to(self.factor)
         if self.ties_away:
             size = floor(abs(total) + 0.5)
             total = select(total < 0, -size, size)
         if (self.lane, self.result) == (f32, u8):  # int32 lanes pack into bytes faster
             return round_even(clamp(total, 0.0, 255.0)).wrap(i32)
         return total
+
+
+class Compensated(Floats):
+    """The second total is what the first has lost."""
+
+    def start(self, lanes: int, scale: Int) -> list[Var]:
+        return [Var(constant(0, self.lane, lanes)) for _ in range(2)]
+
+    def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        totals[0].value, lost = two_sum(totals[0].value, values.to(self.lane) * words[0])
+        totals[1].value += lost
+
+    def add_any(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
+        self.add(totals, select(splat(words[0], values.lanes) != 0, values.to(self.lane), 0.0), words)
+
+    def finish(self, totals: list[Var], scale: Int) -> Value:
+        return super().finish([Var(corrected(totals[0].value, totals[1].value))], scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +252,9 @@ def sums_of(
 ) -> tuple[Sum, ...]:
     """The sum of each pass. Of the factor it only matters whether it is 1."""
     if arithmetic.kind == "copy":
-        return (Copy(source, source, source),) * passes
+        word = unsigned(source.itemsize)
+        copy = Copy(word, word, word)
+        return (*[copy] * (passes - 1), copy if source == result else Cast(word, result, word, source))
     if arithmetic.kind == "bytes":
         return (Integers(u8, u8, i32, long_weights),) * passes
     if arithmetic.kind == "wide":
@@ -220,10 +263,12 @@ def sums_of(
         return Integers(u8, i16, i32, False), Truncated(i16, u8, i16)
     lane = np.dtype(arithmetic.sums)
     between = result.newbyteorder("=") if arithmetic.rounds_passes else lane
-    floats = functools.partial(Floats, lane=lane, fused=arithmetic.fused, finite=source.kind in "biu")
+    kind = Compensated if arithmetic.compensated else Floats
+    floats = functools.partial(kind, lane=lane, fused=arithmetic.fused, finite=source.kind in "biu")
     sources = [source, *[between] * (passes - 1)]
     rounds = arithmetic.ties_away and arithmetic.rounds_passes
+    factor = accumulator(source) if arithmetic.factor != 1 else None
     return (
-        *(floats(each, between, ties_away=rounds, scaled=False) for each in sources[:-1]),
-        floats(sources[-1], result, ties_away=arithmetic.ties_away, scaled=arithmetic.factor != 1),
+        *(floats(each, between, ties_away=rounds, factor=None) for each in sources[:-1]),
+        floats(sources[-1], result, ties_away=arithmetic.ties_away, factor=factor),
     )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from stridewise._geometry.dtypes import DType
+from stridewise._geometry.sums import Sums, two_sum
 from stridewise._gpu.language.kernel import Kernel, type_name
 
 if TYPE_CHECKING:
@@ -163,6 +164,23 @@ def _copies(state: State) -> State:
 def _assign(carried: State, state: State) -> None:
     for old, new in zip(carried, _copies(state), strict=True):
         old.kernel.do(f"{old} = {old.peer(new)}")
+
+
+def empty_sum(kernel: Kernel, sums: Sums) -> State:
+    """A running sum: its total and, if it is compensated, what that has lost."""
+    return (constant(kernel, 0, sums.dtype),) * (1 + sums.compensated)
+
+
+def added(state: State, term: Value, weight: Value | None = None) -> State:
+    """A running sum after `term`, times any `weight`."""
+    if len(state) == 1:
+        return (state[0] + term if weight is None else fma(weight, term, state[0]),)
+    more, lost = two_sum(state[0], term if weight is None else weight * term)
+    return more, state[1] + lost
+
+
+def sum_of(state: State) -> Value:
+    return state[0] if len(state) == 1 else select(state[1].is_nan(), state[0], state[0] + state[1])
 
 
 def total(kernel: Kernel, count: Whole, term: Callable[[Any], Value], dtype: DType, unroll: bool) -> Value:
