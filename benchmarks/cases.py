@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from timing import Call
+from timing import Call, parts
 
 
 @dataclass
@@ -22,7 +22,25 @@ class Case:
     peers: dict[str, Call]
     expected: Any
     tolerance: float = 0.0  # largest error, as a share of the largest expected value
-    planned: bool = True  # False: the plain function is timed, and it allocates its result
+    ours: Call | None = None  # what is timed; by default a plan for `op`, writing into `out`
+
+    def is_right(self, got: Any) -> bool:
+        for part, expected in zip(map(np.asarray, parts(got)), parts(self.expected), strict=True):
+            if (part.shape, part.dtype) != (expected.shape, expected.dtype):
+                return False
+            if self.tolerance == 0:
+                if not np.array_equal(part, expected):
+                    return False
+            elif not abs(part.astype(np.float32) - expected).max() <= self.tolerance * abs(expected).max():
+                return False
+        return True
+
+
+def whole_job(
+    name: str, read: Any, ours: Call, peers: dict[str, Call], expected: Any, tolerance: float
+) -> Case:
+    """A case of plain calls, which plan and allocate for themselves. `read` is the arrays that they read."""
+    return Case(name, "", (read,), (), {}, peers, expected, tolerance, ours)
 
 
 @dataclass

@@ -1,51 +1,79 @@
-"""Run the scoreboard and write its table and chart: scoreboard.md and img/speed.svg under docs/.
+"""Run the scoreboard and write its page and chart: scoreboard.md and img/speed.svg under docs/.
 
-    python benchmarks/report.py [--docs DIR] [the options of scoreboard.py]
+    python benchmarks/report.py [GROUP ...] [--under COMMAND] [--pause SECONDS]
 
-Exits 1 if an answer is wrong. A missed target is reported, not an error.
+It runs in pieces of about a minute, a process each, and keeps each group's results in build/scoreboard.
+Groups that are named are timed again; the others keep their last results. With none named, all are timed.
+Exits 1 if an answer is wrong. A missed aim is reported, not an error.
 """
 
 from __future__ import annotations
 
-import math
+import argparse
 import platform
 import re
 import shlex
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import cv2
-import scoreboard
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from scoreboard import Score, Standing
+from chart import draw
+from native.shims import ONEDNN3
+from standings import AIMS, PEER_NAMES, Score, Standing
 
-TITLES = {
-    "patches": "Patches, channels last",
-    "unfold": "Unfold and fold, channels first",
-    "transpose": "Transposes and reorders",
-    "pool": "Pooling",
-    "lrn": "Local response normalization",
-    "resample": "Float resize and its gradient",
-    "pillow": "uint8 resize like Pillow",
-    "opencv": "uint8 resize like OpenCV",
-    "loader": "Preprocessing a batch",
-}
-PEER_NAMES = {"eigen": "Eigen", "numpy": "NumPy", "onednn": "oneDNN", "opencv": "OpenCV", "pillow": "Pillow"}
-PEER_NAMES |= {"torch": "torch", "xnnpack": "XNNPACK"}
+ROOT = Path(__file__).resolve().parent.parent
+RESULTS = ROOT / "build" / "scoreboard"
+PIECE_SECONDS = 40
+RUNS = {"listed": [], "varied": ["--vary", "1"], "two-threads": ["--threads", "2"]}
+SAMPLED = {"patches": ["--every", "5"]}  # in the runs after the first
+Run = list[Standing]
+
+PACKAGES = (
+    "stridewise",
+    "llvmlite",
+    "NumPy",
+    "torch",
+    "Pillow",
+    "opencv-python-headless",
+    "SciPy",
+    "scikit-image",
+)
+PACKAGES += ("JAX", "onnxruntime", "ai-edge-litert", "cykooz.resizer", "tinybrain")
 DEBIAN_PACKAGES = {"Eigen": "libeigen3-dev", "XNNPACK": "libxnnpack-dev", "oneDNN": "libdnnl-dev"}
-WON, LOST, INK = "#2b7bba", "#d1495b", "#222222"
 
-METHOD = """\
-Each answer is checked against a peer's before it is timed. A time is the least over rounds in which the
-contenders take turns. Ours is a plan writing into `out` (for preprocessing, the plain function); peers that
-can't take `out` get recycled memory, so nobody pays for page faults.
+PAGE = """\
+# Scoreboard
+
+`make bench` installs the rivals, times every case and writes this page. [Speed](speed.md#the-rivals) says who
+the rivals are and how each is used.
+
+![The lead over the fastest peer in every case](img/speed.svg)
+
+{summary}
+Means are geometric. A peer's slow paths raise a mean, so read the worst lead beside it.
+
+## Other shapes, and two threads
+
+Each cell has the mean lead, the worst lead and the cases lost. `--vary 1` moves every extent by up to a
+fifth. Of the patches, these two runs take every fifth case.
+
+{others}
+## Method
+
+Our answer is checked against a peer's before it is timed. A time is the least over rounds in which the
+contenders take turns. For a single operator, ours is a plan writing into `out`, and no set-up is timed.
+For preprocessing, new sizes and warps, ours is the plain function, with its planning and allocation.
+Memory is recycled, so nobody pays for page faults. Where a peer has several routes, its quickest counts.
 
 - **lead** is the fastest peer's time over ours. Below 1, the case is lost.
 - **copies** is our time over that of a plain copy with the same memory traffic.
+
+Hardware: {hardware}. Other work on the host can move a single case by a factor of two.
+
+Software: {software}.
 """
 
 
@@ -53,18 +81,23 @@ def output_of(*command: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def processor() -> str:
+def hardware() -> str:
+    from stridewise._jit import target
+
     facts = dict(re.findall(r"(?m)^\s*([^:\n]+):[ \t]*(.*)$", output_of("env", "LC_ALL=C", "lscpu")))
-    model = facts["Model name"] + (f" (family {facts['CPU family']})" if "CPU family" in facts else "")
-    return f"{model}, {facts['CPU(s)']} CPUs" + (", virtual machine" if "Hypervisor vendor" in facts else "")
+    model = f"{facts['Model name']} ({target().cpu}, {target().name}), {facts['CPU(s)']} CPUs"
+    return model + (", virtual machine" if "Hypervisor vendor" in facts else "") + "; 1 thread"
 
 
-def versions() -> dict[str, str]:
-    found = {name: version(name) for name in ("stridewise", "llvmlite", "NumPy", "torch", "Pillow")}
-    found["OpenCV"] = cv2.__version__
+def software() -> str:
+    found = [platform.system(), f"Python {platform.python_version()}"]
+    found += [f"{name} {version(name)}" for name in PACKAGES]
+    found += [f"oneDNN {record.name.split('-')[1]}" for record in ONEDNN3.glob("conda-meta/onednn-3*.json")]
     for name, package in DEBIAN_PACKAGES.items():
-        found[name] = output_of("dpkg-query", "--show", "--showformat=${Version}", package)
-    return found
+        found.append(
+            f"Debian's {name} {output_of('dpkg-query', '--show', '--showformat=${Version}', package)}"
+        )
+    return ", ".join(found)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -76,101 +109,86 @@ def microseconds(seconds: float | None) -> str:
     return "" if seconds is None else f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
 
 
-def peers_of(group: Standing) -> list[str]:
-    return list(dict.fromkeys(peer for score in group.scores for peer in score.peers))
-
-
 def summary_row(group: Standing) -> list[object]:
-    (lead, worst, copies), target = group.figures, group.target
-    asked = [f"lead {target.lead:g}", f"worst {target.worst:g}", f"copies {target.copies:g}"]
-    goal = ", ".join(text for text, figure in zip(asked, target) if 0 < figure < math.inf)
-    lost = sum(score.lead < 1 for score in group.scores)
-    figures = (f"{lead:.2f}", f"{worst:.2f}", f"{copies:.2f}")
-    return [TITLES[group.name], len(group.scores), lost, *figures, goal, "met" if group.met else "**missed**"]
+    aim = group.aim
+    asked = f"lead {aim.lead:g}{f' or copies {aim.copies:g}' if aim.copies else ''}, worst {aim.worst:g}"
+    if group.refusal:
+        return [aim.title, *[""] * 5, asked, "**not run**"]
+    figures = (f"{figure:.2f}" for figure in (group.lead, group.worst, group.copies))
+    return [aim.title, len(group.scores), group.lost, *figures, asked, "met" if group.met else "**missed**"]
+
+
+def brief(group: Standing) -> str:
+    if group.refusal:
+        return "not run"
+    wrong = f", **{group.wrong} wrong**" if group.wrong else ""
+    return f"{group.lead:.2f}, {group.worst:.2f}, {group.lost} of {len(group.scores)}{wrong}"
 
 
 def case_row(score: Score, peers: list[str]) -> list[str]:
     name = score.name + ("" if score.right else " **wrong answer**")
     lead = f"**{score.lead:.2f} lost**" if score.lead < 1 else f"{score.lead:.2f}"
-    times = (score.ours, score.copy, *map(score.peers.get, peers))
+    times = (score.ours, score.copy, *map(score.best_of_each_peer.get, peers))
     return [name, lead, f"{score.copies:.2f}", *map(microseconds, times)]
 
 
-def page(standings: list[Standing], setting: str, command: str) -> str:
-    software = ", ".join(f"{name} {number}" for name, number in versions().items())
-    header = ("group", "cases", "lost", "mean lead", "worst lead", "mean copies", "target", "")
-    sections = [
-        "# Scoreboard\n",
-        f"Written by `{command}`.\n",
-        "![The lead over the fastest peer in every case](img/speed.svg)\n",
-        table(header, map(summary_row, standings)),
-        "Means are geometric. A peer's slow paths raise a mean, so read the worst lead beside it.\n",
-        "## Method\n",
-        METHOD,
-        f"Hardware: {setting}.\n",
-        f"Software: {platform.system()}, Python {platform.python_version()}, {software}. Eigen, XNNPACK and "
-        "oneDNN are Debian's builds; their times do not speak for newer releases.\n",
-    ]
-    for group in standings:
-        peers = peers_of(group)
-        header = ("case", "lead", "copies", "ours", "copy", *map(PEER_NAMES.get, peers))
-        sections += [f"## {TITLES[group.name]}\n", "Times are in microseconds.\n"]
-        sections.append(table(header, (case_row(score, peers) for score in group.scores)))
-    return "\n".join(sections)
+def section(group: Standing) -> str:
+    header = ("case", "lead", "copies", "ours", "copy", *map(PEER_NAMES.get, group.peers))
+    notes = "".join(
+        f" {PEER_NAMES[peer]} gave another answer in {count} of the cases, and is left out there."
+        for peer, count in group.left_out.items()
+    )
+    cases = table(header, (case_row(score, group.peers) for score in group.scores))
+    return f"\n## {group.aim.title}\n\nTimes are in microseconds.{notes}\n\n{cases}"
 
 
-def chart(standings: list[Standing], setting: str) -> Figure:
-    """A row for each group: a dot for each case's lead, and a bar at their mean."""
-    figure = Figure(figsize=(9, 1.4 + 0.5 * len(standings)), layout="constrained")
-    axes = figure.add_subplot(xscale="log", ylim=(len(standings) - 0.4, -0.7))
-    for row, group in enumerate(standings):
-        leads, mean = [score.lead for score in group.scores], group.figures.lead
-        spread = [row + 0.36 * (index * 0.618 % 1 - 0.5) for index in range(len(leads))]
-        colours = [LOST if lead < 1 else WON for lead in leads]
-        axes.scatter(leads, spread, s=16, c=colours, alpha=0.6, linewidths=0, zorder=3)
-        axes.vlines(mean, row - 0.3, row + 0.3, color=INK, linewidth=2.5, zorder=4)
-        axes.text(
-            1.1,
-            row,
-            f"{mean:.1f}x",
-            transform=axes.get_yaxis_transform(),
-            ha="right",
-            va="center",
-            weight="bold",
-        )
-    axes.text(1.1, -0.7, "mean", transform=axes.get_yaxis_transform(), ha="right", va="center")
-    low, high = axes.get_xlim()
-    low, high = min(low, 0.7), max(high, 3)
-    ticks = [
-        tick for tick in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if low <= tick <= high
-    ]
-    axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
-    axes.set_xlim(low, high)
-    labels = [f"{TITLES[g.name]}\nvs. {', '.join(map(PEER_NAMES.get, peers_of(g)))}" for g in standings]
-    axes.set_yticks(range(len(standings)), labels, fontsize=9)
-    axes.axvspan(low, 1, color=LOST, alpha=0.08, linewidth=0)
-    axes.axvline(1, color=INK, linewidth=0.8)
-    axes.grid(axis="x", color="#e4e4e4")
-    axes.minorticks_off()
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    axes.set_title("Speed over the fastest peer in each case", loc="left", weight="bold")
-    axes.set_xlabel(f"A dot is a case, red if lost; a bar is the geometric mean.\n{setting}.", fontsize=9)
-    return figure
+def page(listed: Run, varied: Run, threaded: Run) -> str:
+    header = ("group", "cases", "lost", "mean lead", "worst lead", "mean copies", "aim", "")
+    others = [[one.aim.title, brief(one), brief(two)] for one, two in zip(varied, threaded)]
+    return PAGE.format(
+        summary=table(header, map(summary_row, listed)),
+        others=table(("group", "`--vary 1`", "`--threads 2`"), others),
+        hardware=hardware(),
+        software=software(),
+    ) + "".join(section(group) for group in listed if group.scores)
+
+
+def measure(run: str, group: str, args: argparse.Namespace) -> Standing:
+    file = RESULTS / run / f"{group}.json"
+    options = [*RUNS[run], *(SAMPLED.get(group, []) if RUNS[run] else []), "--seconds", str(PIECE_SECONDS)]
+    command = [sys.executable, ROOT / "benchmarks" / "scoreboard.py", group, "--keep", file.parent, *options]
+    standing = Standing.load(file) if file.exists() else None
+    while not (standing and standing.finished):
+        subprocess.run([*shlex.split(args.under), *command])
+        before, standing = standing, Standing.load(file) if file.exists() else None
+        if standing == before:
+            sys.exit(f"{group} got no further in the run {run!r}; --resume goes on from here")
+        if standing.absent:
+            file.unlink()
+            sys.exit("The page needs every rival.")
+        time.sleep(args.pause)
+    return standing
 
 
 def main() -> int:
-    parser = scoreboard.make_parser(__doc__)
-    parser.add_argument("--docs", type=Path, default=Path(__file__).resolve().parent.parent / "docs")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=" ".join(AIMS))
+    parser.add_argument("--resume", action="store_true", help="time only what has no results yet")
+    parser.add_argument(
+        "--under", default="", metavar="COMMAND", help="starts each piece, as `taskset -c 2,3`"
+    )
+    parser.add_argument("--pause", type=float, default=0, metavar="SECONDS", help="the wait after each piece")
     args = parser.parse_args()
-    setting = f"{processor()}; {args.threads} thread{'s' * (args.threads > 1)}"
-    standings = scoreboard.run(args)
-    (args.docs / "img").mkdir(parents=True, exist_ok=True)
-    with rc_context({"svg.hashsalt": "stridewise", "svg.fonttype": "path"}):
-        chart(standings, setting).savefig(args.docs / "img" / "speed.svg", metadata={"Date": None})
-    command = shlex.join(["python", "benchmarks/report.py", *sys.argv[1:]])
-    (args.docs / "scoreboard.md").write_text(page(standings, setting, command))
-    return any(group.wrong for group in standings)
+    if unknown := set(args.groups) - set(AIMS):
+        parser.error(f"no group {', '.join(unknown)}; there are {', '.join(AIMS)}")
+    for group in args.groups or ([] if args.resume else AIMS):
+        for file in RESULTS.glob(f"*/{group}.json"):
+            file.unlink()
+    runs = [[measure(run, group, args) for group in AIMS] for run in RUNS]
+    draw([group for group in runs[0] if group.scores], hardware(), ROOT / "docs" / "img" / "speed.svg")
+    (ROOT / "docs" / "scoreboard.md").write_text(page(*runs), "utf-8")
+    print(*runs[0], sep="\n")
+    return any(group.wrong for run in runs for group in run)
 
 
 if __name__ == "__main__":

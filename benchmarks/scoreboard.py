@@ -2,144 +2,75 @@
 
     python benchmarks/scoreboard.py [GROUP ...] [--threads N] [--every N] [--only TEXT] [--vary SEED]
 
-Needs torch, Pillow, OpenCV, scikit-image and the Debian packages named in native/README.md.
-"lead" is the fastest peer's time over ours. "copies" is our time over that of copying half as many
-bytes as the operator reads and writes, which is the same traffic. Ours is a plan writing into
-`out`; peers that can't take `out` get recycled memory, so nobody pays for page faults.
-Exits 1 if an answer is wrong, or if a group misses its row of TARGETS. The targets are for one thread;
-with more, a group must keep a lead of at least half its target, and at least 1.
+`make rivals` installs what it needs, and docs/scoreboard.md has the method.
+Exits 1 if an answer is wrong, or if a group misses its row of AIMS in standings.py.
 """
 
 from __future__ import annotations
 
+import cxx_runtime  # noqa: F401
+
+# isort: split
 import argparse
 import itertools
 import math
 import sys
-from statistics import geometric_mean
-from typing import Any, NamedTuple
+import time
+from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
+import rivals
 import torch
 from cases import Case, Setting
-from timing import Call, best_times, copy_buffers, line, parts, planned, recycle_memory
+from standings import Score, Standing
+from timing import Call, best_times, copy_buffers, line, planned, recycle_memory
 from workloads import GROUPS
 
 import stridewise as sw
 
 
-class Figures(NamedTuple):
-    lead: float  # geometric mean
-    worst: float  # lead in the worst case
-    copies: float  # geometric mean
-
-
-TARGETS = {
-    "patches": Figures(4.0, 1.0, 1.4),
-    "unfold": Figures(8.0, 3.0, 2.0),
-    "transpose": Figures(2.5, 0.9, 1.6),
-    "pool": Figures(3.5, 0.9, 1.8),
-    "lrn": Figures(10.0, 1.0, 3.5),
-    "resample": Figures(5.0, 1.0, 3.0),
-    "pillow": Figures(1.3, 0.8, math.inf),
-    "opencv": Figures(2.0, 0.9, math.inf),
-    "loader": Figures(2.0, 1.5, math.inf),
-}
-
-
-class Score(NamedTuple):
-    """One case's times, in seconds."""
-
-    name: str
-    ours: float
-    copy: float
-    peers: dict[str, float]
-    right: bool
-
-    @property
-    def lead(self) -> float:
-        return min(self.peers.values()) / self.ours
-
-    @property
-    def copies(self) -> float:
-        return self.ours / self.copy
-
-    def __str__(self) -> str:
-        times = {**self.peers, "ours": self.ours}
-        return line(self.name, self.lead, self.copies, times) + ("" if self.right else "  WRONG")
-
-
-class Standing(NamedTuple):
-    """One group's cases, and what is asked of them."""
-
-    name: str
-    scores: list[Score]
-    target: Figures
-
-    @property
-    def figures(self) -> Figures:
-        leads = [score.lead for score in self.scores]
-        return Figures(geometric_mean(leads), min(leads), geometric_mean(s.copies for s in self.scores))
-
-    @property
-    def wrong(self) -> int:
-        return sum(not score.right for score in self.scores)
-
-    @property
-    def met(self) -> bool:
-        (lead, worst, copies), target = self.figures, self.target
-        return not self.wrong and lead >= target.lead and worst >= target.worst and copies <= target.copies
-
-    def __str__(self) -> str:
-        (lead, worst, copies), target = self.figures, self.target
-        return (
-            f"{self.name}: lead {lead:.2f} (>={target.lead}), worst {worst:.2f} (>={target.worst}), "
-            f"copies {copies:.2f} (<={target.copies}), {self.wrong} wrong of {len(self.scores)}"
-        )
-
-
-def is_right(got: Any, case: Case) -> bool:
-    for ours, theirs in zip(parts(got), parts(case.expected), strict=True):
-        if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
-            return False
-        if case.tolerance == 0:
-            if not np.array_equal(ours, theirs):
-                return False
-        elif not np.abs(ours.astype(np.float32) - theirs).max() <= case.tolerance * np.abs(theirs).max():
-            return False
-    return True
-
-
-def our_call(case: Case) -> Call:
-    op = getattr(sw, case.op)
-    if case.planned:
-        return planned(op, case.arrays, *case.args, **case.options)
-    return lambda: op(*case.arrays, *case.args, **case.options)
-
-
-def score_case(case: Case, threads: int) -> Score:
+def score_case(group: str, case: Case, ours: Call, right: bool, threads: int) -> Score:
+    peers, left_out = dict(case.peers), []
+    for entry in rivals.entries(group, case, threads):
+        if entry.qualifies(case):
+            peers[entry.name] = entry.run
+        else:
+            left_out.append(entry.name)
     source, target = copy_buffers(*case.arrays, case.expected)
     a, b = torch.from_numpy(source), torch.from_numpy(target)
-    copies = {"copy numpy": lambda: np.copyto(target, source), "copy torch": lambda: b.copy_(a)}
-    ours = our_call(case)
-    right = is_right(ours(), case)
-    times = best_times({**case.peers, **copies, "ours": ours}, threads)
-    peers = {peer: times[peer] for peer in case.peers}
-    return Score(case.name, times["ours"], min(times[name] for name in copies), peers, right)
+    copies = {"copy numpy": partial(np.copyto, target, source), "copy torch": partial(b.copy_, a)}
+    times = best_times({**peers, **copies, "ours": ours}, threads)
+    copy = min(times[name] for name in copies)
+    return Score(case.name, times["ours"], copy, {peer: times[peer] for peer in peers}, left_out, right)
 
 
-def score_group(name: str, args: argparse.Namespace) -> Standing:
-    scores = []
-    for build in itertools.islice(GROUPS[name](Setting(args.threads, args.vary)), 0, None, args.every):
+def show(score: Score) -> None:
+    times = {"ours": score.ours, **dict(sorted(score.peers.items(), key=lambda item: item[1]))}
+    notes = [f"{rival} has another answer" for rival in score.left_out] + ["WRONG"] * (not score.right)
+    print(line(score.name, score.lead, score.copies, times), *notes, sep="  ", flush=True)
+
+
+def advance(standing: Standing, args: argparse.Namespace, deadline: float) -> None:
+    """Score the group's remaining cases, until the deadline passes."""
+    builds = GROUPS[standing.name](Setting(args.threads, args.vary))
+    for build in itertools.islice(builds, standing.passed * args.every, None, args.every):
         case = build()
-        if args.only in case.name:
-            scores.append(score_case(case, args.threads))
-            print(scores[-1], flush=True)
-    target = TARGETS[name]
-    if args.threads > 1:
-        target = Figures(max(1.0, target.lead / 2), 0.0, math.inf)
-    return Standing(name, scores, target)
+        standing.passed += 1
+        if args.only not in case.name:
+            continue
+        try:
+            ours = case.ours or planned(getattr(sw, case.op), case.arrays, *case.args, **case.options)
+            answer = ours()
+        except (AttributeError, TypeError, ValueError) as error:
+            standing.scores, standing.refusal = [], f"{type(error).__name__}: {error}"
+            break
+        standing.scores.append(score_case(standing.name, case, ours, case.is_right(answer), args.threads))
+        show(standing.scores[-1])
+        if time.monotonic() > deadline:
+            return
+    standing.finished = True
 
 
 def positive(text: str) -> int:
@@ -148,29 +79,48 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def make_parser(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=" ".join(GROUPS))
     parser.add_argument("--threads", type=positive, default=1)
     parser.add_argument("--every", type=positive, default=1, help="take every Nth case")
     parser.add_argument("--only", default="", help="take the cases whose name holds this text")
     parser.add_argument("--vary", type=int, default=0, help="move every extent by up to a fifth")
-    return parser
-
-
-def run(args: argparse.Namespace) -> list[Standing]:
-    """Time and print the chosen cases. Groups with none are left out."""
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="go on from the results there, and add to them"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=math.inf, help="stop after the case that passes this"
+    )
+    args = parser.parse_args()
     if unknown := set(args.groups) - set(GROUPS):
-        sys.exit(f"no group {', '.join(unknown)}; there are {', '.join(GROUPS)}")
+        parser.error(f"no group {', '.join(unknown)}; there are {', '.join(GROUPS)}")
+    return args
+
+
+def main() -> int:
+    args = arguments()
     recycle_memory()
     for set_threads in (torch.set_num_threads, cv2.setNumThreads, sw.set_num_threads):
         set_threads(args.threads)
-    standings = [group for name in args.groups or GROUPS if (group := score_group(name, args)).scores]
+    standings, deadline = [], time.monotonic() + args.seconds
+    for name in args.groups or GROUPS:
+        file = args.keep and args.keep / f"{name}.json"
+        standing = Standing.load(file) if file and file.exists() else Standing(name, args.threads)
+        if not standing.finished and time.monotonic() < deadline:
+            standing.absent = sorted({*standing.absent, *rivals.ABSENT})
+            advance(standing, args, deadline)
+            if file:
+                standing.save(file)
+        if standing.scores or standing.refusal:
+            standings.append(standing)
     if not standings:
         sys.exit(f"no case has {args.only!r} in its name")
     print(*standings, sep="\n")
-    return standings
+    if rivals.ABSENT:
+        print(f"The leads are overstated: {', '.join(rivals.ABSENT)} did not run. See `make rivals`.")
+    return not all(standing.met for standing in standings)
 
 
 if __name__ == "__main__":
-    sys.exit(not all(group.met for group in run(make_parser(__doc__).parse_args())))
+    sys.exit(main())

@@ -1,4 +1,4 @@
-"""The work that is timed: for each case, our call and every peer that can do the same job."""
+"""Single operators on the shapes of networks and of the peers' own benchmarks."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from functools import partial
 import cv2
 import native
 import numpy as np
-import skimage.data
 import torch
 import torch.nn.functional as F
 from cases import Case, Group, Setting, as_torch, from_torch, label, laid_out, result
-from PIL import Image
+from scipy import ndimage
 from timing import Call, aligned, data
 
 
@@ -289,120 +288,30 @@ def resample(s: Setting) -> Group:
         yield partial(build, layout, n, c, s.extents(*old), s.extents(*new), method, backward)
 
 
-def photograph(height: int, width: int) -> np.ndarray:
-    return aligned(
-        np.asarray(Image.fromarray(skimage.data.astronaut()).resize((width, height), Image.LANCZOS))
-    )
+def wide(s: Setting) -> Group:
+    """Wide windows at stride 1: dilation and box blur of an image."""
 
-
-PHOTO_SIZES = [
-    ((480, 640), (224, 299)),
-    ((1080, 1920), (360, 640)),
-    ((3000, 4000), (600, 800)),
-    ((256, 256), (768, 768)),
-]
-
-
-def pillow(s: Setting) -> Group:
-    """Antialiased uint8 resize. The bytes must be Pillow's; torch is its fastest near miss."""
-
-    def build(old, new, method) -> Case:
-        x = photograph(*old)
-        image, t = Image.fromarray(x), as_torch(x[None], "nhwc")
-        mode = {"linear": "bilinear", "cubic": "bicubic", "lanczos": "lanczos"}[method]
+    def dilation(x, k) -> Case:
+        out, square = np.empty_like(x), np.ones((k, k), np.uint8)
         peers = {
-            "pillow": lambda: image.resize(new[::-1], Image.Resampling[mode.upper()]),
-            "torch": lambda: F.interpolate(t, new, mode=mode, antialias=True),
+            "opencv": partial(cv2.dilate, x, square, out),
+            "scipy": partial(ndimage.maximum_filter, x, k, output=out),
         }
-        return Case(
-            label(method, old, "to", new),
-            "resize",
-            (x,),
-            (new,),
-            dict(method=method, like="pillow"),
-            peers,
-            np.asarray(peers["pillow"]()),
+        name, options = label("max", x.shape, x.dtype, f"k{k}"), dict(stride=1, padding="same")
+        return Case(name, "max_pool", (x,), ((k, k),), options, peers, cv2.dilate(x, square))
+
+    def blur(x, k) -> Case:
+        theirs = partial(cv2.blur, x, (k, k), borderType=cv2.BORDER_CONSTANT)
+        peers, options = (
+            {"opencv": partial(theirs, np.empty_like(x))},
+            dict(stride=1, padding="same", count_padding=True),
         )
+        tolerance = 1.5 / 128 if x.dtype == np.uint8 else 1e-4  # means of random bytes are near 128
+        name = label("avg", x.shape, x.dtype, f"k{k}")
+        return Case(name, "avg_pool", (x,), ((k, k),), options, peers, theirs(), tolerance)
 
-    for (old, new), method in itertools.product(PHOTO_SIZES, ("linear", "cubic", "lanczos")):
-        yield partial(build, s.extents(*old), s.extents(*new), method)
+    def build(kind, shape, dtype, k) -> Case:
+        return kind(data(shape, dtype), k)
 
-
-def opencv(s: Setting) -> Group:
-    """uint8 resize by OpenCV's conventions."""
-
-    def build(old, new, method) -> Case:
-        x, flag = photograph(*old), getattr(cv2, f"INTER_{method.upper()}")
-        out = aligned(cv2.resize(x, new[::-1], interpolation=flag))
-        peers = {"opencv": lambda: cv2.resize(x, new[::-1], out, interpolation=flag)}
-        options = dict(method=method, like="opencv")
-        return Case(
-            label(method, old, "to", new),
-            "resize",
-            (x,),
-            (new,),
-            options,
-            peers,
-            out,
-            1.5 / 255 * (method == "cubic"),
-        )
-
-    for (old, new), method in itertools.product(PHOTO_SIZES, ("nearest", "linear", "cubic", "area")):
-        yield partial(build, s.extents(*old), s.extents(*new), method)
-
-
-def loader(s: Setting) -> Group:
-    """A data loader's job: 64 photographs, each of its own size, to one normalized batch."""
-    mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
-
-    def build(method) -> Case:
-        images = [photograph(s.rng.randint(300, 600), s.rng.randint(300, 700)) for _ in range(64)]
-        decoded, mode = [Image.fromarray(x) for x in images], "bi" + method
-        shift, spread = (
-            torch.from_numpy(mean * 255)[:, None, None],
-            torch.from_numpy(std * 255)[:, None, None],
-        )
-
-        def target(x: np.ndarray) -> tuple[int, int, int, int]:
-            h, w = (int(256 * n / min(x.shape[:2])) for n in x.shape[:2])
-            return h, w, (h - 224) // 2, (w - 224) // 2
-
-        def with_pillow() -> np.ndarray:
-            batch = np.empty((len(images), 3, 224, 224), np.float32)
-            for x, image, slot in zip(images, decoded, batch):
-                h, w, top, left = target(x)
-                small = np.asarray(image.resize((w, h), Image.Resampling[mode.upper()]))
-                slot[...] = small[top : top + 224, left : left + 224].transpose(2, 0, 1)
-                slot -= shift.numpy()
-                slot /= spread.numpy()
-            return batch
-
-        def with_torch() -> torch.Tensor:
-            batch = torch.empty(len(images), 3, 224, 224)
-            for x, slot in zip(images, batch):
-                h, w, top, left = target(x)
-                small = F.interpolate(as_torch(x[None], "nhwc"), (h, w), mode=mode, antialias=True)
-                slot.copy_(small[0, :, top : top + 224, left : left + 224]).sub_(shift).div_(spread)
-            return batch
-
-        options = dict(
-            shortest=256, crop=224, method=method, mean=tuple(mean.tolist()), std=tuple(std.tolist())
-        )
-        peers = {"pillow": with_pillow, "torch": with_torch}
-        return Case(
-            f"{method} 64 photographs",
-            "preprocess",
-            (images,),
-            (),
-            options,
-            peers,
-            with_pillow(),
-            1e-6,
-            planned=False,
-        )
-
-    for method in ("linear", "cubic"):
-        yield partial(build, method)
-
-
-GROUPS = {g.__name__: g for g in (patches, unfold, transpose, pool, lrn, resample, pillow, opencv, loader)}
+    for dtype, kind, k in itertools.product(("f4", "u1"), (dilation, blur), (7, 31, 101)):
+        yield partial(build, kind, s.extents(1080, 1440), dtype, k)
