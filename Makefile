@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint soak test-targets test-arm test-windows test-versions bench docs
+.PHONY: demo test lint soak test-targets test-arm test-windows test-versions rivals bench docs
 
 demo: $(VENV)/has-cli
 	$(BIN)/stridewise demo $(if $(IMAGE),"$$IMAGE")
@@ -35,7 +35,10 @@ test-windows: $(VENV)/has-dev
 test-versions:
 	tools/test-versions.sh
 
-bench: $(VENV)/has-dev
+rivals: $(VENV)/has-rivals
+	tools/install-rivals.sh "$(abspath $(VENV))"
+
+bench: rivals
 	$(BIN)/python benchmarks/report.py
 
 docs: $(VENV)/has-docs
