@@ -37,11 +37,11 @@ if _typing.TYPE_CHECKING:
     from stridewise._ops.transpose import reorder as reorder
     from stridewise._ops.transpose import space_to_depth as space_to_depth
     from stridewise._ops.transpose import transpose as transpose
-    from stridewise._recipes.identify import Match as Match
-    from stridewise._recipes.identify import identify as identify
-    from stridewise._recipes.map_tiles import map_tiles as map_tiles
-    from stridewise._recipes.preprocess import preprocess as preprocess
-    from stridewise._recipes.respace import respace as respace
+    from stridewise._workflows.identify import Match as Match
+    from stridewise._workflows.identify import identify as identify
+    from stridewise._workflows.map_tiles.api import map_tiles as map_tiles
+    from stridewise._workflows.preprocess import preprocess as preprocess
+    from stridewise._workflows.respace import respace as respace
 
 # Each family is imported on first use, which keeps `import stridewise` short.
 _HOMES = {
@@ -53,10 +53,10 @@ _HOMES = {
     "_ops.pool": "argmax_pool avg_pool avg_pool_backward max_pool max_pool_backward unpool",
     "_ops.resize": "resize resize_argmax resize_backward",
     "_ops.transpose": "contiguous depth_to_space reorder space_to_depth transpose",
-    "_recipes.identify": "Match identify",
-    "_recipes.map_tiles": "map_tiles",
-    "_recipes.preprocess": "preprocess",
-    "_recipes.respace": "respace",
+    "_workflows.identify": "Match identify",
+    "_workflows.map_tiles.api": "map_tiles",
+    "_workflows.preprocess": "preprocess",
+    "_workflows.respace": "respace",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
 

@@ -12,7 +12,8 @@ import stridewise as sw
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
-from stridewise._dispatch import dask_reads, dask_tasks  # noqa: E402
+from stridewise._dispatch.dask import reads as dask_reads  # noqa: E402
+from stridewise._dispatch.dask import tasks as dask_tasks  # noqa: E402
 
 IMAGE = random_array((2, 3, 13, 17))
 BYTES = random_array((23, 19, 3), "uint8")

@@ -13,7 +13,7 @@ distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
-from stridewise._dispatch import dask_reads  # noqa: E402
+from stridewise._dispatch.dask import reads as dask_reads  # noqa: E402
 
 VOLUME = random_array((64, 96, 96), "uint16")
 

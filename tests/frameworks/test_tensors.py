@@ -190,7 +190,7 @@ def restored_threads():
 @pytest.mark.parametrize("shares_openmp", [True, False])
 @pytest.mark.parametrize(("theirs", "ours"), [(1, 3), (3, 1), (3, 2), (2, 3)])
 def test_both_thread_counts_are_respected(theirs, ours, shares_openmp, restored_threads, monkeypatch):
-    from stridewise._dispatch import torch_threads
+    from stridewise._dispatch.torch import threads as torch_threads
     from stridewise._runtime.program import Program
 
     def run(program, *arrays):

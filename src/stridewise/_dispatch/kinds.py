@@ -53,7 +53,7 @@ class Kind(Protocol):
 @functools.cache
 def _module(name: str) -> Any:
     with compile_lock:
-        return importlib.import_module(f"stridewise._dispatch.{name}_kind")
+        return importlib.import_module(f"stridewise._dispatch.{name}" + ".kind" * (name != "numpy"))
 
 
 @functools.lru_cache(256)
@@ -70,7 +70,7 @@ def is_compiling() -> bool:
 def kind_of(arrays: tuple[Any, ...]) -> Kind:
     """The kind of the first array that is not NumPy's."""
     if "torch._dynamo" in sys.modules and is_compiling():
-        from stridewise._dispatch import torch_dynamo
+        from stridewise._dispatch.torch import dynamo as torch_dynamo
 
         return torch_dynamo
     for array in arrays:

@@ -6,7 +6,7 @@ except ModuleNotFoundError as error:
     error.msg = f"{error.msg}; stridewise.torch needs it: pip install 'stridewise[torch]'"
     raise
 
-from stridewise._dispatch import torch_traced as _registers_the_graph_node  # noqa: F401
+from stridewise._dispatch.torch import traced as _registers_the_graph_node  # noqa: F401
 from stridewise.torch._functions import (
     fold,
     interpolate,

@@ -14,8 +14,8 @@ from stridewise._dispatch.runner import NDArray
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape
 from stridewise._geometry.weights import Weights, window_weights
-from stridewise._recipes.map_tiles_grid import Line
 from stridewise._runtime.program import Programs
+from stridewise._workflows.map_tiles.grid import Line
 
 
 class Mixer(Protocol):

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from stridewise._dispatch.kinds import Planner
-from stridewise._dispatch.numpy_kind import as_ndarray
+from stridewise._dispatch.numpy import as_ndarray
 from stridewise._geometry.spec import Spec, nbytes, spec
 from stridewise._runtime.memory import aligned_empty
 

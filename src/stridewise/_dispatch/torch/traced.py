@@ -17,15 +17,15 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from stridewise._dispatch import torch_autograd
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.kinds import Planner
 from stridewise._dispatch.plan import Plan, request_of
 from stridewise._dispatch.request import Request
-from stridewise._dispatch.torch_job import Job, job_of
-from stridewise._dispatch.torch_out import out_tensors
-from stridewise._dispatch.torch_shapes import hint, result_shape
-from stridewise._dispatch.torch_tensors import is_channels_last, numpy_dtype, result_strides
+from stridewise._dispatch.torch import autograd as torch_autograd
+from stridewise._dispatch.torch.job import Job, job_of
+from stridewise._dispatch.torch.out import out_tensors
+from stridewise._dispatch.torch.shapes import hint, result_shape
+from stridewise._dispatch.torch.tensors import is_channels_last, numpy_dtype, result_strides
 from stridewise._geometry.spec import Spec, spec
 from stridewise._problems.base import Problem
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stridewise._conventions import PEERS
 from stridewise._conventions.resampling import OURS, Method
-from stridewise._dispatch.numpy_kind import as_ndarray
+from stridewise._dispatch.numpy import as_ndarray
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.layout import find_spatial_axes
 from stridewise._geometry.sampling import CELLS
@@ -68,7 +68,7 @@ def identify(
 
 def _values(name: str, array: Any) -> NDArray[Any]:
     if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
-        from stridewise._dispatch.torch_tensors import to_array
+        from stridewise._dispatch.torch.tensors import to_array
 
         return to_array(name, array)
     return as_ndarray(name, array)

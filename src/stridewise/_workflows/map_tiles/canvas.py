@@ -11,9 +11,9 @@ from stridewise._dispatch.runner import NDArray
 from stridewise._geometry import dtypes
 from stridewise._geometry.spec import Region, Shape, region_shape
 from stridewise._geometry.weights import Weights
-from stridewise._recipes.map_tiles_bands import Sink, along
-from stridewise._recipes.map_tiles_blend import mixer
-from stridewise._recipes.map_tiles_grid import Line, Tile
+from stridewise._workflows.map_tiles.bands import Sink, along
+from stridewise._workflows.map_tiles.blend import mixer
+from stridewise._workflows.map_tiles.grid import Line, Tile
 
 
 class Tiling(NamedTuple):

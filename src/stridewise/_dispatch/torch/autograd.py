@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from stridewise._dispatch.torch_formulas import lrn_formula, resized_gradient
-from stridewise._dispatch.torch_tensors import torch_dtype
+from stridewise._dispatch.torch.formulas import lrn_formula, resized_gradient
+from stridewise._dispatch.torch.tensors import torch_dtype
 from stridewise._problems.base import Problem
 from stridewise._problems.lrn import LrnBackward
 from stridewise._problems.preprocess import Preprocess

@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 
-from stridewise._dispatch import kinds, torch_kind
+from stridewise._dispatch import kinds
 from stridewise._dispatch.plan import request_of
 from stridewise._dispatch.request import Request
+from stridewise._dispatch.torch import kind as torch_kind
 
 
 def apply(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from stridewise._dispatch.torch_tensors import torch_dtype
+from stridewise._dispatch.torch.tensors import torch_dtype
 from stridewise._geometry.layout import Blocks
 from stridewise._problems.base import Problem
 from stridewise._problems.blocked import ZeroUnusedLanes

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from stridewise._dispatch.out import check_out, out_arrays
-from stridewise._dispatch.torch_autograd import is_transformed, needs_gradient
-from stridewise._dispatch.torch_job import Job
-from stridewise._dispatch.torch_tensors import byte_strides, is_wrapper, numpy_dtype, require_dense
+from stridewise._dispatch.torch.autograd import is_transformed, needs_gradient
+from stridewise._dispatch.torch.job import Job
+from stridewise._dispatch.torch.tensors import byte_strides, is_wrapper, numpy_dtype, require_dense
 from stridewise._geometry.spec import MAX_BYTES
 
 _Memory = ctypes.c_char * MAX_BYTES

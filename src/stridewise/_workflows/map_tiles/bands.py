@@ -10,8 +10,8 @@ import numpy as np
 from stridewise._cpu.tiles import cut
 from stridewise._dispatch.runner import NDArray
 from stridewise._geometry.spec import Region, Shape, region_shape
-from stridewise._recipes.map_tiles_grid import Line, Tile
 from stridewise._runtime.program import Programs
+from stridewise._workflows.map_tiles.grid import Line, Tile
 
 READ_AHEAD_BYTES = 256 << 20  # to reach the end of a row of stored chunks
 

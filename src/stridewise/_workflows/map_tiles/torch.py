@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from stridewise._dispatch.runner import NDArray
-from stridewise._dispatch.torch_out import out_tensors
-from stridewise._dispatch.torch_tensors import to_array, torch_dtype
+from stridewise._dispatch.torch.out import out_tensors
+from stridewise._dispatch.torch.tensors import to_array, torch_dtype
 
 
 def on_host(name: str, tensor: torch.Tensor) -> NDArray:

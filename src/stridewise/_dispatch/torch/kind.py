@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from stridewise import _gpu
-from stridewise._dispatch import torch_autograd
 from stridewise._dispatch.kinds import SHORTCUTS, Planner
-from stridewise._dispatch.torch_autograd import is_transformed
-from stridewise._dispatch.torch_job import job_of, on_gpu
-from stridewise._dispatch.torch_out import run_into
-from stridewise._dispatch.torch_tensors import (
+from stridewise._dispatch.torch import autograd as torch_autograd
+from stridewise._dispatch.torch.autograd import is_transformed
+from stridewise._dispatch.torch.job import job_of, on_gpu
+from stridewise._dispatch.torch.out import run_into
+from stridewise._dispatch.torch.tensors import (
     NUMPY_DTYPES,
     byte_strides,
     is_channels_last,
@@ -71,7 +71,7 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
             is_recorded = is_recorded or is_wrapper(tensor)
         specs.append(spec(tuple(tensor.shape), numpy_dtype(name, tensor.dtype)))
     if is_recorded:
-        from stridewise._dispatch import torch_traced
+        from stridewise._dispatch.torch import traced as torch_traced
 
         return torch_traced.apply(planner, arrays, out)
     job = job_of(planner._plan(tuple(specs)))

@@ -16,7 +16,7 @@ from stridewise import _gpu
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.plan import Plan
 from stridewise._dispatch.runner import Runner
-from stridewise._dispatch.torch_tensors import (
+from stridewise._dispatch.torch.tensors import (
     HUGE_PAGE_BYTES,
     ask_for_huge_pages,
     byte_strides,
@@ -25,7 +25,7 @@ from stridewise._dispatch.torch_tensors import (
     result_strides,
     torch_dtype,
 )
-from stridewise._dispatch.torch_threads import shared
+from stridewise._dispatch.torch.threads import shared
 from stridewise._geometry.spec import Spec, nbytes
 from stridewise._geometry.taps import whole_taps
 from stridewise._problems.preprocess import Preprocess

@@ -14,11 +14,11 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from stridewise._dispatch.call import Call
-from stridewise._dispatch.dask_chunks import Merged, output_edges
-from stridewise._dispatch.dask_reads import Reads
-from stridewise._dispatch.dask_tasks import Chunk
+from stridewise._dispatch.dask.chunks import Merged, output_edges
+from stridewise._dispatch.dask.reads import Reads
+from stridewise._dispatch.dask.tasks import Chunk
 from stridewise._dispatch.kinds import Planner
-from stridewise._dispatch.numpy_kind import as_ndarray
+from stridewise._dispatch.numpy import as_ndarray
 from stridewise._geometry.spec import Spec, spec, whole_region
 
 

@@ -13,16 +13,16 @@ import numpy as np
 
 from stridewise._dispatch.call import Array
 from stridewise._dispatch.kinds import spec_of
-from stridewise._dispatch.numpy_kind import as_ndarray
+from stridewise._dispatch.numpy import as_ndarray
 from stridewise._dispatch.out import check_out
 from stridewise._dispatch.runner import NDArray
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.layout import find_spatial_axes, names_every_axis
 from stridewise._geometry.spec import Shape, spec
 from stridewise._geometry.weights import check_weights, window_weights
-from stridewise._recipes.map_tiles_bands import Source, chunk_shape
-from stridewise._recipes.map_tiles_canvas import Canvas, Tiling, is_shared
-from stridewise._recipes.map_tiles_grid import Line, Tile, tiles
+from stridewise._workflows.map_tiles.bands import Source, chunk_shape
+from stridewise._workflows.map_tiles.canvas import Canvas, Tiling, is_shared
+from stridewise._workflows.map_tiles.grid import Line, Tile, tiles
 
 MAX_TILE = 2**31  # elements
 
@@ -191,7 +191,7 @@ def _is_torch(value: Any, kind: str) -> bool:
 
 
 def _torch() -> Any:
-    from stridewise._recipes import map_tiles_torch
+    from stridewise._workflows.map_tiles import torch as map_tiles_torch
 
     return map_tiles_torch
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from stridewise._dispatch.dask_chunks import Merged
-from stridewise._dispatch.dask_pieces import Pieces, Spans, part_of
+from stridewise._dispatch.dask.chunks import Merged
+from stridewise._dispatch.dask.pieces import Pieces, Spans, part_of
 from stridewise._dispatch.runner import NDArray, runner_for
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, Shape, nbytes, region_shape

@@ -18,8 +18,8 @@ from dask.blockwise import Blockwise
 from dask.graph_manipulation import clone
 from dask.highlevelgraph import HighLevelGraph
 
-from stridewise._dispatch.dask_chunks import HELD_BYTES
-from stridewise._dispatch.dask_pieces import Rim, Spans
+from stridewise._dispatch.dask.chunks import HELD_BYTES
+from stridewise._dispatch.dask.pieces import Rim, Spans
 from stridewise._geometry.spec import Region
 
 RIM_BYTES = 1 << 20  # a smaller chunk is not worth a second task

@@ -1,0 +1,1 @@
+"""Dask arrays: each chunk of a lazy result is the problem restricted to that chunk."""

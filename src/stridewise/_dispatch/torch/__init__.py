@@ -1,0 +1,1 @@
+"""torch tensors: eager calls, autograd, and calls that torch records."""
