@@ -142,7 +142,7 @@ def onnx(operator, method, x, size):
         yield (x,), {**ours, "scale": scale}, run(np.float32([1, 1, *scale]))
 
 
-def _native(name, *args, **options):
+def run_native(name, *args, **options):
     run, result = getattr(importlib.import_module("native"), name)(*args, **options)
     run()
     return result
@@ -151,23 +151,23 @@ def _native(name, *args, **options):
 def onednn(operator, method, x, size):
     x = _channels_first(x if operator == "resize" else _blocks(x))
     yield {
-        "resize": lambda: ((x, size), {}, _native("onednn_resample", x, size, method)),
-        "max_pool": lambda: ((x, WINDOW), {}, _native("onednn_max_pool", x, WINDOW)),
-        "lrn": lambda: ((x, 4), LRN, _native("onednn_lrn", x, 4, **LRN)),
+        "resize": lambda: ((x, size), {}, run_native("onednn_resample", x, size, method)),
+        "max_pool": lambda: ((x, WINDOW), {}, run_native("onednn_max_pool", x, WINDOW)),
+        "lrn": lambda: ((x, 4), LRN, run_native("onednn_lrn", x, 4, **LRN)),
     }[operator]()
 
 
 def xnnpack(operator, method, x, size):
     if operator == "argmax_pool":
-        yield (_blocks(x), WINDOW), {}, _native("xnnpack_argmax_pool", _blocks(x), WINDOW)
+        yield (_blocks(x), WINDOW), {}, run_native("xnnpack_argmax_pool", _blocks(x), WINDOW)
         return
     for coords in (None, "align_corners"):
-        yield (x, size), {"coords": coords}, _native("xnnpack_resize_bilinear", x, size, bool(coords))
+        yield (x, size), {"coords": coords}, run_native("xnnpack_resize_bilinear", x, size, bool(coords))
 
 
 def eigen(operator, method, x, size):
     x = _blocks(x)
-    theirs = _native("eigen_patches", x, WINDOW, STRIDE, padding="same")
+    theirs = run_native("eigen_patches", x, WINDOW, STRIDE, padding="same")
     yield (x, WINDOW), {"stride": STRIDE}, theirs.reshape(len(x), -1, *WINDOW, x.shape[-1])
 
 

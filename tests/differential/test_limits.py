@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from absurd import is_deliberate
 from processes import run_python
 from properties import assert_same
 from trials import MAKERS
 
 import stridewise as sw
+from stridewise._jit.privacy import only_user_writes
 
 CAPS = """
 import resource
@@ -14,39 +16,20 @@ resource.setrlimit(resource.RLIMIT_CPU, (100, 100))
 resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
 """
 
-EACH_ARGUMENT = """
-import inspect, warnings
-from trials import Dice, make_trial
-warnings.simplefilter("error")
-ABSURD = [
-    0, -1, 2**31 - 1, 2**31, 2**63, 10**400, -(10**30), 0.5, 1e300, np.nan, np.inf, True, None, 1j,
-    "", "any", "NCHH", "nChw0c", "n" * 1000, b"HW", (), (None,), (2**31 - 1,) * 2, (2**62,) * 4,
-    ((1, 2, 3),) * 2, ((2**31 - 1,) * 2,) * 2, ((np.nan, 1),) * 2,
-    {}, object(), np.zeros((2, 2)), np.array([]), np.array("x"),
-]
-for name in NAMES:
-    trial = next(t for seed in range(99) if (t := make_trial(name, Dice(seed, 8))).arrays[0].ndim == 4)
-    given = inspect.signature(trial.op).bind(*trial.arrays, *trial.args, **trial.options).arguments
-    for argument in inspect.signature(trial.op).parameters:
-        for value in ABSURD:
-            try:
-                trial.op(**given | {argument: value})
-            except (ValueError, TypeError, MemoryError):
-                pass
-            except Exception as error:
-                print(name, argument, repr(value)[:40], repr(error)[:200])
-"""
-
 
 @pytest.mark.parametrize("maker", dict.fromkeys(MAKERS.values()), ids=lambda maker: maker.__name__)
 def test_any_value_of_any_argument_works_or_is_a_clear_error(maker):
     names = [name for name in MAKERS if MAKERS[name] is maker]
-    assert (
-        run_python(
-            f"{CAPS}\nNAMES = {names}\n{EACH_ARGUMENT}", STRIDEWISE_NUM_THREADS=1, OPENBLAS_NUM_THREADS=1
-        )
-        == ""
-    )
+    code = f"{CAPS}import absurd\nfor name in {names}: absurd.try_each_argument(name)"
+    assert run_python(code, STRIDEWISE_NUM_THREADS=1, OPENBLAS_NUM_THREADS=1) == ""
+
+
+def test_an_accident_in_our_insides_is_not_a_clear_error():
+    with pytest.raises(TypeError) as accident:
+        only_user_writes(None, b"")
+    with pytest.raises(TypeError) as refusal:
+        sw.max_pool(np.ones(4), "two")
+    assert (is_deliberate(accident.value), is_deliberate(refusal.value)) == (False, True)
 
 
 def test_huge_windows_and_tap_counts_do_not_unroll():
