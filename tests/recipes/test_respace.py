@@ -48,6 +48,24 @@ def test_labels_with_a_layout():
     assert_same_bits(volume, sw.resize(x, (12, 4, 4), method="label", layout="CZYX"))
 
 
+def test_a_tensor_that_carries_an_affine_does_not_pass_it_on():
+    torch = pytest.importorskip("torch")
+
+    class Scan(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            result = super().__torch_function__(func, types, args, kwargs)
+            if isinstance(result, Scan):
+                result.affine = AFFINE
+            return result
+
+    x = torch.ones(3, 4, 5, requires_grad=True)
+    volume, _ = sw.respace(x.as_subclass(Scan), AFFINE, 1.0)
+    assert type(volume) is torch.Tensor and not hasattr(volume, "affine")
+    volume.sum().backward()
+    assert x.grad.sum().item() == pytest.approx(volume.numel())
+
+
 @pytest.mark.parametrize(
     ("shape", "affine", "spacing", "message"),
     [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +34,8 @@ def respace(
     """Resample a volume to a voxel spacing. Returns the new volume and its affine.
 
     The spacing is exact, a length becomes `max(1, floor(n * old / new + 0.5))`, the centre of the volume
-    stays fixed, and the new affine keeps every point where it was.
+    stays fixed, and the new affine keeps every point where it was. A subclass of `torch.Tensor` gives a plain
+    tensor, since an affine or a spacing that it carries would be the old one.
 
     Args:
         x: A volume of three axes, or an array with a `layout` of three spatial axes.
@@ -67,7 +69,17 @@ def respace(
     )
     to_old_voxels = np.diag([*(1 / factor for factor in factors), 1.0])
     to_old_voxels[:3, 3] = [(n - 1) / 2 - (size - 1) / 2 / f for n, size, f in zip(lengths, sizes, factors)]
-    return volume, matrix @ to_old_voxels
+    return _without_geometry(volume), matrix @ to_old_voxels
+
+
+def _without_geometry(volume: Array) -> Array:
+    """A tensor's subclass copies its attributes to a result. One that defines its own values must stay."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(volume, torch.Tensor) or type(volume) is torch.Tensor:
+        return volume
+    from stridewise._dispatch.torch.tensors import is_wrapper
+
+    return volume if is_wrapper(volume) else volume.as_subclass(torch.Tensor)
 
 
 def _spatial_lengths(shape: Shape, layout: Any) -> list[int]:
