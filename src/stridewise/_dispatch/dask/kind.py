@@ -10,20 +10,24 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.core import Array, from_array
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.dask.chunks import Merged, output_edges
+from stridewise._dispatch.dask.expressions import as_expression, as_graph
 from stridewise._dispatch.dask.reads import Reads
 from stridewise._dispatch.dask.tasks import Chunk
 from stridewise._dispatch.kinds import Planner
 from stridewise._dispatch.numpy import as_ndarray
 from stridewise._geometry.spec import Spec, spec, whole_region
 
+_LAZY = (Array, da.Array)  # two classes under `array.query-planning`
+
 
 def spec_of(name: str, array: Any) -> Spec:
-    if not isinstance(array, da.Array):
+    if not isinstance(array, _LAZY):
         array = as_ndarray(name, array)
     elif isinstance(array._meta, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, and its mask would be lost; use da.ma.filled({name})")
@@ -45,14 +49,15 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
     call, results = plan._call, plan._results
     if 0 in results[0].shape:
         return call.pack([da.zeros(shape, dtype=dtype, chunks=-1) for shape, dtype, _ in results])
-    model = next(array for array in arrays if isinstance(array, da.Array))
-    inputs = [_as_dask(np.asarray(x), model) if not isinstance(x, da.Array) else x for x in arrays]
-    return call.pack(_lazy_results(plan._operator.name, call, inputs))
+    model = next(array for array in arrays if isinstance(array, _LAZY))
+    inputs = [as_graph(x) if isinstance(x, _LAZY) else _as_dask(np.asarray(x), model) for x in arrays]
+    lazy = _lazy_results(plan._operator.name, call, inputs)
+    return call.pack(lazy if isinstance(model, Array) else list(map(as_expression, lazy)))
 
 
 def _as_dask(array: np.ndarray[Any, Any], model: Any) -> Any:
     chunks = model.chunks if array.shape == model.shape else "auto" if array.size else -1
-    return da.from_array(array, chunks, name=False)
+    return from_array(array, chunks, name=False)
 
 
 def _lazy_results(label: str, call: Call, inputs: list[Any]) -> list[Any]:
@@ -86,12 +91,12 @@ def _lazy_results(label: str, call: Call, inputs: list[Any]) -> list[Any]:
     graph = _with_layer(graph, name, tasks, below)
     chunks = tuple(tuple(part.stop - part.start for part in row) for row in parts)
     if len(results) == 1:
-        return [da.Array(graph, name, chunks, meta=_meta(results[0]))]
+        return [Array(graph, name, chunks, meta=_meta(results[0]))]
     arrays = []
     for number, result in enumerate(results):
         own = f"{label}{number}-{name.rpartition('-')[2]}"
         picks = {(own, *place): (getitem, (name, *place), number) for place in places}
-        arrays.append(da.Array(_with_layer(graph, own, picks, {name}), own, chunks, meta=_meta(result)))
+        arrays.append(Array(_with_layer(graph, own, picks, {name}), own, chunks, meta=_meta(result)))
     return arrays
 
 

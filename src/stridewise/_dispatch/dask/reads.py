@@ -14,12 +14,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.blockwise import Blockwise
-from dask.graph_manipulation import clone
+from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from stridewise._dispatch.dask.chunks import HELD_BYTES
 from stridewise._dispatch.dask.pieces import Rim, Spans
+from stridewise._dispatch.dask.reread import relabelled, second_reading
 from stridewise._geometry.spec import Region
 
 RIM_BYTES = 1 << 20  # a smaller chunk is not worth a second task
@@ -90,30 +90,19 @@ class Reads:
             return x.dask
         counts = sorted(len(depths) for depths in self._depths if any(map(any, depths)))
         section = self._chunk_bytes * math.prod(counts[:-1])
-        source = (
-            clone(x, seed=self._rim_name)
-            if len(counts) > 1 and section > HELD_BYTES and _can_reread(x)
-            else x
-        )
-        rims: dict[Any, Any] = {}
-        for key in sorted(self._rim_keys):
+        chunks = {key: (x.name, *key[1:]) for key in sorted(self._rim_keys)}
+        label, rims = tokenize(self._rim_name), {}
+        if len(counts) > 1 and section > HELD_BYTES and (copies := second_reading(x, chunks.values(), label)):
+            rims, chunks = copies, {key: relabelled(chunk, label) for key, chunk in chunks.items()}
+        below = [] if rims else [x]
+        for key, chunk in chunks.items():
             shape = tuple([lengths[n] for lengths, n in zip(x.chunks, key[1:])])
             depths = [row[n] for row, n in zip(self._depths, key[1:])]
-            rims[key] = (Rim(shape, x.dtype, depths), (source.name, *key[1:]))
-        return HighLevelGraph.merge(x.dask, HighLevelGraph.from_collections(self._rim_name, rims, [source]))
+            rims[key] = (Rim(shape, x.dtype, depths), chunk)
+        return HighLevelGraph.merge(x.dask, HighLevelGraph.from_collections(self._rim_name, rims, below))
 
 
 def _is_in_memory(x: Any) -> bool:
     layer = x.dask.layers.get(x.name)
-    return (
-        layer is not None and layer.is_materialized() and isinstance(next(iter(layer.values())), np.ndarray)
-    )
-
-
-def _can_reread(x: Any) -> bool:
-    """Whether each chunk is read or generated, and then only changed by itself. A future is neither."""
-    return all(
-        isinstance(layer, Blockwise)
-        or not (x.dask.dependencies[name] or any(hasattr(task, "client") for task in layer.values()))
-        for name, layer in x.dask.layers.items()
-    )
+    first = (x.name, *[0] * x.ndim)
+    return layer is not None and layer.is_materialized() and isinstance(layer.get(first), np.ndarray)
