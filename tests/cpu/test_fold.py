@@ -21,7 +21,8 @@ def random_weights(case, seed):
 
 def check(case, dtype="f4", mean=False, weights=None, form="page end", out_form="page end", seed=0):
     columns = random_array(reference.patches_shape(case.shape, case.tables), dtype, seed)
-    expected = reference.fold(columns, case.shape, case.tables, weights, mean, 7)
+    sums = problem_of(case, dtype, reduce="mean" if mean else "sum", weights=weights).sums.dtype.name
+    expected = reference.fold(columns, case.shape, case.tables, weights, mean, 7, sums)
     out = laid_out(np.ones_like(expected), out_form, seed)
     options = dict(case.options, reduce="mean" if mean else "sum", weights=weights, fill=7, out=out)
     sw.fold(laid_out(columns.transpose(case.order), form, seed), case.shape, case.size, **options)
@@ -54,12 +55,14 @@ def test_restrictions_of_all_three_problems(case, seed):
         (
             fold,
             columns.transpose(case.order),
-            reference.fold(columns, case.shape, case.tables, weights, mean),
+            reference.fold(columns, case.shape, case.tables, weights, mean, sums=fold.sums.dtype.name),
         ),
         (
             fold.gradient().problem,
             image,
-            reference.fold_gradient(image, case.tables, weights, mean).transpose(case.order),
+            reference.fold_gradient(image, case.tables, weights, mean, fold.sums.dtype.name).transpose(
+                case.order
+            ),
         ),
         (
             problem_of(case, "f4").gradient().problem,
@@ -72,6 +75,12 @@ def test_restrictions_of_all_three_problems(case, seed):
         out = laid_out(np.ones_like(expected[region]), "page end")
         runner_for(part)(laid_out(x[need], "page start"), out=out)
         assert_same_bits(out, expected[region])
+
+
+@given(cases())
+def test_the_count_that_decides_how_to_sum_is_close_to_the_true_one(case):
+    for slide, table in zip(problem_of(case, "f4").cut.slides, case.tables.values()):
+        assert np.bincount(table[table >= 0], minlength=1).max() <= 1.25 * slide.readers + 1
 
 
 KINDS = {
@@ -95,8 +104,9 @@ def test_each_kind_of_fold_and_its_gradient(kind):
     check(case, form="page start")
     check(case, "f2", mean=True, weights=weights)
     dy = random_array(shape)
-    expected = reference.fold_gradient(dy, case.tables, weights, mean=True).transpose(case.order)
     gradient = problem_of(case, "f4", reduce="mean", weights=weights).gradient().problem
+    expected = reference.fold_gradient(dy, case.tables, weights, True, gradient.fold.sums.dtype.name)
+    expected = expected.transpose(case.order)
     out = laid_out(np.ones_like(expected), "page end")
     assert_same_bits(runner_for(gradient)(laid_out(dy, "page end"), out=out), expected)
 

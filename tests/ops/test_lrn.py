@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from arrays import assert_same_bits, random_array
+from arrays import assert_no_drift, assert_same_bits, drifter, random_array
 from reference import lrn as reference
 
 import stridewise as sw
@@ -148,3 +148,17 @@ def test_bad_arrays_are_refused():
         sw.lrn_backward(x.astype(np.float64), x, 3, layout="C")
     with pytest.raises(ValueError, match=r"scale has shape \(3,\); it must have the shape of x, \(4,\)"):
         sw.lrn_backward(x, x, 3, scale=x[1:], layout="C")
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("float32", 3000), ("float16", 3000), ("float64", 5000)])
+@pytest.mark.parametrize("mode", ["across", "within"])
+def test_a_wide_window_does_not_drift(dtype, length, mode):
+    x, size = drifter(length, dtype), 2 * length
+    options = dict(alpha=2, beta=1, k=1, mode=mode, layout="C" if mode == "across" else "W")
+    value = float(x[0])
+    scale = 1 + value**2
+    y, scales = sw.lrn(x, size, return_scale=True, **options)
+    assert_no_drift(scales, np.full(length, scale))
+    assert_no_drift(y, np.full(length, value / scale))
+    dx = value / scale - 2 * value**3 / scale**2
+    assert_no_drift(sw.lrn_backward(x, x, size, **options), np.full(length, dx))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from arrays import assert_same_bits, random_array
+from arrays import DRIFTERS, assert_no_drift, assert_same_bits, drifter, random_array
 
 import stridewise as sw
 
@@ -189,3 +189,20 @@ def test_limits():
         sw.patches(np.zeros(3, object), 2)
     with pytest.raises(MemoryError):
         sw.patches(IMAGE, 2**31 - 1, padding="same", layout="NHWC")
+
+
+@pytest.mark.parametrize("dtype", DRIFTERS)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_mean_fold_of_wide_windows_undoes_patches(dtype, weighted):
+    x, size = drifter((133, 133), dtype), (66, 66)
+    patches = np.broadcast_to(x[0, :66], (68, 68, *size))
+    got = sw.fold(patches, x.shape, size, reduce="mean", weights=np.full(size, 0.1) if weighted else None)
+    assert_no_drift(got[60:70, 60:70], x[60:70, 60:70])
+
+
+@pytest.mark.parametrize("edge", ["edge", "reflect", "wrap"])
+def test_a_fold_sums_the_many_taps_that_padding_repeats(edge):
+    options = dict(size=3, padding=5000, edge=edge)
+    counts = np.bincount(sw.patches(np.arange(3), **options).ravel())
+    patches = drifter((10_001, 3), "float32")
+    assert_no_drift(sw.fold(patches, (3,), **options), counts * float(patches[0, 0]))

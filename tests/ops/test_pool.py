@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from arrays import assert_same_bits, random_array
+from arrays import DRIFTERS, assert_no_drift, assert_same_bits, drifter, random_array
 from numpy.testing import assert_allclose, assert_array_equal
 
 import stridewise as sw
@@ -217,3 +217,30 @@ NHWC, XNNPACK = {"layout": "NHWC"}, {"like": "xnnpack"}
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", DRIFTERS)
+@pytest.mark.parametrize("shape", [(2, 10**6), (5000, 2)])
+def test_the_average_of_a_long_window_keeps_a_constant(shape, dtype):
+    x = drifter(shape, dtype)
+    assert_no_drift(sw.adaptive_avg_pool(x, (1, 1)), x[:1, :1])
+
+
+def test_the_average_of_a_tall_window_keeps_a_constant():
+    x = drifter((2000, 2), "float32")
+    assert_no_drift(sw.avg_pool(x, x.shape), x[:1, :1])
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("float32", 3000), ("float16", 5000), ("float64", 5000)])
+@pytest.mark.parametrize("channels", [1, 8])
+def test_gradients_of_many_windows_over_one_element(dtype, size, channels):
+    dy, options = drifter((size, channels), dtype), dict(stride=1, layout="WC")
+    x = np.zeros((2 * size - 1, channels), dtype)
+    x[size - 1] = 1
+    assert_no_drift(sw.avg_pool_backward(dy, x.shape, size, **options)[size - 1], dy[0])
+    indices = sw.argmax_pool(x, size, **options).indices
+    total = float(dy[0, 0]) * size
+    assert_no_drift(sw.max_pool_backward(dy, indices, x.shape, size, **options), x.astype(float) * total)
+    expected = np.full((1, channels), total)
+    assert_no_drift(sw.adaptive_avg_pool_backward(dy, (1, channels), layout="WC"), expected)
+    assert_no_drift(sw.adaptive_max_pool_backward(dy, indices * 0, (1, channels), layout="WC"), expected)

@@ -15,7 +15,7 @@ FLOAT = np.dtype("float64")
 
 
 def by_reference(problem, arrays):
-    window, weight, beta, k, blocks = problem.norm
+    window, weight, beta, k, blocks, _ = problem.norm
     if blocks:
         arrays = [
             np.concatenate(np.moveaxis(a, 1, 0), -1)[..., : blocks.channels].swapaxes(1, 2) for a in arrays

@@ -23,6 +23,19 @@ def run(problem, *arrays):
     return results if isinstance(results, tuple) else (results,)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("op", [sw.avg_pool, sw.argmax_pool])
+def test_a_part_of_long_sums_has_the_bits_of_the_whole(op, dtype):
+    x = random_array((2, 6000, 3), dtype)
+    forward = problem_of(op, x, (4200, 2), stride=1, layout="CHW")
+    pooled = run(forward, x)
+    for problem, inputs in (forward, [x]), (forward.gradient().problem, pooled):
+        region = np.s_[1:2, 1500:1700, 1:2]
+        part, needs = problem.restrict(region)
+        pieces = [np.asfortranarray(array[need]) for array, need in zip(inputs, needs)]
+        assert_same_bits(run(part, *pieces)[0], run(problem, *inputs)[0][region])
+
+
 def random_problem(rng, values):
     """One of the five problems, and its inputs. `values` makes floats of a shape."""
     case = random_case(rng, adaptive=rng.random() < 0.25)

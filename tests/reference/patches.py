@@ -60,9 +60,9 @@ def _accumulator(dtype):
     return np.float64 if dtype.itemsize > (2 if dtype.kind in "iu" else 4) else np.float32
 
 
-def _weights(weights, tables, dtype):
+def _weights(weights, tables, dtype, sums):
     shape = [table.shape[1] for table in tables.values()]
-    return np.asarray(np.ones(shape) if weights is None else weights).astype(_accumulator(dtype))
+    return np.asarray(np.ones(shape) if weights is None else weights).astype(sums or _accumulator(dtype))
 
 
 def _totals(shape, tables, weights):
@@ -81,8 +81,8 @@ def _rounded(values, dtype):
 
 
 @np.errstate(all="ignore")
-def fold(columns, shape, tables, weights=None, mean=False, fill=0):
-    weights = _weights(weights, tables, columns.dtype)
+def fold(columns, shape, tables, weights=None, mean=False, fill=0, sums=None):
+    weights = _weights(weights, tables, columns.dtype, sums)
     sums, values = np.zeros(shape, weights.dtype), columns.astype(weights.dtype)
     for tap, element, place in _pairs(tables, len(shape)):
         if weights[place]:
@@ -96,8 +96,8 @@ def fold(columns, shape, tables, weights=None, mean=False, fill=0):
 
 
 @np.errstate(all="ignore")
-def fold_gradient(dy, tables, weights=None, mean=False):
-    weights = _weights(weights, tables, dy.dtype)
+def fold_gradient(dy, tables, weights=None, mean=False, sums=None):
+    weights = _weights(weights, tables, dy.dtype, sums)
     shares = dy.astype(weights.dtype)
     totals = _totals(dy.shape, tables, weights)
     result = np.zeros(patches_shape(dy.shape, tables), weights.dtype)

@@ -29,6 +29,11 @@ class Bins(NamedTuple):
         """No bin is longer."""
         return min(-(-self.whole // self.bins) + bool(self.whole % self.bins), self.whole)
 
+    @property
+    def readers(self) -> int:
+        """No position is in more bins."""
+        return -(-self.bins // self.whole) + 1
+
     def reaching(self, inputs: slice) -> slice:
         """The outputs whose bins meet these positions."""
         first = (self.origin + inputs.start) * self.bins // self.whole - self.first

@@ -39,6 +39,11 @@ class Pooling(NamedTuple):
     def places(self) -> int:
         return math.prod(window.size for window in self.windows)
 
+    @property
+    def readers(self) -> int:
+        """The most windows that hold one element."""
+        return math.prod(window.readers for window in self.windows)
+
     def restrict(self, outputs: Region) -> tuple[Pooling, Region]:
         """The pooling that gives this box of the pooled array, and the box of the image that it reads."""
         reads, windows = list(outputs), []

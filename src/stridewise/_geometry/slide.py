@@ -56,6 +56,23 @@ class Slide(NamedTuple):
         first = self.window.start(self.grid.start) + self.window.span - self.held.start
         return range(max(first, 0), min(self.window.start(self.grid.stop) - self.held.start, len(self.held)))
 
+    @property
+    def readers(self) -> int:
+        """About the most taps of the whole call that read one element, with those in the padding."""
+        window = self.window
+        length, outputs, size, stride, dilation, *pads = window
+        own, ends = min(window.readers, outputs), []
+        if self.edge == "constant":
+            return own
+        for pad in (max(pad, 0) for pad in pads):
+            windows = min(pad // stride + 1, outputs)  # that reach the end of the axis
+            if self.edge == "edge":  # each has fewer taps there than the one before
+                ends.append(windows * min((2 * pad - (windows - 1) * stride) // dilation + 2, 2 * size) // 2)
+            else:
+                ends.append(own + min(-(-pad // stride), own) * -(-pad // max(length - 1, 1)))
+        meet = length == 1 if self.edge == "edge" else sum(pads) >= length - 1
+        return min(max(own, sum(ends) if meet else max(ends)), outputs * size)
+
     def bring_inside(self, positions: Any) -> Any:
         """The position on the axis that the edge rule gives to each of these."""
         if self.edge == "constant":

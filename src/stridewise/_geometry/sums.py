@@ -21,6 +21,11 @@ class Sums(NamedTuple):
     compensated: bool = False  # the rounding errors of the additions are summed too, and added at the end
 
 
+def count_terms(widths: list[int]) -> int:
+    """The terms of one sum that errs as much as passes of these widths do together."""
+    return sum(widths) - len(widths) + 1
+
+
 def sums_for(terms: int, source: DType, result: DType | None = None) -> Sums:
     """For `terms` additions in a row. Count those of the whole problem, or a restriction's bits differ."""
     result = source if result is None else result

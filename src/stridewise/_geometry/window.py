@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 from stridewise._geometry import arguments
@@ -22,6 +23,11 @@ class Window(NamedTuple):
     @property
     def span(self) -> int:
         return (self.size - 1) * self.dilation + 1
+
+    @property
+    def readers(self) -> int:
+        """The most windows that hold one position. A restriction has the same."""
+        return -(-self.size * math.gcd(self.stride, self.dilation) // self.stride)
 
     def start(self, output: int) -> int:
         return output * self.stride - self.before

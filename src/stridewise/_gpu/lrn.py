@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from stridewise._geometry.dtypes import DType, accumulator
 from stridewise._geometry.spec import spec
+from stridewise._geometry.sums import Sums
 from stridewise._gpu.cells import Cell, Reuse, choose_cell, compute
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import convert
@@ -78,27 +78,27 @@ def _shared(formula: Callable[[Point], Any], unrolled: bool) -> Callable[[Point]
 
 
 def _box_sum(
-    kernel: Kernel, window: Sequence[Reach], term: Callable[[Point], Value], dtype: DType, unrolled: bool
+    kernel: Kernel, window: Sequence[Reach], term: Callable[[Point], Value], sums: Sums, unrolled: bool
 ) -> Callable[[Point], Value]:
     """The function that sums `term` over a point's window, row by row."""
     if not window:
         return _shared(term, unrolled)
-    (axis, back, forward), row = window[0], _box_sum(kernel, window[1:], term, dtype, unrolled)
+    (axis, back, forward), row = window[0], _box_sum(kernel, window[1:], term, sums, unrolled)
     count = back + forward + 1
 
     def box(point: Point) -> Value:
         turns = count if unrolled else number(kernel, count, ("reach", axis))
         first = point[axis] - (back if unrolled else number(kernel, back, ("reach", axis)))
-        return total(kernel, turns, lambda turn: row(moved(point, axis, first + turn)), dtype, unrolled)
+        return total(kernel, turns, lambda turn: row(moved(point, axis, first + turn)), sums, unrolled)
 
     return _shared(box, unrolled)
 
 
 def _scales(kernel: Kernel, norm: Norm, x: View) -> Callable[[Point], Value]:
-    sums = accumulator(x.dtype)
+    sums = norm.sums(x.dtype)
 
     def square(point: Point) -> Value:
-        value = convert(read(kernel, x, point), sums)
+        value = convert(read(kernel, x, point), sums.dtype)
         return value * value
 
     squares = _box_sum(kernel, norm.window, square, sums, _unrolls(norm))
@@ -138,24 +138,22 @@ def _forward(job: Job, norm: Norm, x: View, outs: list[View]) -> None:
 
     def formula(point: Point) -> list[Value]:
         scale = scales(point)
-        return [
-            convert(convert(read(kernel, x, point), scale.dtype) * _power(scale, norm.beta), x.dtype),
-            scale,
-        ]
+        y = convert(read(kernel, x, point), scale.dtype) * _power(scale, norm.beta)
+        return [convert(value, out.dtype) for value, out in zip((y, scale), outs)]
 
     compute(kernel, outs, _cell(norm, outs[0], x), formula)
 
 
 def _backward(job: Job, norm: Norm, dy: View, x: View, y: View | None, scale: View | None, dx: View) -> None:
-    sums, unrolled = accumulator(x.dtype), _unrolls(norm)
+    sums, unrolled = norm.sums(x.dtype), _unrolls(norm)
     if scale is None and not unrolled:  # a loop within a loop would square the work
-        scale, first = job.scratch(x.shape, sums, x.fastest_first()), job.kernel("lrn_scale")
+        scale, first = job.scratch(x.shape, sums.dtype, x.fastest_first()), job.kernel("lrn_scale")
         recomputed = _scales(first, norm, x)
         compute(first, [scale], _cell(norm, scale, x), lambda point: [recomputed(point)])
     kernel = job.kernel("lrn_backward")
 
     def at(view: View, point: Point) -> Value:
-        return convert(read(kernel, view, point), sums)
+        return convert(read(kernel, view, point), sums.dtype)
 
     scale_at = (lambda point: at(scale, point)) if scale else _scales(kernel, norm, x)
 

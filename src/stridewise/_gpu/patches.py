@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stridewise._geometry.dtypes import accumulator
 from stridewise._geometry.slide import Slide
 from stridewise._gpu import covering
 from stridewise._gpu.cells import Cell, choose_cell, compute
@@ -16,7 +15,19 @@ from stridewise._gpu.language.casts import convert
 from stridewise._gpu.language.indices import Whole, greatest, inside, least, number
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, read
-from stridewise._gpu.language.values import Mask, State, Value, both, constant, divide, fma, select
+from stridewise._gpu.language.values import (
+    Mask,
+    State,
+    Value,
+    added,
+    both,
+    constant,
+    divide,
+    empty_sum,
+    select,
+    select_each,
+    sum_of,
+)
 from stridewise._gpu.language.views import VECTOR_BYTES, View
 from stridewise._gpu.transpose import bits_of, fill, move
 from stridewise._problems.patches import Cut, Fold, FoldGradient, Patches
@@ -96,7 +107,7 @@ def _patches(job: Job, problem: Patches, x: View, y: View) -> None:
 
 
 def _weights(job: Job, fold: Fold) -> View | None:
-    key = (fold.weights, fold.cut.window_shape, fold.dtype)
+    key = (fold.weights, fold.cut.window_shape, fold.sums.dtype)
     return None if fold.weights is None else job.table(key, fold.weight_table())
 
 
@@ -104,7 +115,7 @@ def _sums(
     job: Job, kernel: Kernel, fold: Fold, patches: View | None, out: View, finish: Callable[..., Value]
 ) -> None:
     """Store `finish(point, sum of weight * value, sum of weights)`; without patches the first sum is 0."""
-    slides, sums, weights = fold.cut.slides, accumulator(fold.dtype), _weights(job, fold)
+    slides, sums, weights = fold.cut.slides, fold.sums.dtype, _weights(job, fold)
     coverings = {
         slide.axis: covering.by_window(slide.window, slide.inflate)
         if slide.edge == "constant"
@@ -114,22 +125,24 @@ def _sums(
 
     def formula(point: Point) -> list[Value]:
         def visit(taps: dict[int, covering.Tap], real: Mask, state: State) -> State:
-            total, mass = state
+            total, mass = state[: len(nothing)], state[len(nothing) :]
             places = [tap.place for tap in taps.values()]
             weight = read(kernel, weights, places, real) if weights else constant(kernel, 1, sums)
             if patches:
                 at = [taps[axis].output if axis in taps else at for axis, at in enumerate(point)]
                 value = convert(read(kernel, patches, at + places, real), sums)
-                total = (
-                    select(weight.differs(0), fma(weight, value, total), total) if weights else total + value
-                )
+                if weights:
+                    total = select_each(weight.differs(0), added(total, value, weight), total)
+                else:
+                    total = added(total, value)
             if fold.mean:
                 on_grid = [inside(taps[s.axis].output, number(kernel, s.window.outputs, s)) for s in slides]
-                mass += select(both(real, *on_grid), weight, 0)
-            return total, mass
+                mass = added(mass, select(both(real, *on_grid), weight, 0))
+            return total + mass
 
-        zero = constant(kernel, 0, sums)
-        return [finish(point, *covering.gather(coverings, point, visit, (zero, zero)))]
+        nothing = empty_sum(kernel, fold.sums)
+        state = covering.gather(coverings, point, visit, nothing * 2)
+        return [finish(point, sum_of(state[: len(nothing)]), sum_of(state[len(nothing) :]))]
 
     reuses = {axis: each.reuse._replace(shares=False) for axis, each in coverings.items()}
     compute(kernel, [out], choose_cell(out, patches or out, reuses, covering.unrolls(coverings)), formula)
@@ -150,7 +163,7 @@ def _fold(job: Job, fold: Fold, x: View, y: View) -> None:
 def _fold_gradient(job: Job, fold: Fold, dy: View, out: View) -> None:
     if not dy.size:
         return fill(job, out)
-    sums, shares = accumulator(fold.dtype), dy
+    sums, shares = fold.sums.dtype, dy
     if fold.mean:
         shares, first = job.scratch(dy.shape, sums, dy.fastest_first()), job.kernel("fold_shares")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from stridewise._geometry.bins import Bins
 from stridewise._geometry.dtypes import accumulator
+from stridewise._geometry.sums import Sums, sums_for
 from stridewise._geometry.window import Window
 from stridewise._gpu import unpool
 from stridewise._gpu.cells import Reuse, choose_cell, compute
@@ -87,7 +88,7 @@ def _sum(kernel: Kernel, x: View, windows: dict[int, Any], point: Point, when: M
         _, position, real = _tap(kernel, window, point[axis], turn)
         return _sum(kernel, x, dict(rest), moved(point, axis, position), both(when, real))
 
-    return total(kernel, _most_taps(window), row, accumulator(x.dtype), True)
+    return total(kernel, _most_taps(window), row, Sums(accumulator(x.dtype)), True)
 
 
 def _code(
@@ -178,13 +179,16 @@ def _locate(
 
 def _dealt_sum(kernel: Kernel, x: View, windows: dict[int, Any], point: Point, hand: Whole) -> Value:
     """The sum of the taps that are dealt to one thread."""
-    places, sums = math.prod(map(_most_taps, windows.values())), accumulator(x.dtype)
+    places = math.prod(map(_most_taps, windows.values()))
+    turns = -(-places // _share(places))
+    is_exact = x.dtype.kind in "iu" and x.dtype.itemsize <= 2  # the whole sum must then fit the float
+    sums = sums_for(places if is_exact else turns, x.dtype)
 
     def term(turn: Whole) -> Value:
         element, real, _ = _locate(kernel, x, windows, point, turn * _share(places) + hand)
-        return convert(read(kernel, x, element, real), sums)
+        return convert(read(kernel, x, element, real), sums.dtype)
 
-    return total(kernel, -(-places // _share(places)), term, sums, True)
+    return total(kernel, turns, term, sums, True)
 
 
 def _sum_as_if_together(kernel: Kernel, x: View, windows: dict[int, Any], point: Point) -> Value:

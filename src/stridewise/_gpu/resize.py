@@ -19,7 +19,7 @@ from stridewise._gpu.language.casts import convert, round_away
 from stridewise._gpu.language.indices import Whole, greatest, least, low_of, number
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, moved, read, read_index
-from stridewise._gpu.language.values import State, Value, added, empty_sum, repeat, select, sum_of
+from stridewise._gpu.language.values import State, Value, added, empty_sum, repeat, select_each, sum_of
 from stridewise._gpu.language.views import VECTOR_BYTES, View, merged
 from stridewise._problems.resize import Pass, Resize
 
@@ -115,9 +115,9 @@ def _pass(kernel: Kernel, problem: Resize, place: int, source: Sampler, weigh: W
         if cuts:
             return added(total, weight * (value >> 4) >> 16)
         more = added(total, value, weight) if problem.arithmetic.fused else added(total, weight * value)
-        if may_be_zero and is_float(problem.x.dtype):
-            return tuple(select(weight.differs(0), new, old) for new, old in zip(more, total))
-        return more
+        return (
+            select_each(weight.differs(0), more, total) if may_be_zero and is_float(problem.x.dtype) else more
+        )
 
     def sample(point: Point) -> Value:
         def step(position: Whole, weight: Value, may_be_zero: bool, total: State) -> State:

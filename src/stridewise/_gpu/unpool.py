@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from stridewise._geometry.bins import Bins
-from stridewise._geometry.dtypes import accumulator
 from stridewise._geometry.slide import Slide
 from stridewise._geometry.spec import dense_strides
+from stridewise._geometry.sums import sums_for
 from stridewise._gpu import covering
 from stridewise._gpu.cells import Cell, choose_cell, compute, points
 from stridewise._gpu.job import Branch, Job
@@ -24,7 +24,18 @@ from stridewise._gpu.language.indices import (
 )
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, holds, offset_of, raise_to, read
-from stridewise._gpu.language.values import Mask, State, Value, both, constant, fma, select
+from stridewise._gpu.language.values import (
+    Mask,
+    State,
+    Value,
+    added,
+    both,
+    constant,
+    empty_sum,
+    select,
+    select_each,
+    sum_of,
+)
 from stridewise._gpu.language.views import View, numbering
 from stridewise._gpu.transpose import fill
 from stridewise._gpu.windows import average, index_dtype, place_steps, simplified, taps_of, windows_of
@@ -64,16 +75,16 @@ def _window_of(point: Point, taps: dict[int, covering.Tap]) -> Point:
 
 def _spread(job: Job, problem: AvgPoolBackward, dy: View, dx: View) -> None:
     dx, dy, _ = simplified(problem.pooling, None, dx, dy)
-    kernel, sums = job.kernel("avg_pool_backward"), accumulator(dy.dtype)
+    kernel, sums = job.kernel("avg_pool_backward"), sums_for(problem.pooling.readers, dy.dtype)
     coverings = _coverings(job, kernel, problem)
 
     def formula(point: Point) -> list[Value]:
         def visit(taps: dict[int, covering.Tap], real: Mask, state: State) -> State:
             window = _window_of(point, taps)
-            share = average(problem, constant(kernel, 1, sums), window)
-            return (fma(convert(read(kernel, dy, window, real), sums), share, state[0]),)
+            share = average(problem, constant(kernel, 1, sums.dtype), window)
+            return added(state, convert(read(kernel, dy, window, real), sums.dtype), share)
 
-        return [convert(covering.gather(coverings, point, visit, (constant(kernel, 0, sums),))[0], dx.dtype)]
+        return [convert(sum_of(covering.gather(coverings, point, visit, empty_sum(kernel, sums))), dx.dtype)]
 
     compute(
         kernel, [dx], choose_cell(dx, dy, covering.reuses(coverings), covering.unrolls(coverings)), formula
@@ -114,17 +125,17 @@ def _scatter_in_windows(job: Job, problem: Scatter, values: View, indices: View,
             named = both(real, index.equals(value_of(kernel, code, codes)))
             value = read(kernel, values, window, real)
             if problem.adds:  # a window off the array gives zero, whatever it seems to name
-                return (select(named, state[0] + convert(value, state[0].dtype), state[0]),)
+                return select_each(named, added(state, convert(value, state[0].dtype)), state)
             rank = dot([tap.output for tap in taps.values()], [number(kernel, r, "rank") for r in ranks])
             later = value_of(kernel, rank, state[1].dtype)
             wins = both(named, holds(kernel, values, window), later > state[1])
             return select(wins, value, state[0]), select(wins, later, state[1])
 
         if problem.adds:
-            state: State = (constant(kernel, 0, accumulator(out.dtype)),)
-        else:
-            state = constant(kernel, 0, out.dtype), constant(kernel, -1, index_dtype(values.size))
-        return [convert(covering.gather(coverings, point, visit, state)[0], out.dtype)]
+            nothing = empty_sum(kernel, sums_for(problem.pooling.readers, out.dtype))
+            return [convert(sum_of(covering.gather(coverings, point, visit, nothing)), out.dtype)]
+        nothing = constant(kernel, 0, out.dtype), constant(kernel, -1, index_dtype(values.size))
+        return [covering.gather(coverings, point, visit, nothing)[0]]
 
     cell = choose_cell(out, values, covering.reuses(coverings), covering.unrolls(coverings))
     compute(kernel, [out], cell, formula)

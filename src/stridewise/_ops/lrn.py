@@ -20,6 +20,7 @@ from stridewise._geometry.layout import (
     parse_layout,
 )
 from stridewise._geometry.spec import Shape, Spec
+from stridewise._geometry.sums import count_terms
 from stridewise._problems.blocked import zero_unused_lanes
 from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
 
@@ -141,7 +142,11 @@ def _norm(
     window = tuple(Reach(axis, *rules.reach(length if weight else 1)) for axis, length in sizes.items())
     beta = rules.beta if beta is None else arguments.real("beta", beta)
     k = rules.k if k is None else arguments.real("k", k)
-    return Norm(window, weight, beta, k, blocks if across else None), blocks
+    through = blocks if across else None
+    sides = [
+        min(back + forward + 1, through.channels if through else shape[a]) for a, back, forward in window
+    ]
+    return Norm(window, weight, beta, k, through, count_terms(sides)), blocks
 
 
 def _across(shape: Shape, size: Any, layout: Any) -> tuple[Layout, dict[int, int]]:

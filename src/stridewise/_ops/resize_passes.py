@@ -12,12 +12,12 @@ from stridewise._conventions.resampling import COPY, Extent
 from stridewise._geometry.layout import Layout
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
 from stridewise._geometry.spec import Spec
-from stridewise._geometry.sums import SHORT_SUM
+from stridewise._geometry.sums import SHORT_SUM, count_terms
 from stridewise._geometry.taps import Taps, same_taps
 from stridewise._ops.resize_options import Settled, fill_bytes
 from stridewise._problems.base import Problem
 from stridewise._problems.outside import FillOutside
-from stridewise._problems.resize import Pass, Resize, count_terms
+from stridewise._problems.resize import Pass, Resize
 
 _LAST_AXIS_COST = 3  # of a tap along the last spatial axis, where loads are gathers, against any other
 _NESTING = {"H": 1, "Y": 1, "W": 2, "X": 2}  # other spatial axes come before these

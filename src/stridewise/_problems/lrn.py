@@ -8,6 +8,7 @@ from typing import NamedTuple
 from stridewise._geometry import dtypes
 from stridewise._geometry.layout import Blocks
 from stridewise._geometry.spec import Region, Shape, Spec, region_shape, spec
+from stridewise._geometry.sums import Sums, sums_for
 from stridewise._problems.base import Gradient, Problem
 
 
@@ -33,6 +34,11 @@ class Norm(NamedTuple):
     # Set when the window runs over blocked channels. Its one Reach then counts channels, through blocks and
     # lanes; lanes past `blocks.channels` are in no window, and their outputs may hold anything.
     blocks: Blocks | None = None
+    terms: int = 1  # that a window's sum takes in a row, in the whole array
+
+    def sums(self, dtype: dtypes.DType) -> Sums:
+        """How to sum windows of `dtype`. They must suit `scale`, and the rest is computed in their dtype."""
+        return sums_for(self.terms, dtypes.accumulator(dtype))
 
     def around(self, box: Region, shape: Shape, halo: tuple[Reach, ...]) -> tuple[Norm, Region]:
         """`box` grown by `halo` within `shape`, and this norm for an array of just that part."""

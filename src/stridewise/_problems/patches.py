@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._geometry.dtypes import DType, accumulator
+from stridewise._geometry.dtypes import DType
 from stridewise._geometry.slide import Slide
 from stridewise._geometry.spec import Region, Shape, Spec, region_shape, spec
+from stridewise._geometry.sums import Sums, sums_for
 from stridewise._geometry.weights import Weights, window_weights
 from stridewise._problems.base import Gradient, Problem
 
@@ -96,7 +98,7 @@ class Patches(Problem):
 
 @dataclass(frozen=True)
 class Fold(Problem):
-    """For each element, the sum of `weight * value` over the taps that read it, in `accumulator(dtype)`.
+    """For each element, the sum of `weight * value` over the taps that read it, made as `sums` says.
 
     The sum starts from zero and skips taps of weight zero. Along one axis, the taps on the element itself
     come first, then those on each position in the padding that repeats it, in rising order; taps on one
@@ -123,9 +125,15 @@ class Fold(Problem):
     def sources(self) -> tuple[int | None, ...]:
         return tuple(map(self.cut.order.index, range(len(self.cut.shape))))
 
+    @property
+    def sums(self) -> Sums:
+        terms = math.prod([slide.readers for slide in self.cut.slides])
+        rounded = 2 if self.mean and self.weights is not None else 1  # then the total is rounded too
+        return sums_for(rounded * terms, self.dtype)
+
     def weight_table(self) -> np.ndarray[Any, Any]:
-        """The weights in the window's shape, rounded to the accumulator."""
-        return window_weights(self.weights, self.cut.window_shape).astype(accumulator(self.dtype))
+        """The weights in the window's shape, in the dtype of the sums."""
+        return window_weights(self.weights, self.cut.window_shape).astype(self.sums.dtype)
 
     def restrict(self, region: Region) -> tuple[Problem, tuple[Region, ...]]:
         cut, need = self.cut.for_image(region)

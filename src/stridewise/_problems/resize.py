@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, Spec, region_shape, spec
-from stridewise._geometry.sums import SHORT_SUM, sums_for
+from stridewise._geometry.sums import SHORT_SUM, count_terms, sums_for
 from stridewise._geometry.taps import Taps
 from stridewise._problems.base import Gradient, Problem
 
@@ -56,11 +56,6 @@ class Arithmetic(NamedTuple):
 class Pass(NamedTuple):
     axis: int
     taps: Taps
-
-
-def count_terms(widths: list[int]) -> int:
-    """The terms of one sum that errs as much as passes of these widths do together."""
-    return sum(widths) - len(widths) + 1
 
 
 def resized_shape(x: Spec, passes: tuple[Pass, ...]) -> tuple[int, ...]:

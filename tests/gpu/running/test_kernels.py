@@ -65,6 +65,29 @@ def test_a_steep_shrink_keeps_a_constant(dtype, soon_long):
     assert_no_drift(run(*problem_of(sw.resize, [x], 1, method="area"), False)[0], x[:1])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_many_windows_over_one_element_do_not_drift(dtype, soon_long):
+    dy = drifter(300, dtype)
+    for problem, inputs in [
+        problem_of(sw.fold, [dy[None]], (1,), 300, padding=[(299, 0)], edge="edge"),
+        problem_of(sw.adaptive_avg_pool_backward, [dy], (1,)),
+        problem_of(sw.adaptive_max_pool_backward, [dy, np.zeros(300, "int64")], (1,)),
+    ]:
+        assert_no_drift(run(problem, inputs, False)[0], [300 * float(dy[0])])
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_a_long_average_keeps_a_constant(dtype):
+    x = drifter(70_000, dtype)
+    assert_no_drift(run(*problem_of(sw.adaptive_avg_pool, [x], 1), False)[0], x[:1])
+
+
+def test_a_wide_normalization_does_not_drift():
+    x = drifter(260, "float32")
+    problem, inputs = problem_of(sw.lrn, [x], 520, alpha=2, k=0, return_scale=True, layout="C")
+    assert_no_drift(run(problem, inputs, False)[1], x.astype(float) ** 2)
+
+
 def test_a_large_window_gives_the_same_bits_by_one_thread_as_by_many():
     x = random_array((2**8, 7, 5, 2**7))
     for operator in (sw.adaptive_avg_pool, sw.adaptive_max_pool):

@@ -13,7 +13,6 @@ from stridewise._cpu.lrn.passes import lrn_backward_passes, lrn_passes
 from stridewise._cpu.lrn.pipelines import lrn_backward_pipeline, lrn_pipeline
 from stridewise._cpu.lrn.planning import plan_tiles
 from stridewise._cpu.lrn.tiles import Arrays
-from stridewise._geometry.dtypes import accumulator
 from stridewise._jit import Operand, Scratch, Step, Work
 from stridewise._jit.power import Exponent
 from stridewise._problems.lrn import Lrn, LrnBackward
@@ -24,7 +23,7 @@ def lower(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
 
 
 def _lower_directly(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
-    dtype, window = accumulator(problem.x.dtype), problem.norm.window
+    dtype, window = problem.norm.sums(problem.x.dtype).dtype, problem.norm.window
     if isinstance(problem, Lrn):
         piped, passes, buffers = lrn_pipeline, lrn_passes, min(len(window), 2)
         present = Arrays(dy=False, x=True, y=True, scale=problem.returns_scale, dx=False)

@@ -19,6 +19,7 @@ from stridewise._cpu.lrn.tiles import (
     tiles,
     with_axis,
 )
+from stridewise._geometry.sums import Total
 from stridewise._jit import (
     Int,
     Pointer,
@@ -154,9 +155,9 @@ def _axis_sums(tile: Tile, terms: View, held: Box, wanted: Box, taps: Taps) -> T
         """Over just the taps at which some lane is in the array."""
         first = place.at[axis]
         last = first + tiling.lanes - 1 if axis == len(held) - 1 else first
-        room, total = tiling.axes[axis].length - 1 - first, Var(tile.nothing)
+        room, total = tiling.axes[axis].length - 1 - first, Total(tile.nothing, tiling.compensated)
         for tap in loop(-minimum(back, last // step), minimum(forward, room // step) + 1):
-            total.value += term(place, tap)
+            total.add(term(place, tap))
         return total.value
 
     return unrolled_sum if isinstance(back, int) else looped_sum

@@ -53,6 +53,7 @@ def plan_tiles(problem: Lrn | LrnBackward, operands: Sequence[Operand], dtype: D
         block and (Const(block) if pipeline else known_if(block, 4, 8, 16, 32)),
         Const(lanes),
         dtype,
+        compensated=problem.norm.sums(problem.x.dtype).compensated,
         by_columns=not pipeline and lengths[-1] <= FEW_COLUMNS * lanes,
         keeps_padding=int(all(tile == dim.length for tile, dim in zip(lengths, dims) if dim.parts)),
     )

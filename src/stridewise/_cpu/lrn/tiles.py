@@ -61,6 +61,7 @@ class Tiling(NamedTuple):
     block: Any  # None, or the length of the blocks in which the arrays hold the last axis
     lanes: Any
     dtype: DType  # of the arithmetic
+    compensated: bool  # the sums over looped taps are
     by_columns: bool  # rows are so short that the loop along them goes outside
     keeps_padding: Any  # 1 if what one tile pads serves the next
 

@@ -13,7 +13,6 @@ from stridewise._cpu.patches.reach import Echoes, Reach
 from stridewise._cpu.patches.sums import Row, Taps, gather, spread
 from stridewise._cpu.patches.sweeps import AlongChannels, AlongGrid, AlongPatches, Sweep
 from stridewise._cpu.transpose import zero
-from stridewise._geometry.dtypes import accumulator
 from stridewise._geometry.slide import Slide
 from stridewise._jit import Const, Operand, Step, Work, fitting_lanes, known_if, target
 from stridewise._problems.patches import Fold
@@ -29,7 +28,7 @@ def fold_patches(problem: Fold, patches: Operand, image: Operand) -> list[Step]:
     readable = patches.nbytes if _is_dense(patches) else None
     is_far = image.nbytes > LARGE_RESULT_BYTES
     return [
-        gather(*strip.arguments(), fill, readable, dtype=problem.dtype, lanes=strip.lanes, is_far=is_far)
+        gather(*strip.arguments(), fill, readable, **strip.constants(), is_far=is_far)
         for strip in _strips(problem, problem.cut.slides[-1], image, patches)
     ]
 
@@ -40,7 +39,7 @@ def spread_image(problem: Fold, image: Operand, patches: Operand) -> list[Step]:
     whole = [slide._replace(grid=range(slide.window.outputs)) for slide in problem.cut.slides]
     for strip in _strips(problem, whole[-1], image, patches) if image.size else ():
         counted = strip.taps(whole) if problem.mean else None
-        steps.append(spread(*strip.arguments(), counted, dtype=problem.dtype, lanes=strip.lanes))
+        steps.append(spread(*strip.arguments(), counted, **strip.constants()))
     return steps
 
 
@@ -79,6 +78,9 @@ class _Strip(NamedTuple):
         work, row = Work(math.prod(each.pieces for each in loops), cost), self.row
         walk = [each.argument() for each in loops], Row(row.length, known_if(row.image, size))
         return work, self.image, self.patches, *walk, self.taps(cut.slides)
+
+    def constants(self) -> dict[str, Any]:
+        return {"dtype": self.problem.dtype, "sums": self.problem.sums, "lanes": self.lanes}
 
     def taps(self, slides: Sequence[Slide]) -> Taps:
         problem, slides = self.problem, [*slides[:-1], slides[-1]._replace(held=self.held)]
@@ -128,7 +130,7 @@ def _strips(problem: Fold, last: Slide, image: Operand, patches: Operand) -> Ite
 
 def _lay_lanes(problem: Fold, image: Operand, patches: Operand, held: range, plain: bool) -> _Strip:
     """Along what is contiguous in the patches. If `plain`, only taps on an element itself read it."""
-    cut, size, lanes = problem.cut, problem.dtype.itemsize, target().lanes(accumulator(problem.dtype))
+    cut, size, lanes = problem.cut, problem.dtype.itemsize, target().lanes(problem.sums.dtype)
     numbers = {slide.axis: number for number, slide in enumerate(cut.slides)}
     strides = dict(zip(cut.order, patches.strides))
     loops = [Loop(n, image.strides[a], strides[a], numbers.get(a)) for a, n in enumerate(image.shape)]

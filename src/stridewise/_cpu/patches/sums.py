@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from stridewise._cpu.patches.nest import Loop, nest, tile_bounds
 from stridewise._cpu.patches.reach import Reach, all_taps
 from stridewise._cpu.patches.sweeps import AlongGrid, AlongPatches, Line, Part, Sweep, unweave, weave
-from stridewise._geometry.dtypes import accumulator
-from stridewise._jit import DType, Pointer, Tasks, Value, Var, constant, kernel, select
+from stridewise._geometry.sums import Sums, Total
+from stridewise._jit import DType, Pointer, Tasks, Value, constant, kernel, select
 from stridewise._jit.barrier import anchored
 
 
@@ -70,8 +70,8 @@ def _chunks(
             yield Chunk(row, origin, elements, number, lanes)
 
 
-def _zeros(taps: Taps, wide: DType, lanes: int) -> list[Var]:
-    return [Var(constant(0, wide, lanes)) for _ in range(taps.sweep.vectors)]
+def _zeros(taps: Taps, sums: Sums, lanes: int) -> list[Total]:
+    return [Total(constant(0, sums.dtype, lanes), sums.compensated) for _ in range(taps.sweep.vectors)]
 
 
 def _counted(part: Part, weight: Value | None, wide: DType) -> Value:
@@ -90,27 +90,28 @@ def gather(
     dense_bytes: Value | None,
     *,
     dtype: DType,
+    sums: Sums,
     lanes: int,
     is_far: bool,
 ) -> None:
     """The sum of each element's taps; with `fill`, their mean."""
-    wide = accumulator(dtype)
+    wide = sums.dtype
     for chunk in _chunks(tasks, image, patches, loops, len(taps.reaches), lanes):
-        sums, totals = _zeros(taps, wide, lanes), _zeros(taps, wide, lanes)
+        summed, totals = _zeros(taps, sums, lanes), _zeros(taps, sums, lanes)
         for part, start, weight in taps.of(chunk, wide):
             part.line.prefetch(start, part.ahead)
             if dense_bytes is None:
                 values = part.line.load(start, dtype).to(wide)
             else:
                 values = part.line.load_within(start, dtype, patches, dense_bytes).to(wide)
-            sums[part.vector].value += values if weight is None else select(weight != 0, weight * values, 0)
-            totals[part.vector].value += _counted(part, weight, wide)
+            summed[part.vector].add(values if weight is None else select(weight != 0, weight * values, 0))
+            totals[part.vector].add(_counted(part, weight, wide))
         if fill is None:
-            results = [each.value.to(dtype) for each in sums]
+            results = [each.value.to(dtype) for each in summed]
         else:
             results = [
                 select(total.value == 0, fill.load(dtype), (each.value / total.value).to(dtype))
-                for each, total in zip(sums, totals)
+                for each, total in zip(summed, totals)
             ]
         results = weave(results) if isinstance(taps.sweep, AlongGrid) else results
         for line, result in zip(row.lines(chunk, len(results)), results):
@@ -130,13 +131,14 @@ def spread(
     counted: Taps | None,
     *,
     dtype: DType,
+    sums: Sums,
     lanes: int,
 ) -> None:
     """Each tap gets its element times its weight; with `counted`, over the total weight of those taps.
 
     Taps just past the end of a row may get zero.
     """
-    wide = accumulator(dtype)
+    wide = sums.dtype
     for chunk in _chunks(tasks, image, patches, loops, len(taps.reaches), lanes):
         lines = row.lines(chunk, taps.sweep.vectors)
         shares, covered = (
@@ -146,9 +148,9 @@ def spread(
         if isinstance(taps.sweep, AlongGrid):
             shares, covered = unweave(shares), unweave(covered)
         if counted is not None:
-            totals = _zeros(taps, wide, lanes)
+            totals = _zeros(taps, sums, lanes)
             for part, _, weight in counted.of(chunk, wide):
-                totals[part.vector].value += _counted(part, weight, wide)
+                totals[part.vector].add(_counted(part, weight, wide))
             covered = [real & (total.value != 0) for real, total in zip(covered, totals)]
             shares = [
                 select(real, share / total.value, 0) for real, share, total in zip(covered, shares, totals)

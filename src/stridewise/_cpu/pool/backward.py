@@ -9,13 +9,13 @@ from stridewise._cpu.pool import walks
 from stridewise._cpu.pool.axes import Line, encoded, find_lines
 from stridewise._cpu.pool.bands import Tiling
 from stridewise._cpu.pool.channels import spread_channels
-from stridewise._cpu.pool.forward import LONGEST_SINGLE_SUM
 from stridewise._cpu.pool.job import Job
 from stridewise._cpu.pool.planner import MOST_INTERLEAVED, STRIDED_LANES, Planner, sized_up
 from stridewise._cpu.pool.spread_rows import layers_of, spread_rows
 from stridewise._cpu.pool.taps import spread_taps
 from stridewise._geometry import dtypes
 from stridewise._geometry.bins import Bins
+from stridewise._geometry.sums import LONG_SUM, Sums, sums_for
 from stridewise._geometry.window import Window
 from stridewise._jit import (
     Const,
@@ -40,9 +40,9 @@ _MOST_PARTS = 16  # vectors that one step of `spread_rows` interleaves
 
 def lower_average(problem: AvgPoolBackward, dy: Operand, dx: Operand) -> list[Step]:
     lines = [line._replace(step=0) for line in find_lines(problem.pooling, None, dx, dy, None, problem.box)]
-    terms = math.prod(map(_readers, lines))
-    is_long = terms > LONGEST_SINGLE_SUM or problem.pooling.places > 2**24
-    real = f64 if is_long else dtypes.accumulator(problem.dtype)
+    terms = _terms(lines)
+    sums = sums_for(max(line.window.readers for line in lines if line.window), problem.dtype)  # axis by axis
+    real = f64 if terms > LONG_SUM or problem.pooling.places > 2**24 else sums.dtype
     divisor = problem.divisor
     for n, line in enumerate(lines):
         if _is_covered(line):
@@ -50,6 +50,7 @@ def lower_average(problem: AvgPoolBackward, dy: Operand, dx: Operand) -> list[St
             if not problem.divisor:
                 divisor = (divisor or 1) * line.size
     job = Job(dx, dy, None, problem.dtype, real, real=real, divisor=divisor, counts_taps=not problem.divisor)
+    job = job._replace(compensated=sums.compensated)
     counts = [_fixed_count(line, problem.count_padding) for line in lines] if job.counts_taps else []
     if terms > 1 and 0 < (fixed := math.prod(counts, start=divisor or 1)) <= _LARGEST_COMPILED_DIVISOR:
         job = job._replace(divisor=Const(fixed), counts_taps=False)
@@ -76,7 +77,9 @@ def lower_scatter(problem: Scatter, values: Operand, indices: Operand, image: Op
     """For indices that have been checked."""
     encoding = problem.encoding
     lines = find_lines(problem.pooling, encoding, image, values, indices, problem.box)
-    terms = math.prod(map(_readers, lines))
+    terms = _terms(lines)
+    if problem.adds and (sums := sums_for(terms, problem.dtype)) != Sums(dtypes.accumulator(problem.dtype)):
+        return walks.long_scatter_steps(problem, lines, image, values, indices, sums.compensated)
     if problem.anywhere or (_is_sparse(problem, lines, terms) if problem.adds else terms > 1):
         return walks.scatter_steps(problem, lines, image, values, indices)
     dtype = problem.dtype if problem.adds else unsigned(problem.dtype.itemsize)
@@ -105,12 +108,9 @@ def _is_sparse(problem: Scatter, lines: Sequence[Line], terms: int) -> bool:
     return spacing >= _SPARSE or terms > _MOST_SEARCHED
 
 
-def _readers(line: Line) -> int:
+def _terms(lines: Sequence[Line]) -> int:
     """The most windows that hold one element. Cutting a problem into parts does not change it."""
-    window = line.window
-    if isinstance(window, Bins):
-        return -(-window.bins // window.whole) + 1
-    return -(-window.size * math.gcd(window.stride, window.dilation) // window.stride) if window else 1
+    return math.prod(line.window.readers for line in lines if line.window)
 
 
 def _is_covered(line: Line) -> bool:
@@ -143,7 +143,8 @@ class _Planner(Planner):
 
     def _taps(self) -> Step:
         lines, tile = [*self.through, *self.spatial], self.tile(1)
-        tiles, sums = -(-self.row.length // tile), Scratch((tile + self.lanes) * self.job.compute.itemsize)
+        tiles = -(-self.row.length // tile)
+        sums = (Scratch((tile + self.lanes) * self.job.compute.itemsize),) * self.job.sum.count
         work = Work(tiles * math.prod(line.length for line in lines[:-1]), self.cost)
         outer, row = self.axes(lines[:-1], 0), self.axis(self.row, self.sizes)
         options = {"lanes": fitting_lanes(tile, self.lanes), "overlaps": self.overlaps}

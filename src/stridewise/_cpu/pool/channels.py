@@ -138,7 +138,7 @@ def _share(
     offset, index_offset = pooled_offsets(axes, outputs)
     value = job.load(job.pooled + offset, job.dtype, lanes, axes[-1].pooled).to(job.compute)
     if job.indices is None:
-        return (job.divided(value, job.divisor_of(axes, outputs)),)
+        return job.sum.of(job.divided(value, job.divisor_of(axes, outputs)))
     index = job.load(job.indices + index_offset, job.index_dtype, lanes, axes[-1].indices)
     return (
         select(_names(job, axes, outputs, [*positions, at + iota(lanes, i64)], index), value, job.nothing),
@@ -169,5 +169,5 @@ def spread_channels(
         for counts in tap_counts(readers):
             for at in _vectors(channel, slab, part, lanes):
                 share = functools.partial(_share, job, [*axes, channel], positions, readers, at, lanes)
-                (total,) = fold(Sum(job.compute), lanes, counts[::-1], share)
+                total = job.sum.result(fold(job.sum, lanes, counts[::-1], share))
                 job.put(result + at * channel.image, finished(total, overlaps), job.dtype, channel.image)

@@ -14,6 +14,7 @@ from stridewise._cpu.pool.reducers import STRANDS
 from stridewise._cpu.pool.rows import pool_rows
 from stridewise._cpu.pool.taps import pool_taps
 from stridewise._geometry import dtypes
+from stridewise._geometry.sums import LONG_SUM, sums_for
 from stridewise._geometry.window import Window
 from stridewise._jit import (
     Operand,
@@ -32,7 +33,6 @@ from stridewise._jit import (
 )
 from stridewise._problems.pool import AvgPool, MaxPool
 
-LONGEST_SINGLE_SUM = 4096  # terms; a longer sum of floats is made in float64
 _SHORTEST_FOR_TAPS = 4  # a shorter window would leave most lanes idle
 _UNROLLED_WINDOW = 64
 _STEP_VECTORS = 8  # of columns, that stay in registers
@@ -69,14 +69,15 @@ def _max_job(
 
 def _avg_job(problem: AvgPool, x: Operand, y: Operand) -> Job:
     dtype, places = problem.dtype, problem.pooling.places
-    compute = real = f64 if places > LONGEST_SINGLE_SUM else dtypes.accumulator(dtype)
+    *sides, row = [window.size for _, window in sorted(zip(problem.pooling.axes, problem.pooling.windows))]
+    sums = sums_for(max([*sides, row // STRANDS]), dtype)  # each axis and strand has a sum of its own
+    compute = real = f64 if places > LONG_SUM else sums.dtype
     if dtype.kind in "iu" and dtype.itemsize <= 2:  # exact sums, in the narrowest lanes
         greatest = max(places, abs(problem.divisor or 1)) << 8 * dtype.itemsize
         compute = i16 if greatest <= 2**15 else i32 if greatest <= 2**31 else i64
         real = f32 if greatest <= 2**22 else f64  # so that the quotient rounds to the right side of a half
-    return Job(
-        x, y, None, dtype, compute, real=real, divisor=problem.divisor, counts_taps=not problem.divisor
-    )
+    job = Job(x, y, None, dtype, compute, real=real, compensated=sums.compensated)
+    return job._replace(divisor=problem.divisor, counts_taps=not problem.divisor)
 
 
 def _step(window: Window, tile: int, channels: int, lanes: int) -> tuple[int, int]:

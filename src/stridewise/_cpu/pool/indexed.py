@@ -224,6 +224,26 @@ def scatter(tasks: Tasks, job: Job, walk: Walk, *, adds: bool, planes: int | Non
             (job.image + offset).store(value, job.dtype)
 
 
+def _corner(walk: Walk, places: Sequence[Int], in_tile: Measure) -> Int:
+    return dot([place * tile for place, tile in zip(places, walk.tile)], in_tile[0])
+
+
+@kernel
+def scatter_long(
+    tasks: Tasks, job: Job, walk: Walk, in_tile: Measure, sums: Sequence[Pointer], size: Value
+) -> None:
+    """`scatter` into zeros, by way of `sums`, which has room for each element of a tile."""
+    for places in each_place(walk.tiles, tasks):
+        for at in loop(0, size, 8):
+            job.store_sums(sums, at, job.sum.empty(8))
+        corner = _corner(walk, places, in_tile)
+        for pooled, (number,) in _each_named(job, walk, places, [in_tile]):
+            term = job.sum.of(pooled.load(job.dtype))
+            job.store_sums(sums, number - corner, job.sum.join(job.load_sums(sums, number - corner, 1), term))
+        for _, (offset, number) in _each_named(job, walk, places, [walk.in_image, in_tile]):
+            (job.image + offset).store(job.sum.result(job.load_sums(sums, number - corner, 1)), job.dtype)
+
+
 @kernel
 def gather(tasks: Tasks, job: Job, walk: Walk) -> None:
     for places in each_place(walk.tiles, tasks):
@@ -237,7 +257,7 @@ def gather_last(tasks: Tasks, job: Job, walk: Walk, in_tile: Measure, free: Poin
     for places in each_place(walk.tiles, tasks):
         for at in loop(0, size, 64):
             (free + at).store(constant(-1, i8, 64))
-        corner = dot([place * tile for place, tile in zip(places, walk.tile)], in_tile[0])
+        corner = _corner(walk, places, in_tile)
         for pooled, (offset, number) in _each_named(
             job, walk, places, [walk.in_image, in_tile], backward=True
         ):

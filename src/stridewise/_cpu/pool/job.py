@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from stridewise._cpu.pool.reducers import ArgMax, Max, NanArgMax, Probed, Reducer, State, Sum
+from stridewise._cpu.pool.reducers import ArgMax, CompensatedSum, Max, NanArgMax, Probed, Reducer, State, Sum
 from stridewise._cpu.pool.windows import Run
 from stridewise._jit import (
     CACHE_LINE,
@@ -57,6 +57,7 @@ class Job(NamedTuple):
     real: Any = None  # the dtype of an average's division; None for the other jobs
     divisor: Any = None  # a factor of every divisor; if it is compiled in, the only one
     counts_taps: bool = False
+    compensated: bool = False  # its sums are; the kernels with vectors along a row cannot do that
     is_large: bool = False  # the arrays do not stay in cache
     reads_ahead: bool = False  # prefetch even if they do
     writes_ahead: bool = False
@@ -64,10 +65,14 @@ class Job(NamedTuple):
     streams: bool = False  # and the results' vectors are whole cache lines apart
 
     @property
+    def sum(self) -> Sum:
+        return (CompensatedSum if self.compensated else Sum)(self.compute)
+
+    @property
     def plain(self) -> Reducer:
         """The reducer for values that hold no NaN."""
         if self.real is not None:
-            return Sum(self.compute)
+            return self.sum
         return Max(self.compute) if self.indices is None else ArgMax(self.compute, self.code)
 
     @property
@@ -106,6 +111,14 @@ class Job(NamedTuple):
                 self.prefetch(target, size, step, write=True)
                 target.store(value, dtype, step=step, count=count)
 
+    def load_sums(self, scratch: Sequence[Pointer], at: Int, lanes: int) -> State:
+        """The state of `sum`, from an array for each of its parts."""
+        return tuple((part + at * self.compute.itemsize).load(self.compute, lanes) for part in scratch)
+
+    def store_sums(self, scratch: Sequence[Pointer], at: Int, state: State) -> None:
+        for part, value in zip(scratch, state):
+            (part + at * self.compute.itemsize).store(value)
+
     def weight(self, axis: Axis, gap: Int) -> Any:
         """What the next tap along an axis adds to an index."""
         return axis.step * gap if self.by_position else axis.step
@@ -143,7 +156,7 @@ class Job(NamedTuple):
         count: Int | None = None,
     ) -> None:
         """Write the results of whole windows, at offsets in the pooled array and the indices."""
-        value = state[0] if divisor is None else settled(state[0].to(self.real) / divisor)
+        value = state[0] if divisor is None else settled(self.sum.result(state).to(self.real) / divisor)
         self.put(self.pooled + offsets[0], value, self.dtype, lanes.pooled, count)
         if self.indices is not None:
             dtype = self.index_dtype

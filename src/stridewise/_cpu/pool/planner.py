@@ -87,7 +87,7 @@ class Planner:
         is_small = (
             isinstance(window, Window) and window.stride <= _MOST_SHUFFLED and window.span <= LONGEST_SPAN
         )
-        return is_small and self.row.size <= STRANDS
+        return is_small and self.row.size <= STRANDS and not self.job.compensated
 
     def dense_channels(self, most: int = MOST_INTERLEAVED) -> int:
         """How many channels lie side by side in each pixel of a row that is dense in every array, else 0."""

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from stridewise._cpu.pool.windows import Run
+from stridewise._geometry.sums import corrected, two_sum
 from stridewise._jit import (
     DType,
     Int,
@@ -40,7 +41,7 @@ class Reducer:
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
 
-    def of(self, value: Value, code: Callable[[], Int]) -> State:
+    def of(self, value: Value, code: Callable[[], Int] = lambda: 0) -> State:
         """The state of one tap. `code` tells the taps apart, and is 0 for the first."""
         return (value.to(self.dtype),)
 
@@ -59,6 +60,9 @@ class Reducer:
         """`join` for states whose order in the window only their codes tell."""
         return self.join(a, b)
 
+    def result(self, state: State) -> Value:
+        return state[0]
+
 
 class Sum(Reducer):
     """`count` sums side by side."""
@@ -71,6 +75,23 @@ class Sum(Reducer):
 
     def join(self, earlier: State, later: State) -> State:
         return tuple(a + b for a, b in zip(earlier, later))
+
+
+class CompensatedSum(Sum):
+    """A sum, and what its roundings have lost."""
+
+    def __init__(self, dtype: DType) -> None:
+        super().__init__(dtype, 2)
+
+    def of(self, value: Value, code: Callable[[], Int] = lambda: 0) -> State:
+        return value.to(self.dtype), constant(0, self.dtype, value.lanes)
+
+    def join(self, earlier: State, later: State) -> State:
+        total, lost = two_sum(earlier[0], later[0])
+        return total, earlier[1] + (later[1] + lost)
+
+    def result(self, state: State) -> Value:
+        return corrected(*state)
 
 
 class Max(Reducer):
@@ -86,7 +107,7 @@ class ArgMax(Reducer):
     def __init__(self, dtype: DType, code: DType) -> None:
         self.dtype, self.code = dtype, code
 
-    def of(self, value: Value, code: Callable[[], Int]) -> State:
+    def of(self, value: Value, code: Callable[[], Int] = lambda: 0) -> State:
         return value.to(self.dtype), splat(as_value(code()).wrap(self.code), value.lanes)
 
     def empty(self, lanes: int) -> State:
@@ -126,7 +147,7 @@ class Probed(Reducer):
     def __init__(self, inner: Reducer) -> None:
         self.dtype, self.inner = inner.dtype, inner
 
-    def of(self, value: Value, code: Callable[[], Int]) -> State:
+    def of(self, value: Value, code: Callable[[], Int] = lambda: 0) -> State:
         state = self.inner.of(value, code)
         return (*state, state[0])
 

@@ -72,7 +72,9 @@ def _pool_window(
     state = fold(reducer, lanes, counts, read_row)
     if isinstance(reducer, Sum):
         used = min(reads[-1].taps, pixels) if isinstance(reads[-1].taps, int) else pixels
-        strands = [(state[0][at : at + channels],) for at in range(0, used * channels, channels)]
+        strands = [
+            tuple(part[at : at + channels] for part in state) for at in range(0, used * channels, channels)
+        ]
         return functools.reduce(reducer.join, strands)
     state = tuple(part[:held] for part in state)
     while (half := state[0].lanes // 2) >= channels:
@@ -107,26 +109,33 @@ def pool_taps(
 def _share(job: Job, axes: Sequence[Axis], readers: Sequence[Run], output: Int, *taps: Int) -> State:
     outputs = [*(run.first + tap * run.gap for run, tap in zip(readers, reversed(taps))), output]
     value = (job.pooled + pooled_offsets(axes, outputs)[0]).load(job.dtype).to(job.compute)
-    return (job.divided(value, job.divisor_of(axes, outputs)),)
+    return job.sum.of(job.divided(value, job.divisor_of(axes, outputs)))
 
 
 def _sum_row(
-    job: Job, axes: Sequence[Axis], readers: Sequence[Run], sums: Pointer, start: Int, length: Int, lanes: int
+    job: Job,
+    axes: Sequence[Axis],
+    readers: Sequence[Run],
+    sums: Sequence[Pointer],
+    start: Int,
+    length: Int,
+    lanes: int,
 ) -> None:
     """Add each column of windows onto its taps, for `length` positions of a row from `start`."""
-    windows, size = axes[-1].windows, job.compute.itemsize
+    windows = axes[-1].windows
     for at in loop(0, length, lanes):
-        (sums + at * size).store(constant(0, job.compute, lanes))
+        job.store_sums(sums, at, job.sum.empty(lanes))
     last = windows.readers(start + length - 1)
     for output in loop(windows.readers(start).first, last.first + last.taps):
         share = functools.partial(_share, job, axes, readers, output)
-        (column,) = fold(Sum(job.compute), 1, [run.taps for run in reversed(readers)], share)
+        column = fold(job.sum, 1, [run.taps for run in reversed(readers)], share)
         reads = windows.reads(output)
         first, stop = maximum(reads.first - start, 0), minimum(reads.first + reads.taps - start, length)
         for at in loop(first & -lanes, stop, lanes):  # aligned, so that each load finds the last store
             place = at.wrap(i32) + iota(lanes)
-            term = select((place >= first.wrap(i32)) & (place < stop.wrap(i32)), column, job.nothing)
-            (sums + at * size).store((sums + at * size).load(job.compute, lanes) + term)
+            is_tap = (place >= first.wrap(i32)) & (place < stop.wrap(i32))
+            term = tuple(select(is_tap, part, job.nothing) for part in column)
+            job.store_sums(sums, at, job.sum.join(job.load_sums(sums, at, lanes), term))
 
 
 @kernel
@@ -137,7 +146,7 @@ def spread_taps(
     row: Axis,
     tiles: Int,
     tile: Value,
-    sums: Pointer,
+    sums: Sequence[Pointer],
     *,
     lanes: int,
     overlaps: bool,
@@ -154,5 +163,5 @@ def spread_taps(
             _sum_row(job, [*outer, row], readers, sums, left + row.shift, tile, lanes)
         result = job.image + dot([*places, left], [axis.image for axis in (*outer, row)])
         for at in cover(tile, lanes):
-            total = (sums + at * job.compute.itemsize).load(job.compute, lanes)
+            total = job.sum.result(job.load_sums(sums, at, lanes))
             job.put(result + at * row.image, finished(total, overlaps), job.dtype, row.image)

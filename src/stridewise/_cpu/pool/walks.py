@@ -10,7 +10,7 @@ import numpy as np
 
 from stridewise._cpu.pool import indexed
 from stridewise._cpu.pool.axes import NO_CHANNELS, Line, Sizes, axis_of, encoded, find_lines, merged
-from stridewise._cpu.pool.indexed import Walk
+from stridewise._cpu.pool.indexed import Measure, Walk
 from stridewise._cpu.pool.job import Job
 from stridewise._cpu.pool.planner import MOST_INTERLEAVED, STRIDED_LANES, sized_up
 from stridewise._cpu.pool.windows import Anywhere, Listed
@@ -76,6 +76,22 @@ def scatter_steps(
     return [*zero(image), indexed.scatter(work, walker.job, walk, adds=problem.adds, planes=None)]
 
 
+def long_scatter_steps(
+    problem: Scatter,
+    lines: Sequence[Line],
+    image: Operand,
+    pooled: Operand,
+    indices: Operand,
+    compensated: bool,
+) -> list[Step]:
+    """For sums too long for the image to hold: those of a tile are made in scratch, in float64."""
+    walker = _Walker(problem, lines, image, pooled, indices)
+    walk, tasks = walker.walk(walker.is_apart)
+    job, (in_tile, size) = walker.job._replace(compute=f64, compensated=compensated), walker.numbering(walk)
+    work, sums = Work(tasks, 2 * indices.size * _FOLLOWING_COST), (Scratch(8 * size),) * job.sum.count
+    return [*zero(image), indexed.scatter_long(work, job, walk, in_tile, sums, size)]
+
+
 def lower_gather(problem: Gather, image: Operand, indices: Operand, pooled: Operand) -> list[Step]:
     adjoint = Scatter(problem.pooling, problem.dtype, problem.encoding, problem.adds)
     lines = find_lines(problem.pooling, problem.encoding, image, pooled, indices)
@@ -87,17 +103,8 @@ def lower_gather(problem: Gather, image: Operand, indices: Operand, pooled: Oper
         walk, tasks = walker.walk(lambda line: True)
         return [checked, indexed.gather(Work(tasks, cost), job, walk)]
     walk, tasks = walker.walk(walker.is_apart)
-    tile = walker.tile(walker.is_apart)
-    # A tile's elements are numbered in the order of the walk, or else so that an index tells its number.
-    lines, scale = walker.lines, None
-    shape = tuple(n if walker.is_apart(line) else line.length for line, n in zip(lines, tile))
-    numbers = dense_strides(shape, 1)
-    if adjoint.anywhere and walk.scale is not None:
-        apart = tuple(n if walker.is_apart(line) else 1 for line, n in zip(lines, tile))
-        scale, outer = (math.prod(apart), 1) if walker.is_apart(lines[-1]) else (1, problem.encoding.limit)
-        numbers = tuple(line.step * scale or n * outer for line, n in zip(lines, dense_strides(apart, 1)))
-    size = -(-math.prod(shape) // 64) * 64
-    return [checked, indexed.gather_last(Work(tasks, cost), job, walk, (numbers, scale), Scratch(size), size)]
+    in_tile, size = walker.numbering(walk)
+    return [checked, indexed.gather_last(Work(tasks, cost), job, walk, in_tile, Scratch(size), size)]
 
 
 def _greatest(line: Line) -> int:
@@ -204,6 +211,22 @@ class _Walker:
             tile.append(min(line.outputs, max(room, 1)) if cuts else line.outputs)
             room //= tile[-1]
         return tile[::-1]
+
+    def numbering(self, walk: Walk) -> tuple[Measure, int]:
+        """Numbers for the elements of a tile that only the lines apart cut, and a multiple of 64 above them.
+
+        They go in the order of the walk, or else so that an index tells its number.
+        """
+        lines, tile, scale = self.lines, walk.tile, None
+        shape = tuple(n if self.is_apart(line) else line.length for line, n in zip(lines, tile))
+        numbers = dense_strides(shape, 1)
+        if self.problem.anywhere and walk.scale is not None:
+            apart = tuple(n if self.is_apart(line) else 1 for line, n in zip(lines, tile))
+            scale, outer = (
+                (math.prod(apart), 1) if self.is_apart(lines[-1]) else (1, self.problem.encoding.limit)
+            )
+            numbers = tuple(line.step * scale or n * outer for line, n in zip(lines, dense_strides(apart, 1)))
+        return (numbers, scale), -(-math.prod(shape) // 64) * 64
 
     def walk(self, may_cut: Callable[[Line], bool]) -> tuple[Walk, int]:
         """The kernel's argument, and its number of tasks."""

@@ -121,6 +121,10 @@ def select(mask: Mask, yes: Any, no: Any) -> Value:
     return model.like(f"tl.where({mask}, {model.peer(yes)}, {model.peer(no)})")
 
 
+def select_each(mask: Mask, yes: State, no: State) -> State:
+    return tuple(select(mask, a, b) for a, b in zip(yes, no))
+
+
 def fma(a: Value, b: Any, c: Any) -> Value:
     return a.call("fma", b, c) if a.dtype.kind == "f" else a * b + c
 
@@ -183,9 +187,11 @@ def sum_of(state: State) -> Value:
     return state[0] if len(state) == 1 else select(state[1].is_nan(), state[0], state[0] + state[1])
 
 
-def total(kernel: Kernel, count: Whole, term: Callable[[Any], Value], dtype: DType, unroll: bool) -> Value:
+def total(kernel: Kernel, count: Whole, term: Callable[[Any], Value], sums: Sums, unroll: bool) -> Value:
     """The sum of `term(i)`, in order."""
-    zero = constant(kernel, 0, dtype)
-    return repeat(
-        count, lambda i, sums: (term(i) if sums[0] is zero else sums[0] + term(i),), (zero,), unroll
-    )[0]
+    nothing = empty_sum(kernel, sums)
+
+    def step(i: Any, state: State) -> State:
+        return (term(i), *nothing[1:]) if state is nothing else added(state, term(i))
+
+    return sum_of(repeat(count, step, nothing, unroll))
