@@ -2,8 +2,8 @@
 
     python benchmarks/large.py [PART ...] [--folder DIR]
 
-The parts `memory` and `slide` need about 10 GB of disk in the folder. MONAI and dask-image are left out if
-they are not installed; `pip install --no-deps monai dask-image` leaves torch as it is.
+The parts `memory` and `slide` need about 10 GB of disk in the folder. dask-image is left out if it is not
+installed.
 """
 
 from __future__ import annotations
@@ -16,13 +16,12 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import zarr
-from timing import best_times, data
+from timing import best_times
 
 import stridewise as sw
 
@@ -86,32 +85,6 @@ def peers(folder):
         print(f"{name:13} {x.nbytes / seconds / 1e9:5.2f} GB/s  {seconds / times['ours']:5.1f}x our time")
 
 
-def tiles(folder):
-    """An identity model over a volume in memory."""
-    import torch
-    from monai.inferers import sliding_window_inference as monai
-
-    torch.set_num_threads(sw.get_num_threads())
-    for shape, side, overlap, batch in (
-        ((1, 256, 256, 256), 96, 0.25, 4),
-        ((1, 256, 256, 256), 64, 0.25, 1),
-        ((4, 192, 192, 192), 64, 0.5, 4),
-        ((4, 192, 192, 192), 64, 0.5, 1),
-    ):
-        x = data((1, *shape))
-        ours = dict(x=x, size=side, overlap=overlap, batch=batch, layout="NCZYX")
-        theirs = (torch.tensor(x), (side,) * 3, batch, lambda stack: stack, overlap, "gaussian")
-        calls = {
-            "ours": lambda ours=ours: sw.map_tiles(lambda stack: stack, **ours),
-            "MONAI": lambda theirs=theirs: monai(*theirs),
-        }
-        # Not in turns: torch's threads go on spinning after a call.
-        times = {name: min(timeit.repeat(call, number=1, repeat=5)) for name, call in calls.items()}
-        lead = times["MONAI"] / times["ours"]
-        shown = ", ".join(f"{name} {seconds * 1e3:.0f} ms" for name, seconds in times.items())
-        print(f"{shape}, tiles of {side}, overlap {overlap}, batch {batch}: {shown}, {lead:.1f}x")
-
-
 def stored(path, shape, chunk, dtype):
     """A compressed Zarr array whose chunks are links to one file of noise, so it is made at once."""
     lz4 = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")
@@ -166,7 +139,7 @@ def slide(folder):
             )
 
 
-PARTS = {part.__name__: part for part in (graph, speed, peers, tiles, memory, slide)}
+PARTS = {part.__name__: part for part in (graph, speed, peers, memory, slide)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -174,5 +147,4 @@ if __name__ == "__main__":
     parser.add_argument("--folder", help="for temporary files")
     given = parser.parse_args()
     for chosen in given.parts or PARTS:
-        if chosen != "tiles" or importlib.util.find_spec("monai"):
-            PARTS[chosen](given.folder)
+        PARTS[chosen](given.folder)

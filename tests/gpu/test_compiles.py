@@ -3,14 +3,17 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
 import triton
 from gpu_cases import BF16, CHOSEN, with_gradient
 from triton.backends.compiler import GPUTarget
 
 import stridewise as sw
+from stridewise._geometry.spec import spec
 from stridewise._gpu.compiler import compile_kernel
 from stridewise._gpu.program import make_job
+from stridewise._problems.tiles import Blend
 
 HOPPER, MI300 = GPUTarget("cuda", 90, 32), GPUTarget("hip", "gfx942", 64)
 # Between them these have every kernel, and every construct of the language.
@@ -92,3 +95,12 @@ def test_a_huge_window_is_a_loop(problem, tailored):
 def test_a_job_past_one_launch_is_refused():
     with pytest.raises(MemoryError, match="too large for one GPU launch"):
         kernels_of(problem_of(sw.max_pool, (10**7, 10**7), "float32", (2, 2)), False)
+
+
+@pytest.mark.parametrize(("held", "given", "sums"), [("f4", BF16, "f4"), ("u1", "u1", "f8")])
+def test_blending_tiles_compiles_for_both_makers(held, given, sums):
+    arrays = zip((3, 3, 1, 1), (held, given, sums, sums))
+    problem = Blend(*[spec((channels, 40, 50), np.dtype(dtype)) for channels, dtype in arrays])
+    for tailored in (False, True):
+        (kernel,) = kernels_of(problem, tailored)
+        assert compile_kernel(kernel, HOPPER).asm["cubin"] and compile_kernel(kernel, MI300).asm["hsaco"]

@@ -6,25 +6,9 @@ from arrays import assert_same_bits, random_array, seeds
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import tiles as reference
+from tile_cases import Stored, identity, uneven_model
 
 import stridewise as sw
-
-
-def identity(tiles):
-    return tiles
-
-
-def uneven_model(factor, dtype):
-    """Its answer for an element depends on the tile, so that each tile's weight shows."""
-
-    def model(tiles):
-        sums = tiles.sum(tuple(range(1, tiles.ndim)), keepdims=True)
-        answers = np.concatenate([tiles * 9, tiles[:, :1] + 50 * sums], axis=1)
-        for axis in range(2, tiles.ndim):
-            answers = answers.repeat(factor, axis)
-        return answers.astype(dtype)
-
-    return model
 
 
 @st.composite
@@ -116,26 +100,6 @@ def test_nan_and_infinity_reach_only_what_gives_them_weight():
     np.testing.assert_array_equal(got, [1, 1, np.inf, 2, -np.inf, 2, 2])
 
 
-class Stored:
-    """A chunked array that counts how often each chunk is read and written."""
-
-    def __init__(self, x, chunks):
-        self.x, self.shape, self.dtype, self.chunks = x, x.shape, x.dtype, chunks
-        self.touched, self.most = np.zeros([-(-n // c) for n, c in zip(x.shape, chunks)], int), 0
-
-    def _touch(self, box):
-        self.touched[tuple(slice(p.start // c, -(-p.stop // c)) for p, c in zip(box, self.chunks))] += 1
-        self.most = max(self.most, self.x[box].size)
-
-    def __getitem__(self, box):
-        self._touch(box)
-        return self.x[box].copy()
-
-    def __setitem__(self, box, values):
-        self._touch(box)
-        self.x[box] = values
-
-
 @pytest.mark.parametrize("rows", [1, 3, 8, 25])
 def test_each_chunk_is_read_once_and_written_once(rows):
     x = Stored(random_array((3, 4, 101, 30)), (2, 3, rows, 7))
@@ -181,7 +145,7 @@ def test_torch_models_and_tensors():
     np.testing.assert_allclose(got, expected, atol=1e-3)
     tensor = torch.from_numpy(x).bfloat16()
     assert torch.equal(sw.map_tiles(torch.neg, tensor, 8, overlap=2, finish=torch.neg, layout="CHW"), tensor)
-    with pytest.raises(ValueError, match=r"pass x.cpu\(\)"):
+    with pytest.raises(TypeError, match="x is on device meta"):
         sw.map_tiles(model, tensor.to("meta"), 8, layout="CHW")
 
 

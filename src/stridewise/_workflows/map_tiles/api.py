@@ -1,28 +1,30 @@
-"""Running a model over an array in overlapping tiles."""
+"""`map_tiles` and its arguments."""
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from stridewise._dispatch.call import Array
 from stridewise._dispatch.kinds import spec_of
-from stridewise._dispatch.numpy import as_ndarray
 from stridewise._dispatch.out import check_out
-from stridewise._dispatch.runner import NDArray
 from stridewise._geometry import arguments, dtypes
-from stridewise._geometry.layout import find_spatial_axes, names_every_axis
+from stridewise._geometry.layout import Layout, find_spatial_axes, names_every_axis
 from stridewise._geometry.spec import Shape, spec
 from stridewise._geometry.weights import check_weights, window_weights
-from stridewise._workflows.map_tiles.bands import Source, chunk_shape
-from stridewise._workflows.map_tiles.canvas import Canvas, Tiling, is_shared
-from stridewise._workflows.map_tiles.grid import Line, Tile, tiles
+from stridewise._workflows.map_tiles.canvas import Canvas, Ending
+from stridewise._workflows.map_tiles.grid import Grid, Line
+from stridewise._workflows.map_tiles.host import Host, is_torch, torch_side
+from stridewise._workflows.map_tiles.loop import run
+from stridewise._workflows.map_tiles.model import Model, named_parts, one_array, prepared
+from stridewise._workflows.map_tiles.order import Order, orders
+from stridewise._workflows.map_tiles.source import Source, StoredSource, chunk_shape
 
 MAX_TILE = 2**31  # elements
 
@@ -33,11 +35,15 @@ def map_tiles(
     size: int | Sequence[int],
     *,
     overlap: float | Sequence[float] = 0,
+    margin: int | Sequence[int] = 0,
     weights: Any = "gaussian",
+    mask: Array = None,
+    fill: Any = 0,
     batch: int = 1,
-    finish: Callable[[Any], Any] | None = None,
+    finish: Any = None,
     layout: str | None = None,
     axes: int | Sequence[int] | None = None,
+    to: str | None = None,
     out: Array = None,
     progress: bool = False,
 ) -> Array:
@@ -46,122 +52,158 @@ def map_tiles(
     The last tile on an axis lies flush with the end; an axis shorter than the tile is padded with zeros.
 
     Args:
-        fn: Takes a stack of tiles, each with the channel and spatial axes of `x`, and returns a stack. It may
-            change the dtype, change or drop the channels, and scale the tile by a whole factor. It gets
-            tensors, without gradients, if it is a torch module or `x` is a tensor.
-        x: An array in memory, or a Zarr, HDF5, Dask or memory-mapped one.
-        size: The length of a tile on each spatial axis.
-        overlap: The elements that neighbouring tiles share, or a fraction of `size` below 1.
-        weights: `"gaussian"`, `"hann"`, None for equal weights, or an array of a tile's spatial shape in
-            the axis order of `x`. Float answers are averaged with them. For integer answers the
-            heaviest tile wins.
+        fn: Takes a stack of tiles, each with the channel and spatial axes of `x`, and returns a stack, or a
+            tuple or a dict of stacks. It may change the dtype, change or drop the channels, and multiply or
+            divide lengths by a whole number. It gets tensors, without gradients, if it is a torch module or
+            `x` is a tensor.
+        x: An array in memory, a tensor on a GPU, or a Zarr, HDF5, Dask or memory-mapped array.
+        size: The length of a tile on each spatial axis, its margins included.
+        overlap: The elements that neighbouring tiles share within their margins, or a fraction below 1.
+        margin: How much `fn` cuts from each side of a tile. `x` is mirrored that far past its edges.
+        weights: `"gaussian"`, `"hann"`, None for equal weights, or an array of a tile's spatial shape,
+        without
+            its margins, in the axis order of `x`. Float answers are averaged with them. For integer answers
+            the heaviest tile wins.
+        mask: Booleans over the spatial axes, at any resolution. A tile that meets no true one is left out.
+        fill: The result where no tile covers it: a number, or a list of one for each channel.
         batch: The most tiles in a stack.
         finish: Applied to each finished band, which has the axes of the result, before it is stored. It may
             change the dtype, and change or drop the channels.
         layout: The axes of `x`, such as `"CZYX"`. Batch axes are looped over.
         axes: The spatial axes, in place of `layout`; the rest are batch axes.
+        to: The order of a tile's axes for `fn`, such as `"CYX"`. The result has the order of `x`.
         out: A NumPy, torch, Zarr, HDF5 or memory-mapped array to write into. Each chunk is written once.
         progress: Whether to show a progress bar, which needs Rich.
+
+    Returns:
+        An array, or a tuple or a dict as `fn` gives. `out` is then one too, and `fill` and `finish` may be.
 
     Examples:
         >>> sw.map_tiles(lambda tiles: 2 * tiles, np.arange(7.0), 4, overlap=2)
         array([ 0.,  2.,  4.,  6.,  8., 10., 12.])
+        >>> sw.map_tiles(lambda tiles: tiles[:, 2:], np.arange(6), 5, margin=1, mask=[True, False], fill=-1)
+        array([ 1,  2,  3, -1, -1, -1])
     """
     with arguments.errors_named("map_tiles"):
-        batch, has_tensors = arguments.whole("batch", batch), _is_torch(x, "Tensor")
-        model = _on_arrays("fn", fn, has_tensors)
-        finisher = None if finish is None else _on_arrays("finish", finish, has_tensors)
-        source, target = _readable(x), _writable(out)
-        tiling = _tiling(tuple(source.shape), size, overlap, weights, layout, axes)
-    if is_shared(source, target) and source.__array_interface__ != target.__array_interface__:
-        source = source.copy()  # in place, rows are stored after their last reading; no other overlap is safe
+        batch, has_tensors = arguments.whole("batch", batch), is_torch(x)
+        with_torch = has_tensors or any(is_torch(f, "Module") for f in (fn, *named_parts(finish).values()))
+        place = torch_side().place_of(x) if with_torch else Host()
+        call, source = prepared("fn", fn, has_tensors), _readable(place, "x", x)
+        shape = tuple(source.shape)
+        found = find_spatial_axes(shape, layout, axes, names_every_axis=names_every_axis(size, shape))
+        x_order, stack_order, result_order = orders(found, len(shape), to)
+        lines = _lines(shape, found, size, overlap, margin)
+        weights, mask = _weights(weights, lines), _mask(mask, lines)
+        finishes = {key: _finish(place, part, has_tensors) for key, part in named_parts(finish).items()}
+        fills = {key: _fill(part) for key, part in named_parts(fill).items()}
+        outs = {key: _writable(part, source) for key, part in named_parts(out).items()}
+        targets = [target for target in outs.values() if target is not None]
+        items = x_order.working(shape)[: x_order.channel]
+        together = _items_together(result_order, targets)
+    if 0 in shape:
+        return _like(x, place.new(shape, place.dtype_of(source))) if out is None else out
 
-    if 0 in tiling.shape:
-        result = np.empty(tiling.shape, source.dtype)
-    else:
-        order = tiles(tiling.shape, tiling.lines, _items_together(tiling, target))
-        canvas = None
-        with _progress_bar(tiling, progress) as advance:
-            for tile, answer in _answers(model, source, tiling, order, batch):
-                canvas = canvas or Canvas(tiling, answer, finisher, target, source)
-                canvas.add(tile, answer)
-                advance()
-                del answer  # so that the next stack takes this one's memory, which is in the cache
-            assert canvas is not None
-            canvas.flush()
-        result = canvas.out
-    if out is not None:
-        return out
-    if (jax := sys.modules.get("jax")) is not None and isinstance(x, jax.Array):
-        return jax.numpy.asarray(result)
-    return _torch().to_tensor(result) if has_tensors else result
+    source, in_place = _safe_to_overwrite(source, targets)
+    kind = Source if (isinstance(source, np.ndarray) and not in_place) or is_torch(source) else StoredSource
+    model = Model(place, call, stack_order)
+
+    def canvases_for(grid: Grid, results: list[Any]) -> list[Canvas]:
+        endings = map(
+            Ending,
+            model.for_each_result("finish", finishes),
+            model.for_each_result("fill", fills),
+            model.for_each_result("out", outs, is_shared=False),
+        )
+        own = [result_order if has else result_order.without_channels() for has in model.has_channels]
+        return [Canvas(place, grid, weights, in_place, *each) for each in zip(own, results, endings)]
+
+    with sys.modules["torch"].no_grad() if with_torch else nullcontext():
+        source_for = functools.partial(kind, place, source, x_order, stack_order)
+        canvases = run(model, source_for, canvases_for, Grid(lines, items, together, mask), batch, progress)
+    given = model.for_each_result("out", named_parts(out), is_shared=False)
+    return model.packed([_like(x, c.out) if own is None else own for c, own in zip(canvases, given)])
 
 
-def _tiling(shape: Shape, size: Any, overlap: Any, weights: Any, layout: Any, axes: Any) -> Tiling:
-    found = find_spatial_axes(shape, layout, axes, names_every_axis=names_every_axis(size, shape))
+def _lines(shape: Shape, found: Layout, size: Any, overlap: Any, margin: Any) -> list[Line]:
+    """By rising axis."""
     sizes = arguments.wholes_per_axis("size", size, len(found.spatial))
     overlaps = arguments.per_axis("overlap", overlap, len(sizes))
+    margins = arguments.wholes_per_axis("margin", margin, len(sizes), least=0)
     if math.prod(sizes) > MAX_TILE:
         raise MemoryError(f"map_tiles: size is {size!r}; a tile may hold at most {MAX_TILE} elements")
-    lines = [Line.of(axis, shape[axis], n, shared) for axis, n, shared in zip(found.spatial, sizes, overlaps)]
-    lines.sort()
+    return [
+        Line.of(shape[axis], *rest) for axis, *rest in sorted(zip(found.spatial, sizes, overlaps, margins))
+    ]
+
+
+def _weights(weights: Any, lines: list[Line]) -> Any:
     window = tuple(line.size for line in lines)
-    checked: Any = check_weights(weights, window)
-    if isinstance(checked, bytes):
-        checked = window_weights(checked, window)
-        if checked.min() < 0:
-            raise ValueError(f"weights holds {checked.min()}; none may be negative")
-    return Tiling(shape, lines, found.channel, checked)
+    if is_torch(weights):
+        weights = Host().take("weights", weights)
+    is_single = type(weights) is np.ndarray and (weights.shape, weights.dtype) == (window, np.float32)
+    if is_single and 0 <= weights.min() <= weights.max() < np.inf:
+        return weights  # to widen them costs as much as to blend several tiles
+    checked = check_weights(weights, window)
+    if not isinstance(checked, bytes):
+        return checked
+    values = window_weights(checked, window)
+    if values.min() < 0:
+        raise ValueError(f"weights holds {values.min()}; none may be negative")
+    return values
 
 
-def _items_together(tiling: Tiling, out: Any) -> dict[int, int]:
-    """For each batch axis, how many items one chunk of `out` holds."""
-    chunks = [1] * len(tiling.shape) if out is None else list(chunk_shape(out))
-    if tiling.channel is not None and len(chunks) < len(tiling.shape):
-        chunks.insert(tiling.channel, 1)
-    if len(chunks) != len(tiling.shape):
-        raise ValueError(f"map_tiles: out has shape {out.shape}; it needs the axes of x, {tiling.shape}")
-    return {axis: count for axis, count in enumerate(chunks) if axis not in tiling.tile_axes}
+def _mask(mask: Any, lines: list[Line]) -> Any:
+    if mask is None:
+        return None
+    mask = _readable(Host(), "mask", mask)
+    if mask.dtype.kind not in "biu":
+        raise TypeError(f"mask has dtype {mask.dtype}; it must be boolean, as mask > 0.5 is")
+    if len(mask.shape) != len(lines) or 0 in mask.shape:
+        raise ValueError(
+            f"mask has shape {mask.shape}; it needs the {len(lines)} spatial axes of x, none empty"
+        )
+    return mask
 
 
-def _answers(
-    model: Callable[[NDArray], NDArray], x: Any, tiling: Tiling, order: Iterator[Tile], batch: int
-) -> Iterator[tuple[Tile, NDArray]]:
-    source, first = Source(x, tiling.lines, tiling.places[0]), None
-    shape, kept = tiling.tile_shape(True), tiling.tile_shape(False)
-    dtype = (
-        dtypes.native(x.dtype) if dtypes.is_number(x.dtype) else x.dtype
-    )  # torch has no big-endian tensors
-    while some := list(itertools.islice(order, batch)):
-        stack = (np.empty if shape == kept else np.zeros)((len(some), *shape), dtype)
-        for tile, room in zip(some, stack[:, *map(slice, kept)]):
-            source.copy(tile, room)
-        answers = model(stack)
-        first = first or (answers.shape[1:], answers.dtype)
-        if (answers.shape, answers.dtype) != ((len(some), *first[0]), first[1]):
-            raise ValueError(
-                f"fn turned a stack of shape {stack.shape} into {answers.dtype} of shape {answers.shape}; "
-                "it must give one answer for each tile, all of one shape and dtype"
-            )
-        yield from zip(some, answers)
-        del stack, room, answers
+def _fill(fill: Any) -> Any:
+    values = np.asarray(fill)
+    if not dtypes.is_number(values.dtype) or values.ndim > 1:
+        raise TypeError(f"fill is {fill!r}; it must be a number, or a list of one for each channel")
+    return values
 
 
-def _readable(x: Any) -> Any:
-    """`x` as a NumPy array, unless it is stored and can be read in slices."""
-    if _is_torch(x, "Tensor"):
-        return _torch().on_host("x", x)
+def _finish(place: Host, finish: Any, takes_tensors: bool) -> Callable[[Any], Any] | None:
+    if finish is None:
+        return None
+    call = prepared("finish", finish, takes_tensors)
+    return lambda band: one_array(place, "finish", call(band))
+
+
+def _items_together(order: Order, outs: list[Any]) -> Shape:
+    """For each batch axis, how many items a chunk of the results holds."""
+    counts = (1,) * order.channel
+    for out in outs:
+        if (own := order.of_rank(len(out.shape))) is None:
+            raise ValueError(f"out has shape {tuple(out.shape)}; it needs the {len(order.places)} axes of x")
+        counts = tuple(map(max, counts, own.working(chunk_shape(out))))
+    return counts
+
+
+def _readable(place: Host, name: str, x: Any) -> Any:
+    """`x` as an array of `place`, unless it is stored and can be read in slices."""
+    if is_torch(x):
+        return place.take(name, x)
     if hasattr(x, "__dask_graph__"):
-        spec_of("x", x)  # refuses masks and unknown shapes
+        spec_of(name, x)  # refuses masks and unknown shapes
     is_stored = hasattr(x, "shape") and isinstance(getattr(x, "dtype", None), np.dtype)
-    source = x if is_stored and not isinstance(x, np.ndarray | np.generic | tuple) else as_ndarray("x", x)
-    dtypes.require_movable("x", source.dtype)
+    source = x if is_stored and not isinstance(x, np.ndarray | np.generic | tuple) else place.take(name, x)
+    dtypes.require_movable(name, source.dtype)
     return source
 
 
-def _writable(out: Any) -> Any:
-    if _is_torch(out, "Tensor"):
-        out = _torch().to_write(out)
+def _writable(out: Any, x: Any) -> Any:
+    if is_torch(out):
+        out = torch_side().to_write(out, x)
     if isinstance(out, np.ndarray):
         check_out(out, (spec(out.shape, out.dtype),))
     elif out is not None and (hasattr(out, "dask") or not hasattr(out, "shape")):
@@ -169,42 +211,22 @@ def _writable(out: Any) -> Any:
     return out
 
 
-def _on_arrays(name: str, fn: Any, takes_tensors: bool) -> Callable[[NDArray], NDArray]:
-    if not callable(fn):
-        raise TypeError(f"{name} is {fn!r}; it must be a function or a model")
-    call = _torch().given_tensors(fn) if takes_tensors or _is_torch(fn, "Module") else fn
-
-    def on_arrays(array: NDArray) -> NDArray:
-        answer = call(array)
-        if _is_torch(answer, "Tensor"):
-            return _torch().to_array(f"the answer of {name}", answer)
-        if answer is None or isinstance(answer, dict | tuple):
-            raise TypeError(f"{name} returned a {type(answer).__name__}; it must return one array")
-        return as_ndarray(f"the answer of {name}", answer)
-
-    return on_arrays
-
-
-def _is_torch(value: Any, kind: str) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.nn.Module if kind == "Module" else torch.Tensor)
+def _safe_to_overwrite(x: Any, outs: list[Any]) -> tuple[Any, bool]:
+    """`x` or a copy, and whether it is itself a result, whose rows are stored after their last reading."""
+    if is_torch(x):
+        memory = x.untyped_storage().data_ptr()
+        return x.clone() if any(
+            is_torch(o) and o.untyped_storage().data_ptr() == memory for o in outs
+        ) else x, False
+    if not isinstance(x, np.ndarray):
+        return x, False
+    shared = [out for out in outs if isinstance(out, np.ndarray) and np.may_share_memory(x, out)]
+    if all(out.__array_interface__ == x.__array_interface__ for out in shared):
+        return x, bool(shared)
+    return x.copy(), False
 
 
-def _torch() -> Any:
-    from stridewise._workflows.map_tiles import torch as map_tiles_torch
-
-    return map_tiles_torch
-
-
-@contextmanager
-def _progress_bar(tiling: Tiling, is_shown: bool) -> Iterator[Callable[[], None]]:
-    if not is_shown:
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    items = math.prod(n for axis, n in enumerate(tiling.shape) if axis not in tiling.tile_axes)
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
-        task = bar.add_task("tiles", total=items * math.prod(len(line.starts) for line in tiling.lines))
-        yield lambda: bar.advance(task)
+def _like(x: Any, result: Any) -> Any:
+    if (jax := sys.modules.get("jax")) is not None and isinstance(x, jax.Array):
+        return jax.numpy.asarray(result)
+    return torch_side().to_tensor(result) if is_torch(x) else result

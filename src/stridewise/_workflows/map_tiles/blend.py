@@ -2,130 +2,121 @@
 
 from __future__ import annotations
 
-import bisect
-import functools
 import itertools
+import math
+from collections.abc import Sequence
+from operator import getitem
 from typing import Any, Protocol
 
 import numpy as np
 
-from stridewise._cpu.tiles import blend
-from stridewise._dispatch.runner import NDArray
+from stridewise._geometry import dtypes
 from stridewise._geometry.dtypes import DType
-from stridewise._geometry.spec import Shape
+from stridewise._geometry.sums import sums_for
 from stridewise._geometry.weights import Weights, window_weights
-from stridewise._runtime.program import Programs
 from stridewise._workflows.map_tiles.grid import Line
+from stridewise._workflows.map_tiles.host import Host
+from stridewise._workflows.map_tiles.mask import NDArray
+
+_DOUBLE = np.dtype(np.float64)
+_TABLE_ENTRIES = 1 << 20  # past this many, a line's tables would outgrow the band
+_LIGHTEST_SINGLE = 1e-30  # of the heaviest weight; a lighter one needs float64
 
 
 class Mixer(Protocol):
-    def add(self, numbers: tuple[int, ...], canvas: NDArray, answer: NDArray) -> None:
-        """Mix a tile's answer into its box of the canvas. Both have the tile's axes, without padding."""
+    held: DType  # of the canvas
+    totals: DType | None  # of the weight that each element has had so far, if that must be kept
+
+    def add(self, numbers: tuple[int, ...], hull: Any, answers: Any, totals: Any) -> None:
+        """Mix the answers of a run, whose first tile has these `numbers`, into their box of the canvas."""
 
 
 class ProfileMean:
     """Weights that are a product of one profile for each axis, so their sums need no array of their own."""
 
-    def __init__(self, lines: list[Line], places: list[int], shape: Shape, weights: Weights, sums: DType):
-        """`places` are the lines' axes in a tile of `shape`."""
-        self._blend = Programs(blend)
-        self._sums, self._outer, self._lines = sums, (), np.zeros((1,) * len(shape), sums)
-        self._tables = []  # for each line and tile: its weights, those of the tiles before it, those of all
-        for line, place in zip(lines, places):
-            profile, running = window_weights(weights, (line.size,))[: line.kept], np.zeros(line.length)
-            table = np.empty((len(line.starts), 3, line.kept))
-            for number, row in enumerate(table):
-                row[:2] = profile, running[line.span(number)]
-                running[line.span(number)] += profile
-            table[:, 2] = running[np.add.outer(line.starts, np.arange(line.kept))]
-            self._tables.append(table.reshape(-1, 3, *[n if a == place else 1 for a, n in enumerate(shape)]))
-        # The last line's weights repeat over channels that follow it, so that a row is one run of memory.
-        row_shape = [n if axis >= places[-1] else 1 for axis, n in enumerate(shape)]
-        self._rows = np.broadcast_to(self._tables.pop(), (len(lines[-1].starts), 3, *row_shape)).astype(
-            sums, "C"
-        )
+    totals: DType | None = None
 
-    def add(self, numbers: tuple[int, ...], canvas: NDArray, answer: NDArray) -> None:
+    def __init__(self, place: Host, lines: Sequence[Line], weights: Weights, held: DType) -> None:
+        self.held, self._blend = held, place.blender(of_profiles=True)
+        *self._outer_tables, last = (_profile_table(line, weights) for line in lines)
+        self._last = last.astype(held)
+        self._outer: tuple[int, ...] | None = None
+
+    def add(self, numbers: tuple[int, ...], hull: Any, answers: Any, totals: Any) -> None:
         if numbers[:-1] != self._outer:
-            lines: Any = 0.0  # the weight of earlier rows of tiles, as a multiple of this row's
-            for table, number in zip(self._tables, numbers):
+            rows = np.zeros(())  # the weight of earlier rows of tiles, as a multiple of this row's
+            for table, number in zip(self._outer_tables, numbers):
                 weight, before, total = table[number]
-                lines = (lines * total + before) / weight
-            self._outer, self._lines = numbers[:-1], lines.astype(self._sums)  # type: ignore[assignment]
-        weight, before, total = self._rows[numbers[-1]]
-        self._blend(canvas, answer, weight, before, self._lines, total)
+                rows = (rows[..., None] * total + before) / weight
+            self._outer, self._rows = numbers[:-1], rows[..., None].astype(self.held)
+        self._blend(hull, answers, self._last[numbers[-1] : numbers[-1] + len(answers)], self._rows)
+
+
+def _profile_table(line: Line, weights: Weights) -> NDArray:
+    """For each tile: its weights, the sum of those of the tiles before it, and the sum of all."""
+    profile, running = window_weights(weights, (line.size,)), np.zeros(line.starts[-1] + line.size)
+    table = np.empty((len(line.starts), 3, line.size))
+    for row, start in zip(table, line.starts):
+        row[0], row[1] = profile, running[start : start + line.size]
+        running[start : start + line.size] += profile
+    table[:, 2] = running[np.add.outer(line.starts, np.arange(line.size))]
+    return table
 
 
 class ProfileChoice:
     """The heaviest tile is the one with the nearest centre; if all weigh the same, the first."""
 
-    def __init__(self, lines: list[Line], places: list[int], shape: Shape, weights: Weights) -> None:
-        self._shares = [[slice(None)] for _ in shape]
-        self._places = places
-        for line, place in zip(lines, places):
+    totals: DType | None = None
+
+    def __init__(self, place: Host, lines: Sequence[Line], weights: Weights, held: DType) -> None:
+        self.held, self._copy, self._shares = held, place.copy, []
+        self._starts = lines[-1].starts
+        for line in lines:
             pairs = itertools.pairwise(line.starts)
             edges = [0, *((a + b + line.size + 1) // 2 if weights else a + line.size for a, b in pairs)]
-            self._shares[place] = [
-                slice(low - start, high - start)
-                for start, low, high in zip(line.starts, edges, [*edges[1:], line.length])
-            ]
+            bounds = zip(line.starts, edges, [*edges[1:], line.length])
+            self._shares.append([slice(low - start, high - start) for start, low, high in bounds])
 
-    def add(self, numbers: tuple[int, ...], canvas: NDArray, answer: NDArray) -> None:
-        chosen = dict(zip(self._places, numbers))
-        share = tuple([row[chosen.get(place, 0)] for place, row in enumerate(self._shares)])
-        canvas[share] = answer[share]
-
-
-class ArrayMixer:
-    """Any weights. Those of the earlier tiles are worked out for each arrangement of neighbours."""
-
-    def __init__(
-        self, lines: list[Line], places: list[int], shape: Shape, weights: NDArray, sums: DType | None
-    ):
-        """Without `sums`, the heaviest tile wins."""
-        self._blend = Programs(blend)
-        self._lines, self._sums = lines, sums
-        self._shape = [length if axis in places else 1 for axis, length in enumerate(shape)]
-        kept = weights[tuple(slice(line.kept) for line in lines)]
-        self._weights = kept if sums is None else (kept / (kept.max() or 1)).astype(sums)
-        self._earlier = functools.lru_cache(8)(self._find_earlier)
-
-    def _find_earlier(self, offsets: tuple[tuple[int, ...], ...]) -> NDArray:
-        """The sum, or else the greatest, of the weights of the earlier tiles among those at `offsets`."""
-        weights, join = self._weights, np.maximum if self._sums is None else np.add
-        earlier = np.full_like(weights, -1 if self._sums is None else 0)
-        for shifts in itertools.takewhile(any, itertools.product(*offsets)):
-            here, there = (
-                tuple(slice(max(sign * s, 0), n + min(sign * s, 0)) for s, n in zip(shifts, weights.shape))
-                for sign in (1, -1)
-            )
-            join(earlier[here], weights[there], out=earlier[here])
-        return earlier.reshape(self._shape)
-
-    def add(self, numbers: tuple[int, ...], canvas: NDArray, answer: NDArray) -> None:
-        earlier = self._earlier(tuple(map(_neighbours, self._lines, numbers)))
-        weights = self._weights.reshape(self._shape)
-        if self._sums is None:
-            np.copyto(canvas, answer, where=weights > earlier)
-        else:
-            zero = np.zeros((1,) * canvas.ndim, self._sums)
-            self._blend(canvas, answer, weights, earlier, zero, zero)
+    def add(self, numbers: tuple[int, ...], hull: Any, answers: Any, totals: Any) -> None:
+        *outer, first = numbers
+        for number, answer in enumerate(answers, first):
+            share = (..., *map(getitem, self._shares, (*outer, number)))
+            self._copy(answer[share], hull[..., self._starts[number] - self._starts[first] :][share])
 
 
-def _neighbours(line: Line, number: int) -> tuple[int, ...]:
-    """How far from this tile each tile that overlaps it starts."""
-    start = line.starts[number]
-    first, stop = (bisect.bisect_left(line.starts, start + gap) for gap in (1 - line.kept, line.kept))
-    return tuple([other - start for other in line.starts[first:stop]])
+class RunningTotals:
+    """Any weights, and any choice of tiles."""
+
+    def __init__(self, place: Host, weights: NDArray, held: DType) -> None:
+        self.held, self._blend = held, place.blender()
+        self.totals: DType | None = held if dtypes.is_float(held) else _DOUBLE
+        scaled = np.divide(weights, weights.max() or 1, dtype=self.totals if weights.itemsize < 8 else None)
+        if not dtypes.is_float(held):  # a label of no weight still beats none at all
+            scaled = np.maximum(scaled, np.finfo(float).tiny)
+        self._weights = place.take("weights", scaled[None].astype(self.totals, "C", copy=False))
+
+    def add(self, numbers: tuple[int, ...], hull: Any, answers: Any, totals: Any) -> None:
+        weights = self._weights
+        if weights.shape[1:] != answers.shape[2:]:
+            weights = weights[:, *map(slice, answers.shape[2:])]
+        self._blend(hull, answers, weights, totals)
 
 
-def mixer(
-    lines: list[Line], places: list[int], shape: Shape, weights: Weights | NDArray, sums: DType | None
-) -> Mixer:
-    """An array of `weights` has a tile's lengths before `fn`; `sums` is None for answers that are labels."""
-    if not isinstance(weights, np.ndarray):
-        if sums is None:
-            return ProfileChoice(lines, places, shape, weights)
-        return ProfileMean(lines, places, shape, weights, sums)
-    picks = [(2 * np.arange(line.size) + 1) * n // (2 * line.size) for line, n in zip(lines, weights.shape)]
-    return ArrayMixer(lines, places, shape, weights[np.ix_(*picks)], sums)
+def mixer(place: Host, lines: Sequence[Line], is_whole: bool, weights: Any, given: DType) -> Mixer:
+    """An array of `weights` has a tile's lengths before `fn`. `is_whole` says that no tile is left out."""
+    is_float, is_array = dtypes.is_float(given), isinstance(weights, np.ndarray)
+    held = sums_for(math.prod(line.depth for line in lines), given).dtype if is_float else given
+    if is_whole and not is_array:
+        if not is_float:
+            return ProfileChoice(place, lines, weights, held)
+        if type(place) is Host and all(len(line.starts) * line.size <= _TABLE_ENTRIES for line in lines):
+            return ProfileMean(place, lines, weights, held)
+    sizes = tuple(line.size for line in lines)
+    if not is_array:
+        return RunningTotals(place, window_weights(weights, sizes), held)
+    for axis, (size, length) in enumerate(zip(sizes, weights.shape)):
+        if size != length:
+            weights = weights.take((2 * np.arange(size) + 1) * length // (2 * size), axis)
+    if is_float and weights[weights < _LIGHTEST_SINGLE * float(weights.max())].any():
+        held = _DOUBLE
+    return RunningTotals(place, weights, held)
