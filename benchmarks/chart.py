@@ -31,7 +31,7 @@ def draw(standings: list[Standing], setting: str, path: Path) -> None:
         axes.text(
             1.1,
             row,
-            f"{mean:.1f}x",
+            f"{mean:.{1 if mean >= 1 else 2}f}x",
             transform=axes.get_yaxis_transform(),
             ha="right",
             va="center",
@@ -40,9 +40,9 @@ def draw(standings: list[Standing], setting: str, path: Path) -> None:
     axes.text(1.1, -0.7, "mean", transform=axes.get_yaxis_transform(), ha="right", va="center")
     low, high = axes.get_xlim()
     low, high = min(low, 0.7), max(high, 3)
-    ticks = [
-        tick for tick in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if low <= tick <= high
-    ]
+    steps = (1, 2, 5) if high < 1000 * low else (1,)
+    ticks = [step * 10.0**power for power in range(-4, 5) for step in steps]
+    ticks = [tick for tick in ticks if low <= tick <= high]
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.set_xlim(low, high)
     labels = [f"{group.aim.title}\nvs. {', '.join(_fastest_peers(group))}" for group in standings]

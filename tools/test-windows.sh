@@ -9,7 +9,7 @@ command -v micromamba >/dev/null || { echo "Needs micromamba, to fetch Python fo
 
 [ -f "$home/root/python.exe" ] || micromamba create -qy -p "$home/root" --platform win-64 -c conda-forge python=3.11
 
-# pip reads markers as for Linux, so what only Windows needs is named. Later Typers don't start under wine 8.
+# pip reads markers as for Linux, so what only Windows needs is named. Later Typers need a DLL that wine 8 lacks.
 needs=(colorama tzdata "typer==0.16.*" ml_dtypes pytest pytest-xdist hypothesis)
 site=$home/site-$({ echo "${needs[@]}"; grep -E '^(dependencies|cli) =' pyproject.toml; } | cksum | cut -d' ' -f1)
 if [ ! -d "$site" ]; then
