@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import native
-from cases import Case
+from cases import Case, result
 
 from rivals import Entries, Entry
 
@@ -20,7 +20,8 @@ def _in_each_layout(
     channels = shape[1] * shape[-1] if "C" in layout else shape[layout.index("c")]
     common = dict(channels=channels, shim="onednn3", threads=threads)
     for inner in dict.fromkeys([layout, f"n{axes}c", f"nC{axes}8c", f"nC{axes}16c"]):
-        there = [native.onednn_reorder(x, layout, inner, **common) for x in arrays if inner != layout]
+        # These run once now, since a gradient's set-up reads its input.
+        there = [result(native.onednn_reorder(x, layout, inner, **common)) for x in arrays if inner != layout]
         run, out = prepare(*([moved for _, moved in there] or arrays), *args, inner, **options, **common)
         if "jit" not in run.impl:
             continue

@@ -53,11 +53,10 @@ def _crops(images: Images, boxes: np.ndarray) -> list[np.ndarray]:
     return [x[top : top + height, left : left + width] for x, (top, left, height, width) in pairs]
 
 
-def _dense(values: np.ndarray, boxes: np.ndarray, channels: int) -> list[np.ndarray]:
-    """Contiguous HWC arrays of the boxes' sizes, which share the memory of `values`."""
-    return [
-        np.ndarray((height, width, channels), values.dtype, values) for height, width in boxes[:, 2:].tolist()
-    ]
+def _dense(values: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
+    """Contiguous arrays like `values`, and in its memory, with the boxes' heights and widths."""
+    *batch, _, _, channels = values.shape
+    return [np.ndarray((*batch, *size, channels), values.dtype, values) for size in boxes[:, 2:].tolist()]
 
 
 def _each(function: Job) -> Job:
@@ -89,7 +88,7 @@ def unplanned(s: Setting) -> Group:
         )
 
     def photographs() -> Case:
-        draws = [_dense(frame, boxes, 3) for boxes in _boxes(s, 32, (200, 450), (200, 500))]
+        draws = [_dense(frame, boxes) for boxes in _boxes(s, 32, (200, 450), (200, 500))]
         peers = {
             "pillow": _each(lambda x: np.asarray(Image.fromarray(x).resize((224, 224), Image.BILINEAR))),
             "torch": _each(lambda x: torch_resize(x, (224, 224))),
@@ -99,10 +98,8 @@ def unplanned(s: Setting) -> Group:
         )
 
     def feature_maps() -> Case:
-        values = data((130, 130, 64))
-        draws = [
-            [x[None] for x in _dense(values, boxes, 64)] for boxes in _boxes(s, 32, (30, 120), (30, 120))
-        ]
+        values = data((1, 130, 130, 64))
+        draws = [_dense(values, boxes) for boxes in _boxes(s, 32, (30, 120), (30, 120))]
         ours = _each(lambda x: sw.max_pool(x, 3, stride=2, padding=1, layout="NHWC"))
         theirs = _each(lambda x: from_torch(F.max_pool2d(as_torch(x, "nhwc"), 3, 2, 1), "nhwc"))
         return _case("32 maps of 64 channels, max k3 s2", draws, ours, {"torch": theirs})

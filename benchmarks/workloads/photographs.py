@@ -40,15 +40,20 @@ def pillow_filter(method: str) -> Image.Resampling:
     return Image.Resampling[MODES[method].upper()]
 
 
+def torch_image(x: np.ndarray) -> torch.Tensor:
+    """A channels-last batch of one. `x[None]` has a stride of 0, with which torch resizes more slowly."""
+    return as_torch(x.reshape(1, *x.shape), "nhwc")
+
+
 def torch_resize(x: np.ndarray, size: tuple[int, int], method: str = "linear") -> torch.Tensor:
-    """An HWC image, antialiased, as CHW. Channels last is torch's fast path for bytes."""
-    return F.interpolate(as_torch(x[None], "nhwc"), size, mode=MODES[method], antialias=True)[0]
+    """An HWC image, antialiased, as CHW."""
+    return F.interpolate(torch_image(x), size, mode=MODES[method], antialias=True)[0]
 
 
 def _antialiased(s: Setting, is_pillows: bool) -> Group:
     def build(old, new, method) -> Case:
         x = photograph(*old)
-        image, t = Image.fromarray(x), as_torch(x[None], "nhwc")
+        image, t = Image.fromarray(x), torch_image(x)
         peers = {
             "pillow": partial(image.resize, new[::-1], pillow_filter(method)),
             "torch": partial(F.interpolate, t, new, mode=MODES[method], antialias=True),
