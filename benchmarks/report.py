@@ -109,12 +109,16 @@ def microseconds(seconds: float | None) -> str:
     return "" if seconds is None else f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
 
 
+def ratio(value: float) -> str:
+    return f"{value:.{2 if value >= 0.01 else 4}f}"
+
+
 def summary_row(group: Standing) -> list[object]:
     aim = group.aim
     asked = f"lead {aim.lead:g}{f' or copies {aim.copies:g}' if aim.copies else ''}, worst {aim.worst:g}"
     if group.refusal:
         return [aim.title, *[""] * 5, asked, "**not run**"]
-    figures = (f"{figure:.2f}" for figure in (group.lead, group.worst, group.copies))
+    figures = map(ratio, (group.lead, group.worst, group.copies))
     return [aim.title, len(group.scores), group.lost, *figures, asked, "met" if group.met else "**missed**"]
 
 
@@ -122,14 +126,14 @@ def brief(group: Standing) -> str:
     if group.refusal:
         return "not run"
     wrong = f", **{group.wrong} wrong**" if group.wrong else ""
-    return f"{group.lead:.2f}, {group.worst:.2f}, {group.lost} of {len(group.scores)}{wrong}"
+    return f"{ratio(group.lead)}, {ratio(group.worst)}, {group.lost} of {len(group.scores)}{wrong}"
 
 
 def case_row(score: Score, peers: list[str]) -> list[str]:
     name = score.name + ("" if score.right else " **wrong answer**")
-    lead = f"**{score.lead:.2f} lost**" if score.lead < 1 else f"{score.lead:.2f}"
+    lead = f"**{ratio(score.lead)} lost**" if score.lead < 1 else ratio(score.lead)
     times = (score.ours, score.copy, *map(score.best_of_each_peer.get, peers))
-    return [name, lead, f"{score.copies:.2f}", *map(microseconds, times)]
+    return [name, lead, ratio(score.copies), *map(microseconds, times)]
 
 
 def section(group: Standing) -> str:

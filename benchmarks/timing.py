@@ -68,8 +68,8 @@ def best_times(calls: Mapping[str, Call], threads: int = 1, seconds: float = 0.5
     best, deadline = dict.fromkeys(calls, math.inf), time.perf_counter() + seconds
     for turn in range(5):
         for name, call in calls.items():
-            if turn and best[name] > 20 * min(best.values()) and best[name] > 0.05:
-                continue
+            if turn and best[name] > 20 * min(best.values()) and best[name] > 0.3:
+                continue  # far behind, and by more than a pause for garbage collection explains
             if threads > 1:
                 time.sleep(0.03)  # lets the last contender's workers stop spinning
             count = 1 if best[name] > 1e-4 else 20
