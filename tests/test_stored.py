@@ -32,6 +32,11 @@ def test_an_accelerated_model():
     assert all(type(layer).__module__.startswith("stridewise") for layer in model)
 
 
+def test_an_accelerated_model_that_fx_traced():
+    torch = pytest.importorskip("torch")
+    assert stored("0.1-fx.pickle")(torch.arange(4.0).reshape(1, 1, 2, 2)).tolist() == [[[[3, 3], [3, 3]]]]
+
+
 def test_an_exported_graph_runs_on_other_sizes_and_has_its_gradient():
     torch = pytest.importorskip("torch")
     import stridewise.torch  # noqa: F401

@@ -11,6 +11,7 @@ from torch import nn  # noqa: E402
 from torch.nn import functional as theirs  # noqa: E402
 
 from stridewise import torch as ours  # noqa: E402
+from stridewise.torch._modules import SUBCLASSES  # noqa: E402
 
 LINE, IMAGE, VOLUME = (2, 3, 11), (2, 4, 9, 12), (2, 3, 5, 6, 7)
 CASES = [
@@ -131,7 +132,7 @@ def test_integer_averages_are_cut_toward_zero_as_torchs_are():
     torch.testing.assert_close(ours.avg_pool2d(x, 3, 2, 1), theirs.avg_pool2d(x, 3, 2, 1))
 
 
-@pytest.mark.parametrize("name", [name for name in ours.__all__ if name != "accelerate"])
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if hasattr(theirs, name)])
 def test_the_signature_is_torchs(name):
     def listed(function):
         return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
@@ -212,6 +213,20 @@ def test_an_accelerated_model_trains_saves_and_traces_as_before():
     for each in (model, plain):
         each(x).square().sum().backward()
     torch.testing.assert_close(model.down[0].weight.grad, plain.down[0].weight.grad)
+
+
+def test_every_module_scripts_and_takes_meta_tensors():
+    for theirs_, ours_ in SUBCLASSES.items():
+        name = theirs_.__name__
+        rank = int(name[-2]) + 2 if name.endswith("d") and name[-2].isdigit() else 4 - (name == "Fold")
+        args = {"Fold": (4, 2, 1, 0, 2)}.get(name, (2,))
+        inputs = [torch.randn((4,) * rank)]
+        inputs += [torch.arange(4**rank).view((4,) * rank) % 4 ** (rank - 2)] * ("Unpool" in name)
+        expected, module = theirs_(*args)(*inputs), ours_(*args)
+        torch.testing.assert_close(module(*inputs), expected)
+        if "Unpool" not in name:  # torch's own do not script
+            assert torch.equal(torch.jit.script(module)(*inputs), expected)
+        assert module(*(x.to("meta") for x in inputs)).shape == expected.shape
 
 
 def test_an_accelerated_model_compiles_once():

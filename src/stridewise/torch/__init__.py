@@ -1,12 +1,15 @@
-"""Functions with the signatures of `torch.nn.functional`, and `accelerate`, which puts them in a model."""
+"""`torch.nn.functional` with some of its functions replaced, and `accelerate`, which puts them in a model."""
+
+from typing import Any as _Any
 
 try:
-    import torch as _torch  # noqa: F401
+    import torch as _torch
 except ModuleNotFoundError as error:
     error.msg = f"{error.msg}; stridewise.torch needs it: pip install 'stridewise[torch]'"
     raise
 
 from stridewise._dispatch.torch import traced as _registers_the_graph_node  # noqa: F401
+from stridewise.torch._accelerate import accelerate, restore
 from stridewise.torch._functions import (
     fold,
     interpolate,
@@ -15,7 +18,6 @@ from stridewise.torch._functions import (
     pixel_unshuffle,
     unfold,
 )
-from stridewise.torch._modules import accelerate
 from stridewise.torch._pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -56,5 +58,12 @@ __all__ = [
     "max_unpool3d",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "restore",
     "unfold",
 ]
+
+
+def __getattr__(name: str) -> _Any:
+    if name.startswith("__") or not hasattr(_torch.nn.functional, name):
+        raise AttributeError(f"neither stridewise.torch nor torch.nn.functional has the attribute {name!r}")
+    return getattr(_torch.nn.functional, name)

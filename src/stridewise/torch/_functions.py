@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor
 
 from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._ops import lrn, patches, resize, transpose
 from stridewise.torch._arguments import PerAxis, each, layout_of, rank_of, widened
+from stridewise.torch._drop_in import drop_in
 from stridewise.torch._pooling import adaptive_avg_pool
 
 _RANKS = {
@@ -25,6 +26,7 @@ _RANKS = {
 }
 
 
+@drop_in
 def unfold(
     input: Tensor, kernel_size: PerAxis, dilation: PerAxis = 1, padding: PerAxis = 0, stride: PerAxis = 1
 ) -> Tensor:
@@ -38,6 +40,7 @@ def unfold(
     )
 
 
+@drop_in
 def fold(
     input: Tensor,
     output_size: PerAxis,
@@ -69,6 +72,7 @@ def fold(
     )
 
 
+@drop_in
 def interpolate(
     input: Tensor,
     size: PerAxis | None = None,
@@ -124,6 +128,7 @@ def _check_mode(mode: Any, rank: int, align_corners: Any, antialias: Any) -> Non
         raise ValueError("mode is 'lanczos', which needs antialias=True and no align_corners")
 
 
+@drop_in
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
@@ -139,11 +144,13 @@ def local_response_norm(
     return lrn.lrn(wide, size, alpha=alpha, beta=beta, k=k, layout=layout_of(input, rank - 2), like="torch")
 
 
+@drop_in
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """As `torch.nn.functional.pixel_shuffle`."""
     return _shuffle(transpose.depth_to_space, input, upscale_factor)
 
 
+@drop_in
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """As `torch.nn.functional.pixel_unshuffle`."""
     return _shuffle(transpose.space_to_depth, input, downscale_factor)
@@ -154,8 +161,3 @@ def _shuffle(operator: Any, input: Tensor, factor: int) -> Tensor:
         # The result stays channels-last, as torch's does.
         return operator(input.permute(0, 2, 3, 1), factor, layout="NHWC", like="torch").permute(0, 3, 1, 2)
     return operator(input, factor, layout="...CHW", like="torch")
-
-
-# torch.fx records a call of one of these as a node, rather than running it on proxies.
-for _name in ("unfold", "fold", "interpolate", "local_response_norm", "pixel_shuffle", "pixel_unshuffle"):
-    fx.wrap(_name)

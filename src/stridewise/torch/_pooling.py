@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor
 
 from stridewise._ops import adaptive_pool, pool
 from stridewise.torch._arguments import SEQUENCE, PerAxis, each, layout_of, stride_of, unwrap, widened
+from stridewise.torch._drop_in import drop_in
 
 
 def max_pool(
@@ -104,6 +105,7 @@ def adaptive_max_pool(count: int, input: Tensor, output_size: Any, indexed: bool
     return _adaptive(adaptive_pool.adaptive_max_pool, count, input, output_size)
 
 
+@drop_in
 def max_pool1d(
     input: Tensor,
     kernel_size: PerAxis,
@@ -117,6 +119,7 @@ def max_pool1d(
     return max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
+@drop_in
 def max_pool2d(
     input: Tensor,
     kernel_size: PerAxis,
@@ -130,6 +133,7 @@ def max_pool2d(
     return max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
+@drop_in
 def max_pool3d(
     input: Tensor,
     kernel_size: PerAxis,
@@ -143,6 +147,7 @@ def max_pool3d(
     return max_pool(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
+@drop_in
 def avg_pool1d(
     input: Tensor,
     kernel_size: PerAxis,
@@ -155,6 +160,7 @@ def avg_pool1d(
     return avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
+@drop_in
 def avg_pool2d(
     input: Tensor,
     kernel_size: PerAxis,
@@ -168,6 +174,7 @@ def avg_pool2d(
     return avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
+@drop_in
 def avg_pool3d(
     input: Tensor,
     kernel_size: PerAxis,
@@ -181,6 +188,7 @@ def avg_pool3d(
     return avg_pool(3, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
+@drop_in
 def max_unpool1d(
     input: Tensor,
     indices: Tensor,
@@ -193,6 +201,7 @@ def max_unpool1d(
     return max_unpool(1, input, indices, kernel_size, stride, padding, output_size)
 
 
+@drop_in
 def max_unpool2d(
     input: Tensor,
     indices: Tensor,
@@ -205,6 +214,7 @@ def max_unpool2d(
     return max_unpool(2, input, indices, kernel_size, stride, padding, output_size)
 
 
+@drop_in
 def max_unpool3d(
     input: Tensor,
     indices: Tensor,
@@ -217,21 +227,25 @@ def max_unpool3d(
     return max_unpool(3, input, indices, kernel_size, stride, padding, output_size)
 
 
+@drop_in
 def adaptive_avg_pool1d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """As `torch.nn.functional.adaptive_avg_pool1d`."""
     return adaptive_avg_pool(1, input, output_size)
 
 
+@drop_in
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """As `torch.nn.functional.adaptive_avg_pool2d`."""
     return adaptive_avg_pool(2, input, output_size)
 
 
+@drop_in
 def adaptive_avg_pool3d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """As `torch.nn.functional.adaptive_avg_pool3d`."""
     return adaptive_avg_pool(3, input, output_size)
 
 
+@drop_in
 def adaptive_max_pool1d(
     input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
 ) -> Any:
@@ -239,6 +253,7 @@ def adaptive_max_pool1d(
     return adaptive_max_pool(1, input, output_size, return_indices)
 
 
+@drop_in
 def adaptive_max_pool2d(
     input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
 ) -> Any:
@@ -246,13 +261,9 @@ def adaptive_max_pool2d(
     return adaptive_max_pool(2, input, output_size, return_indices)
 
 
+@drop_in
 def adaptive_max_pool3d(
     input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
 ) -> Any:
     """As `torch.nn.functional.adaptive_max_pool3d`."""
     return adaptive_max_pool(3, input, output_size, return_indices)
-
-
-# torch.fx records a call of one of these as a node, rather than running it on proxies.
-for _name in ("max_pool", "avg_pool", "max_unpool", "adaptive_avg_pool", "adaptive_max_pool"):
-    fx.wrap(_name)
