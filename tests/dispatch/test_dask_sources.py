@@ -130,5 +130,6 @@ def test_query_planning():
         assert all(map(np.array_equal, dask.compute(*sw.argmax_pool(plain, (3, 3))), (values, indices)))
         got = sw.unpool(values, da.from_array(indices, 7), image.shape, (3, 3))
         assert np.array_equal(got.compute(), sw.unpool(values, indices, image.shape, (3, 3)))
+        assert np.array_equal(sw.map_tiles(np.negative, plain, (20, 20), mask=plain > 0), -image)
         assert sw.resize(da.zeros((0, 6, 6), chunks=3), 4, layout="NHW").compute().shape == (0, 4, 4)
     """)

@@ -48,7 +48,7 @@ def test_tiles_without_tissue_are_neither_read_nor_run():
         seen.append(len(tiles))
         return tiles
 
-    got = sw.map_tiles(model, x, 16, mask=mask, fill=[1, 2, 3], batch=4, layout="YXC")
+    got = sw.map_tiles(model, x, 16, mask=mask, fill=(1, 2, 3), batch=4, layout="YXC")
     covered = np.zeros((64, 96), bool)
     covered[16:32, 32:48] = covered[48:, 80:] = True
     assert seen == [2] and (x.touched[..., 0] == covered[::8, ::8]).all()
@@ -88,6 +88,15 @@ def test_tuples_and_dicts_of_results():
 
     got = sw.map_tiles(lambda t: (t, t), x, mask=[[True] + [False] * 23], fill=(7, 8), finish=abs, **options)
     assert [part[0, 0, -1] for part in got] == [7, 8] and (got[1][..., :8] == abs(x[..., :8])).all()
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">i2", "float64"])
+@pytest.mark.parametrize("mask", [None, np.eye(7, dtype=bool)[::-1] | np.eye(7, dtype=bool)])
+def test_out_of_another_byte_order_or_width(dtype, mask):
+    x = random_array((30, 40), "int16" if "i" in dtype else "float32")
+    options = dict(size=(16, 24), overlap=3, mask=mask, fill=5)
+    got = sw.map_tiles(identity, x, out=np.empty(x.shape, dtype), **options)
+    assert (got == sw.map_tiles(identity, x, **options)).all()
 
 
 def test_a_list_is_a_stack():

@@ -108,10 +108,11 @@ def map_tiles(
     model = Model(place, call, stack_order)
 
     def canvases_for(grid: Grid, results: list[Any]) -> list[Canvas]:
+        is_by_channel = model.is_single and isinstance(fill, tuple)
         endings = map(
             Ending,
             model.for_each_result("finish", finishes),
-            model.for_each_result("fill", fills),
+            [_fill(fill)] if is_by_channel else model.for_each_result("fill", fills),
             model.for_each_result("out", outs, is_shared=False),
         )
         own = [result_order if has else result_order.without_channels() for has in model.has_channels]

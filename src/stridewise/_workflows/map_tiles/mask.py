@@ -14,13 +14,18 @@ from stridewise._geometry.spec import Region
 NDArray: TypeAlias = "np.ndarray[Any, Any]"
 
 
+def fetched(part: Any) -> NDArray:
+    """A slice of a stored array, in memory. Under Dask's query planning, NumPy cannot compute one."""
+    return np.asarray(part.compute() if hasattr(part, "__dask_graph__") else part)
+
+
 def tiles_that_meet(mask: Any, spans: list[list[slice]]) -> NDArray:
     """For each tile, whether it meets a true element of the mask, stretched over the array."""
     rows, *others = (
         [(span.start * count // row[-1].stop, -(-span.stop * count // row[-1].stop)) for span in row]
         for row, count in zip(spans, mask.shape)
     )
-    return np.array([_any_within(np.asarray(mask[start:stop]).any(0), others) for start, stop in rows])
+    return np.array([_any_within(fetched(mask[start:stop]).any(0), others) for start, stop in rows])
 
 
 def _any_within(values: Any, ranges: Sequence[Sequence[tuple[int, int]]]) -> NDArray:

@@ -59,6 +59,10 @@ class Model:
         return order.working_view(part)
 
     @property
+    def is_single(self) -> bool:
+        return None in self._kinds
+
+    @property
     def has_channels(self) -> list[bool]:
         return [order.has_channels for _, _, order in self._kinds.values()]
 
@@ -93,7 +97,7 @@ class Model:
 
     def packed(self, results: list[Any]) -> Any:
         """As `fn` packs its answers."""
-        if None in self._kinds:
+        if self.is_single:
             return results[0]
         if issubclass(self._type, tuple):
             return getattr(self._type, "_make", tuple)(results)

@@ -11,7 +11,7 @@ import numpy as np
 from stridewise._geometry.spec import Region, Shape, region_shape, whole_region
 from stridewise._workflows.map_tiles.grid import ALL, Grid, Line, Run, along
 from stridewise._workflows.map_tiles.host import Host
-from stridewise._workflows.map_tiles.mask import Coverage
+from stridewise._workflows.map_tiles.mask import Coverage, fetched
 from stridewise._workflows.map_tiles.order import Order
 
 READ_AHEAD_BYTES = 256 << 20  # to reach the end of a row of stored chunks
@@ -135,7 +135,7 @@ class StoredSource(Source):
     def _read_box(self, box: Region) -> Any:
         box = self._order.own(box)
         is_view = isinstance(self._x, np.ndarray)  # of an x that is about to be overwritten
-        part = np.asarray(self._x[box], self._x.dtype, copy=is_view or None)
+        part = fetched(self._x[box]).astype(self._x.dtype, copy=is_view)
         if part.shape != region_shape(box):
             raise ValueError(f"x gave shape {part.shape} for a box of shape {region_shape(box)}")
         return self._order.working_view(part)
