@@ -1,75 +1,89 @@
-"""What a new size costs, beyond running its kernels. The target is 30 microseconds and no compile.
+"""What a new size costs, beyond running its kernels. The target is 25 microseconds and no compile.
 
-Every image has a height and a width of its own, and there are more of them than any cache holds.
+Each case is the median, over arrays whose sizes have not been seen, of the first call's time less the
+fourth's, which finds everything ready. The mean includes the calls that had to add a branch to a tape.
 """
 
 from __future__ import annotations
 
+import math
 import statistics
+import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import stridewise as sw
 
-IMAGES = 1200
-CASES: dict[str, tuple[str, dict[str, Any]]] = {
-    "pillow linear": ("uint8", {"like": "pillow"}),
-    "pillow cubic": ("uint8", {"like": "pillow", "method": "cubic"}),
-    "pillow lanczos": ("uint8", {"like": "pillow", "method": "lanczos"}),
-    "opencv linear": ("uint8", {"like": "opencv"}),
-    "opencv nearest": ("uint8", {"like": "opencv", "method": "nearest"}),
-    "float32 linear": ("float32", {"layout": "HWC"}),
+CALLS = 600
+FIRST, LAST = {"layout": "NCHW"}, {"layout": "NHWC"}
+Call = tuple[Any, tuple[int, ...], str, tuple[Any, ...], dict[str, Any]]  # operator, shape, dtype, arguments
+
+
+def resize(dtype: str, **options: Any) -> Callable[[int, int], Call]:
+    """A photograph of 240 to 700 pixels a side. The result's size changes too."""
+    return lambda h, w: (sw.resize, (210 + h, 210 + w, 3), dtype, ((200 + w % 31, 200 + h % 29),), options)
+
+
+def maps(op: Any, layout: dict[str, str], *args: Any, **options: Any) -> Callable[[int, int], Call]:
+    """Sixteen feature maps of 15 to 245 pixels a side."""
+
+    def call(h: int, w: int) -> Call:
+        shape = (1, 16, h // 2, w // 2) if layout is FIRST else (1, h // 2, w // 2, 16)
+        return op, shape, "float32", args, options | layout
+
+    return call
+
+
+CASES: dict[str, Callable[[int, int], Call]] = {
+    "resize like pillow": resize("uint8", like="pillow"),
+    "resize like pillow, cubic": resize("uint8", like="pillow", method="cubic"),
+    "resize like pillow, lanczos": resize("uint8", like="pillow", method="lanczos"),
+    "resize like opencv": resize("uint8", like="opencv"),
+    "resize like opencv, nearest": resize("uint8", like="opencv", method="nearest"),
+    "resize of bytes": resize("uint8", layout="HWC"),
+    "resize of floats": resize("float32", layout="HWC"),
+    "max_pool, channels last": maps(sw.max_pool, LAST, 3, stride=2, padding=1),
+    "argmax_pool, channels first": maps(sw.argmax_pool, FIRST, 3, stride=2, padding=1),
+    "avg_pool": maps(sw.avg_pool, FIRST, 2),
+    "adaptive_avg_pool": maps(sw.adaptive_avg_pool, FIRST, 7),
+    "patches, channels last": maps(sw.patches, LAST, 3, stride=2, padding=1),
+    "patches like torch": maps(sw.patches, FIRST, 3, stride=2, padding=1, like="torch"),
+    "transpose of a matrix": lambda h, w: (sw.transpose, (h, w), "float32", (), {}),
+    "transpose to planes": lambda h, w: (sw.transpose, (h, w, 3), "uint8", ((2, 0, 1),), {}),
+    "lrn, channels first": maps(sw.lrn, FIRST, 5),
+    "lrn, channels last": maps(sw.lrn, LAST, 5),
 }
 
 
-def photographs(dtype: str, count: int, seed: int) -> list[np.ndarray]:
-    memory = np.zeros(700 * 700 * 3, dtype)
-    sides = np.random.default_rng(seed).integers(240, 701, (count, 2)).tolist()
-    return [memory[: height * width * 3].reshape(height, width, 3) for height, width in sides]
+def extra_seconds(case: Callable[[int, int], Call], sides: list[list[int]]) -> list[float]:
+    memory, extras = np.ones(32 << 20, "uint8"), []
+    for height, width in sides:
+        op, shape, dtype, args, options = case(height, width)
+        x, times = memory.view(dtype)[: math.prod(shape)].reshape(shape), []
+        x.max()  # so that the first call finds it in the caches too
+        for _ in range(4):
+            start = time.perf_counter()
+            op(x, *args, **options)
+            times.append(time.perf_counter() - start)
+        extras.append(times[0] - times[-1])
+    return extras
 
 
-def seconds(call: Any, *args: Any, **options: Any) -> float:
-    start = time.perf_counter()
-    call(*args, **options)
-    return time.perf_counter() - start
-
-
-def extra_for_resize(dtype: str, options: dict[str, Any], count: int, seed: int) -> float:
-    """A first call, less the third, which finds everything ready. The result's size changes too."""
-    extras = []
-    for number, x in enumerate(photographs(dtype, count, seed)):
-        size = (200 + number % 31, 200 + number % 29)
-        out = np.empty((*size, 3), dtype)
-        first, _, third = (seconds(sw.resize, x, size, out=out, **options) for _ in range(3))
-        extras.append(first - third)
-    return statistics.median(extras)
-
-
-def extra_for_list(count: int, seed: int) -> float:
-    extras, images, options = [], photographs("uint8", count, seed), {"shortest": 256, "crop": 224}
-    out = np.empty((64, 3, 224, 224), "float32")
-    for batch in (images[at : at + 64] for at in range(0, count - 63, 64)):
-        first, plan = (
-            seconds(sw.preprocess, batch, out=out, **options),
-            sw.plan(sw.preprocess, batch, **options),
-        )
-        extras.append((first - min(seconds(plan, *batch, out=out) for _ in range(3))) / 64)
-    return statistics.median(extras)
-
-
-def report(name: str, measure: Any, *args: Any) -> None:
-    measure(*args, IMAGES // 4, 0)  # meets the kinds of kernel that such sizes need
-    before = sum(sw.cache_info())
-    extra = measure(*args, IMAGES, 1)
-    print(
-        f"{name:28} {extra * 1e6:6.1f} us a new size, {sum(sw.cache_info()) - before} new kernels", flush=True
-    )
+def main(words: list[str]) -> None:
+    sides = np.random.default_rng(0).integers(30, 490, (2 * CALLS, 2)).tolist()
+    for name, case in CASES.items():
+        if all(word in name for word in words):
+            extra_seconds(case, sides[:CALLS])  # meets the kinds of kernel that such sizes need
+            before, extras = sum(sw.cache_info()), extra_seconds(case, sides[CALLS:])
+            median, mean = (1e6 * middle(extras) for middle in (statistics.median, statistics.mean))
+            print(
+                f"{name:28} {median:5.1f} us (mean {mean:5.1f}), {sum(sw.cache_info()) - before} new kernels"
+            )
 
 
 if __name__ == "__main__":
     with sw.threads(1):
-        for name, case in CASES.items():
-            report(name, extra_for_resize, *case)
-        report("preprocess, each of a list", extra_for_list)
+        main(sys.argv[1:])

@@ -17,14 +17,6 @@ ABSURD = [
 ]
 
 
-# Errors here do not name the argument yet. They must still be deliberate.
-UNNAMED = {
-    ("adaptive_avg_pool_backward", "shape"),
-    ("adaptive_max_pool_backward", "shape"),
-    ("resize_backward", "shape"),
-}
-
-
 def is_deliberate(error):
     """Whether a `raise` of ours made it, and not Python or NumPy tripping over the value."""
     last = error.__traceback__
@@ -55,6 +47,6 @@ def try_each_argument(name):
         try:
             trial.op(**given | {argument: value})
         except Exception as error:
-            is_named = (function, argument) in UNNAMED or names_its_cause(error, function, argument, given)
+            is_named = names_its_cause(error, function, argument, given)
             if not (is_named and is_deliberate(error)):
                 print(name, argument, repr(value)[:40], repr(error)[:200])

@@ -210,7 +210,7 @@ RANDOM = (random_transpose, random_patches, random_pool, random_pool, random_res
 
 def with_gradient(problem, inputs):
     """The problem, and its gradient if it has one, each with its inputs."""
-    from stridewise._dispatch.runner import runner_for
+    from stridewise._dispatch.numpy import runner_for
 
     yield problem, inputs
     if not all(
@@ -218,10 +218,9 @@ def with_gradient(problem, inputs):
     ):
         return
     forward = problem.differentiable()
-    try:
-        gradient, saved = forward.gradient()
-    except TypeError:
+    if not forward.differentiable_inputs or (found := forward.gradient()) is None:
         return
+    gradient, saved, _ = found
     if 0 not in gradient.outputs[0].shape:
         results = runner_for(forward)(*inputs)
         arrays = [*inputs, *(results if isinstance(results, tuple) else [results])]

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from stridewise._dispatch.runner import runner_for
+from stridewise._dispatch.numpy import runner_for
 from stridewise._gpu.compiler import interpreting
 from stridewise._gpu.program import Program, make_job
 

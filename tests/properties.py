@@ -9,9 +9,8 @@ from arrays import FORMS, assert_same_bits, laid_out
 from trials import Dice, make_trial
 
 import stridewise as sw
-from stridewise._cpu.detour import choice, routes
-from stridewise._dispatch.call import Call
-from stridewise._dispatch.runner import Runner
+from stridewise._cpu.repack import choice, routes
+from stridewise._dispatch.numpy import runner_for
 from stridewise._jit import Work
 from stridewise._runtime.program import Program
 
@@ -19,8 +18,8 @@ REFERENCE_SCALE = 24
 
 
 @contextmanager
-def tiny_detours():
-    """Small problems take the detours of large ones, in many pieces."""
+def tiny_repacks():
+    """Small problems take the repacks of large ones, in many pieces."""
     with (
         mock.patch.object(choice, "LEAST_BYTES", 1),
         mock.patch.multiple(routes, PIECE_BYTES=1024, HALOS=1, CACHE_LINE=1),
@@ -103,7 +102,7 @@ def may_overwrite_its_input(trial, plan, base):
 
 def ignores_threads(arrays, plan, base, dice):
     """The launcher would keep so small a job on one thread, so its steps are given a higher cost."""
-    steps = plan._prepare([x.strides for x in arrays]).steps
+    steps = plan._steps()
     out = tuple(np.ones(y.nbytes, "u1").view(y.dtype).reshape(y.shape) for y in results_of(base))
     with sw.threads(dice.pick([2, 3, 4, 8])):
         Program([step._replace(work=Work(step.work.tasks, 1 << 40)) for step in steps]).run(*arrays, *out)
@@ -119,7 +118,7 @@ def ignores_the_batch_size(trial, base):
 
 
 def restricts_to_the_same_bits(trial, plan, base, dice):
-    problem = plan._call.problem
+    problem = plan._problem
     region = []
     for length, source in zip(problem.outputs[0].shape, problem.sources):
         start = dice.upto(length - 1, 0)
@@ -127,7 +126,7 @@ def restricts_to_the_same_bits(trial, plan, base, dice):
         region.append(slice(0, length) if source is None else dice.pick([cut, slice(0, length)]))
     part, needs = problem.restrict(tuple(region))
     pieces = [x.reshape(whole.shape)[need] for x, whole, need in zip(trial.arrays, problem.inputs, needs)]
-    got = Runner(Call(part), part.inputs)(*(laid_out(piece, "page end") for piece in pieces))
+    got = runner_for(part)(*(laid_out(piece, "page end") for piece in pieces))
     assert_same(got, tuple(y.reshape(problem.outputs[0].shape)[tuple(region)] for y in results_of(base)))
 
 

@@ -31,5 +31,5 @@ WRAPPER
 chmod +x "$home/python.$$"
 mv "$home/python.$$" "$home/python"
 
-[ $# -gt 0 ] || set -- -n auto --dist loadfile tests/{jit,cpu,cli} tests/runtime/test_process.py "tests/test_manual.py::test_page[README.md]"
+[ $# -gt 0 ] || set -- -n auto --dist loadfile tests/{jit,cpu,cli} tests/runtime "tests/test_manual.py::test_page[README.md]"
 exec "$home/python" -m pytest "$@"

@@ -1,13 +1,12 @@
 """Patches, transposes, pooling, resize and local response normalization at the speed of a memory copy."""
 
-import importlib as _importlib
 import typing as _typing
 
+from stridewise._dispatch import registry as _registry
 from stridewise._dispatch.plan import Plan as Plan
-from stridewise._dispatch.planning import plan as plan
+from stridewise._dispatch.plan import plan as plan
 from stridewise._geometry.spec import Spec as Spec
 from stridewise._jit.compiler import cache_info as cache_info
-from stridewise._jit.targets import compile_lock as _compile_lock
 from stridewise._runtime.threads import get_num_threads as get_num_threads
 from stridewise._runtime.threads import set_num_threads as set_num_threads
 from stridewise._runtime.threads import threads as threads
@@ -58,17 +57,16 @@ _HOMES = {
     "_workflows.preprocess": "preprocess",
     "_workflows.respace": "respace",
 }
-_MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
+_registry.HOMES |= {name: module for module, names in _HOMES.items() for name in names.split()}
 
 __all__ = ["Plan", "Spec", "cache_info", "get_num_threads", "plan", "set_num_threads", "threads"]
-__all__ += list(_MODULES)
+__all__ += list(_registry.HOMES)
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name not in _MODULES:
+    if name not in _registry.HOMES:
         raise AttributeError(f"module 'stridewise' has no attribute {name!r}")
-    with _compile_lock:
-        value = globals()[name] = getattr(_importlib.import_module(f"stridewise.{_MODULES[name]}"), name)
+    value = globals()[name] = _registry.public(name)
     return value
 
 

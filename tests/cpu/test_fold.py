@@ -9,7 +9,7 @@ from patch_cases import cases, make_case, random_region
 from reference import patches as reference
 
 import stridewise as sw
-from stridewise._dispatch.runner import runner_for
+from stridewise._dispatch.numpy import runner_for
 
 pytest.importorskip("ml_dtypes")
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from reference import lrn as reference
 
 import stridewise as sw
-from stridewise._dispatch.runner import runner_for
+from stridewise._dispatch.numpy import runner_for
 from stridewise._geometry.layout import Blocks
 from stridewise._geometry.spec import Spec
-from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
+from stridewise._problems.lrn import Halo, Lrn, LrnBackward, Norm
 
 OPTIONS = dict(alpha=0.5, k=1.5)
 
@@ -148,7 +148,7 @@ def test_the_bits_depend_on_neither_strides_nor_threads(mode, beta):
 )
 def test_a_restriction_gives_the_same_bits(shape, window, blocks, cuts):
     x = random_array(shape)
-    norm = Norm(tuple(Reach(*reach) for reach in window), 0.1, 0.75, 1.0, blocks)
+    norm = Norm(tuple(Halo(*reach) for reach in window), 0.1, 0.75, 1.0, blocks)
     fields, box = (Spec(shape, x.dtype), norm, (0,) * x.ndim, shape), tuple(slice(*cut) for cut in cuts)
     for problem in (Lrn(*fields), LrnBackward(*fields, x.dtype)):
         arrays = (x[::-1].copy(), x)[: len(problem.inputs)]

@@ -7,7 +7,7 @@ from resize_model import problem_of, run_resize
 
 import stridewise as sw
 from stridewise._cpu.resize import lower
-from stridewise._dispatch.runner import runner_for
+from stridewise._dispatch.numpy import runner_for
 from stridewise._jit import Operand
 
 

@@ -11,7 +11,7 @@ from reference.transpose import cast
 import stridewise as sw
 from stridewise._cpu.transpose import copy, move
 from stridewise._jit import Operand
-from stridewise._jit.targets import Target
+from stridewise._runtime import machine
 from stridewise._runtime.program import Program
 
 
@@ -120,8 +120,8 @@ def test_casts_are_fused(old, new, channels):
 )
 @pytest.mark.parametrize("is_intel", [False, True])
 def test_streaming_at_any_alignment(monkeypatch, shape, dtype, is_intel):
-    monkeypatch.setattr(Target, "is_intel_server", is_intel)
-    monkeypatch.setattr(Target, "is_skylake_server", False)
+    monkeypatch.setattr(machine, "followed_rows", lambda: 64 if is_intel else None)
+    monkeypatch.setattr(machine, "streams_long_runs", lambda: True)
     monkeypatch.setattr(move, "STREAMING_BYTES", 0)
     x = random_array(shape, dtype).T
     memory = np.empty(x.nbytes + 200, "u1")

@@ -1,6 +1,6 @@
 """Runs the differential test on fresh seeds: soak.py [MINUTES] [OPERATOR ...]. The default is 20 minutes.
 
-Turns alternate between small and large arrays, the checked and the plain mode, instruction sets, and detours.
+Turns alternate between small and large arrays, the checked and the plain mode, instruction sets, and repacks.
 """
 
 import faulthandler
@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from kernels import runnable_targets
-from properties import REFERENCE_SCALE, check, tiny_detours
+from properties import REFERENCE_SCALE, check, tiny_repacks
 from trials import MAKERS
 
 from stridewise._jit.targets import using
@@ -26,11 +26,11 @@ def soak(minutes, names):
         name, seed = names[calls % len(names)], random.getrandbits(32)
         scale = random.choice([REFERENCE_SCALE, REFERENCE_SCALE, 120])
         target = random.choice([targets[0], *targets])._replace(checked=random.random() < 0.5)
-        calls, detours = calls + 1, scale == REFERENCE_SCALE and random.random() < 0.3
-        trying = f"{calls}: check({name!r}, {seed}, {scale}) on {target.cpu}, {target.checked=}, {detours=}"
+        calls, repacks = calls + 1, scale == REFERENCE_SCALE and random.random() < 0.3
+        trying = f"{calls}: check({name!r}, {seed}, {scale}) on {target.cpu}, {target.checked=}, {repacks=}"
         print(f"{trying:120}", end="\r", file=sys.stderr, flush=True)  # what a crash was doing
         try:
-            with using(target), tiny_detours() if detours else nullcontext():
+            with using(target), tiny_repacks() if repacks else nullcontext():
                 check(name, seed, scale)
         except Exception:
             failures += 1

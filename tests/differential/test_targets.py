@@ -18,11 +18,7 @@ def test_no_kernel_calls_an_unlisted_symbol(name, target):
     trial = make_trial(name, Dice(TARGETS.index(target)))
     sw.contiguous([0])  # the launcher is always the host's
     with using(target):
-        steps = (
-            sw.plan(trial.op, *trial.arrays, *trial.args, **trial.options)
-            ._prepare([None] * len(trial.arrays))
-            .steps
-        )
+        steps = sw.plan(trial.op, *trial.arrays, *trial.args, **trial.options)._steps()
     for step in steps:
         assert (
             set(re.findall(r"\t(?:callq?|jmp|bl?)\t\*?([A-Za-z_]\w+)", step.code.assembly()))
@@ -37,16 +33,14 @@ def test_no_kernel_calls_an_unlisted_symbol(name, target):
 def test_a_large_transpose_uses_the_widest_vectors(target, instruction):
     sw.contiguous([0])
     with using(target):
-        (step,) = sw.plan(sw.transpose, sw.Spec((4096, 4096), "f4"))._prepare([None]).steps
+        (step,) = sw.plan(sw.transpose, sw.Spec((4096, 4096), "f4"))._steps()
     assert re.search(instruction, step.code.assembly())
 
 
 def test_spilled_vectors_are_aligned():
     sw.contiguous([0])
     with using(x86_level("x86-64-v3")):
-        (step,) = (
-            sw.plan(sw.lrn, sw.Spec((8, 64, 56, 56), "f4"), 5, beta=0.6, layout="NCHW")._prepare([None]).steps
-        )
+        (step,) = sw.plan(sw.lrn, sw.Spec((8, 64, 56, 56), "f4"), 5, beta=0.6, layout="NCHW")._steps()
     assert set(re.findall(r"(vmov\w+)\t%ymm\d+, -?\d*\(%r[sb]p\)", step.code.assembly())) <= {
         "vmovaps",
         "vmovdqa",

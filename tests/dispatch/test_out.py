@@ -1,3 +1,6 @@
+import mmap
+import sys
+
 import numpy as np
 import pytest
 from arrays import assert_same_bits, random_array
@@ -6,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
 import stridewise as sw
+from stridewise._dispatch.mappings import map_one_file
 
 X = random_array((40, 40))
 
@@ -73,3 +77,30 @@ def test_two_results():
         sw.argmax_pool(X, 2, layout="HW", out=expected.values)
     with pytest.raises(ValueError, match="overlap"):
         sw.argmax_pool(X, 2, layout="HW", out=(expected.values, expected.values.view("u1")[:, :20]))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it cannot remove a file that is still mapped")
+@pytest.mark.parametrize("kind", ["memmap", "ndarray", "mmap", "tensor"])
+def test_out_may_be_a_second_mapping_of_the_inputs_file(kind, tmp_path):
+    def mapped(name):
+        if kind == "mmap":
+            with open(tmp_path / name, "r+b") as file:
+                return np.ndarray(x.shape, x.dtype, mmap.mmap(file.fileno(), 0))
+        array = np.memmap(tmp_path / name, x.dtype, "r+", shape=x.shape)
+        return (
+            pytest.importorskip("torch").from_numpy(array)
+            if kind == "tensor"
+            else np.asarray(array)
+            if kind == "ndarray"
+            else array
+        )
+
+    x = random_array((300, 300))
+    for name in "ab":
+        x.tofile(tmp_path / name)
+    (tmp_path / "link").hardlink_to(tmp_path / "a")
+    for _ in range(3):  # until the launcher does the checks
+        sw.transpose(mapped("a"), out=mapped("b"))
+    assert not map_one_file(mapped("a"), mapped("b"))  # which would cost a temporary
+    sw.transpose(mapped("a"), out=mapped("link"))
+    assert_same_bits(np.asarray(mapped("a")), x.T)

@@ -6,7 +6,6 @@ import pytest
 from arrays import FORMS, assert_same_bits, laid_out, random_array
 
 import stridewise as sw
-from stridewise._dispatch.request import PLANS_KEPT
 
 X = random_array((6, 10))
 
@@ -93,15 +92,6 @@ def test_plan_refuses_what_it_cannot_plan():
         sw.plan(sw.transpose, sw.Spec((2**40, 2**40), "f4"))
     with pytest.raises(ValueError, match="strides"):
         sw.Spec((2**30, 2**30), "f4", (2**60, 2**60))
-
-
-def test_the_cache_of_plans_tells_types_apart_and_is_bounded():
-    sw.transpose(X, (1, 0))
-    with pytest.raises(TypeError, match="whole number"):
-        sw.transpose(X, (1.0, 0))
-    for length in range(PLANS_KEPT + 20):
-        sw.contiguous(np.zeros(length + 1000, "u1"))
-    assert len(sw.contiguous._definition.plans) == PLANS_KEPT
 
 
 def test_arrays_by_keyword_and_bad_signatures():

@@ -59,13 +59,11 @@ def test_lengths_follow_each_rule_through_odd_and_even_sizes(function):
     assert_one_graph_serves(function, [torch.randn(2, 3, side, side + 1) for side in range(7, 13)])
 
 
-def test_a_length_with_no_rule_recompiles_and_stays_right():
+def test_the_shorter_side_may_change_places():
     def function(x):
         return sw.preprocess(x, shortest=4, rescale=1.0) * 2
 
-    traced = compiled(function)
-    for x in (torch.randn(5, 8, 3), torch.randn(9, 6, 3)):
-        assert torch.equal(traced(x), function(x))
+    assert_one_graph_serves(function, [torch.randn(5, 8, 3), torch.randn(9, 6, 3)])
 
 
 def test_inductor_trains_a_model_in_channels_last():
@@ -122,8 +120,35 @@ def test_a_recorded_graph_holds_the_call_and_refuses_other_sizes():
         return sw.transpose(x)
 
     x, other = images((2, 3), (2, 3))
-    for graph in (make_fx(function)(x), torch.jit.trace(function, x)):
-        assert torch.equal(graph(other), other.T)
-        assert torch.equal(torch.autograd.grad(graph(other), other, x.T)[0], x)
-        with pytest.raises((ValueError, RuntimeError), match="record it again"):
-            graph(torch.randn(1, 2))
+    graph = make_fx(function)(x)
+    assert torch.equal(graph(other), other.T)
+    assert torch.equal(torch.autograd.grad(graph(other), other, x.T)[0], x)
+    with pytest.raises((ValueError, RuntimeError), match="record it again"):
+        graph(torch.randn(1, 2))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", CALLS)
+def test_a_jit_trace_takes_other_sizes_once_it_is_saved(name):
+    x, other = images((2, 3, 6, 8), (5, 3, 14, 12))
+    torch.jit.save(torch.jit.trace(CALLS[name], x, check_trace=False), saved := io.BytesIO())
+    found, expected = torch.jit.load(io.BytesIO(saved.getvalue()))(other), CALLS[name](other)
+    assert torch.equal(found, expected)
+    if expected.requires_grad:
+        torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), other) for y in (found, expected)))
+
+
+def test_a_size_that_first_equals_the_length_is_not_taken_for_it():
+    def function(x):
+        return sw.resize(x, (6, 5), layout="NCHW") * 2
+
+    assert_one_graph_serves(function, images((2, 3, 6, 8), (4, 3, 9, 11)))
+
+
+def test_a_window_that_outgrows_its_indices_recompiles():
+    def function(x):
+        return sw.argmax_pool(x, x.shape[2:], layout="NCHW").indices + 1
+
+    traced = compiled(function)
+    for x in (torch.randn(2, 3, 6, 8), torch.randn(2, 3, 20, 30)):
+        torch.testing.assert_close(traced(x), function(x))

@@ -8,10 +8,18 @@ import pytest
 
 LOADER = """
 import sys, torch, stridewise as sw
+from ctypes import c_int64 as word
+from stridewise._runtime.pool import WORKERS
+from stridewise._runtime.workers import pool_address
 
 def collate(seeds):
     x = torch.randn(600, 700, generator=torch.Generator().manual_seed(seeds[0]))
+    if torch.utils.data.get_worker_info():
+        sw.transpose(x.numpy())
+        assert (sw.get_num_threads(), word.from_address(pool_address + WORKERS).value) == (1, 0)
     return x, sw.transpose(x)
+
+sw.set_num_threads(3)
 
 if __name__ == "__main__":
     collate([0])  # the parent's threads are running when the workers start
@@ -38,6 +46,24 @@ def test_data_loader_workers(tmp_path):
     (script := tmp_path / "loader.py").write_text(LOADER)
     done = python(script, *starts)
     assert done.stdout == "[True, True]\n" * len(starts), done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere torch has no GNU OpenMP")
+def test_a_child_forked_after_only_torch_has_run_does_not_wait_for_its_threads():
+    code = """
+import os, signal, torch
+torch.set_num_threads(2)
+x = torch.rand(8, 3, 512, 512) + 1
+for _ in ("imported in the child", "imported in the parent"):
+    if not os.fork():
+        signal.alarm(100)
+        import stridewise as sw
+        sw.threads(2)(sw.max_pool)(x, 2, layout="NCHW")
+        os._exit(0)
+    print(os.wait()[1], flush=True)
+    import stridewise
+"""
+    assert python("-c", code).stdout == "0\n0\n"
 
 
 def test_a_call_on_an_ndarray_imports_no_framework():

@@ -1,5 +1,6 @@
 """Operators on torch tensors, outside autograd."""
 
+import ctypes
 import pickle
 
 import numpy as np
@@ -7,6 +8,11 @@ import pytest
 from operator_calls import CALLS
 
 import stridewise as sw
+from stridewise import _jit as jit
+from stridewise._jit.system import pause
+from stridewise._runtime.pool import OPENMP_PARALLEL
+from stridewise._runtime.program import Program
+from stridewise._runtime.workers import pool_address
 
 torch = pytest.importorskip("torch")
 
@@ -187,25 +193,31 @@ def restored_threads():
     torch.set_num_threads(before)
 
 
+@jit.kernel
+def note_threads(tasks, seen, scratch):
+    """Each thread has scratch of its own. A task waits a moment, so that all threads get some."""
+    for task in tasks:
+        (seen + 8 * task).store(scratch.address)
+        for _ in jit.loop(3000):
+            pause()
+
+
 @pytest.mark.parametrize("shares_openmp", [True, False])
 @pytest.mark.parametrize(("theirs", "ours"), [(1, 3), (3, 1), (3, 2), (2, 3)])
 def test_both_thread_counts_are_respected(theirs, ours, shares_openmp, restored_threads, monkeypatch):
-    from stridewise._dispatch.torch import threads as torch_threads
-    from stridewise._runtime.program import Program
-
-    def run(program, *arrays):
-        on_team = [step.words[-1] for step in program.steps if step.code.name.endswith("on_team")]
-        used.append(max([min(program.most_threads, sw.get_num_threads()), *on_team]))
-        return plain_run(program, *arrays)
-
-    x, used, plain_run = image(1100, 1000), [], Program.run
-    monkeypatch.setattr(Program, "run", run)
-    if not shares_openmp:
-        monkeypatch.setattr(torch_threads, "_openmp", None)
+    x, teams, plain_run = image(1100, 1000), [], Program.run
+    monkeypatch.setattr(Program, "run", lambda *args, team: teams.append(team) or plain_run(*args, team=team))
     torch.set_num_threads(theirs)
+    seen = np.zeros(600, "i8")
+    program = Program([note_threads(jit.Work(len(seen), 100 << 20), seen, jit.Scratch(8))])
     with sw.threads(ours):
         assert torch.equal(sw.transpose(x), x.T)
-    assert used == [min(theirs, ours)]
+        parallel = ctypes.c_int64.from_address(pool_address + OPENMP_PARALLEL)
+        joined, parallel.value = parallel.value, parallel.value * shares_openmp
+        program.run(team=teams[0])
+        parallel.value = joined
+    assert teams[0] == theirs
+    assert 1 <= len(set(seen)) <= min(theirs, ours)
 
 
 def test_scratch_and_failures_belong_to_each_thread(restored_threads):
@@ -217,3 +229,42 @@ def test_scratch_and_failures_belong_to_each_thread(restored_threads):
         indices[-1, -1, -1, -1] = 9
         with pytest.raises(ValueError, match="out of range"):
             sw.unpool(values, indices, x.shape, 2, layout="NCHW")
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.T, lambda x: x[-1:], lambda x: x[::2, ::3]])
+@pytest.mark.parametrize("left", [0, 16, 4 * 29 * 40])
+def test_a_tensor_whose_storage_shrank_is_refused(view, left):
+    x = view(torch.ones(31, 40))
+    whole = x.clone()
+    for _ in range(3):
+        sw.contiguous(x)
+    x.untyped_storage().resize_(left)
+    for call in (
+        lambda: sw.contiguous(x),
+        lambda: sw.contiguous(whole, out=x),
+        lambda: sw.contiguous(x, out=whole),
+    ):
+        try:
+            call()
+        except ValueError as error:
+            assert "freed or shrunk" in str(error)
+        else:  # pytest would print the tensor
+            pytest.fail("it was read", pytrace=False)
+
+
+@pytest.mark.parametrize("is_tensor", [False, True])
+def test_flushing_subnormals_changes_no_bit(is_tensor, restored_threads):
+    x = np.full((16, 256, 256), 1e-40, "f4")
+    expected = sw.resize(x, 128, axes=(1, 2)).tobytes()
+    torch.set_num_threads(2)
+    torch.set_flush_denormal(True)
+    try:
+        for count in (1, 2, 3):
+            with sw.threads(count):
+                got = sw.resize(torch.from_numpy(x) if is_tensor else x, 128, axes=(1, 2))
+            assert np.asarray(got).tobytes() == expected
+        assert (torch.from_numpy(x[0, 0, :1]) * 1.5).view(
+            torch.int32
+        ).item() == 0  # the caller keeps its mode
+    finally:
+        torch.set_flush_denormal(False)

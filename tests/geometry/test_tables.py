@@ -18,7 +18,8 @@ def sampling(length, size, shape, **options):
 
 
 def dense(taps):
-    starts, weights, _ = table = taps.table()
+    table = taps.table()
+    starts, weights = table.starts, table.weights
     assert weights.flags.c_contiguous
     assert (np.diff(starts) >= 0).all()
     assert starts[0] >= 0
@@ -70,19 +71,21 @@ def test_fixed_point_weights_are_those_of_the_c_librarys_sines(shape, length, si
 def test_a_weight_next_to_a_half_is_left_to_the_c_library(monkeypatch):
     answers = []
 
-    def builder(*key):
-        return lambda *arrays: answers.append(builders.builder(*key)(*arrays)) or answers[-1]
+    def weigh(*arguments, **constants):
+        answers.append(real(*arguments, **constants))
+        return answers[-1]
 
-    monkeypatch.setattr(tables, "builder", builder)
-    monkeypatch.setattr(tables, "_prepared", tables._prepared.__wrapped__)
+    real = builders.weigh
+    monkeypatch.setattr(builders, "weigh", weigh)
     table = tables.build_table(sampling(2, 1, "lanczos3", antialias=True, weights="fixed", bits=0))
-    assert answers[0] == builders.IN_DOUBT
+    assert answers[0][0] == builders.IN_DOUBT
     assert table.weights.tolist() == [[1, 1]]
 
 
 @given(length=lengths, size=lengths, transposed=st.booleans(), data=st.data())
 def test_a_part_is_a_slice_of_the_whole(length, size, transposed, data):
-    taps = whole_taps(sampling(length, size, "cubic", antialias=True), transposed)
+    taps = whole_taps(sampling(length, size, "cubic", antialias=True))
+    taps = taps.transpose() if transposed else taps
     matrix = dense(taps)
     for _ in range(2):
         start = data.draw(st.integers(0, taps.outputs - 1))
@@ -92,3 +95,12 @@ def test_a_part_is_a_slice_of_the_whole(length, size, transposed, data):
         assert np.count_nonzero(matrix[rows]) == np.count_nonzero(matrix[rows, columns])
         matrix = matrix[rows, columns]
         assert (dense(taps) == matrix).all()
+
+
+@given(length=lengths, size=lengths, data=st.data())
+def test_a_crop_has_the_transposed_weights_as_its_gradient(length, size, data):
+    first = data.draw(st.integers(0, size - 1))
+    whole = whole_taps(sampling(length, size, "cubic", antialias=True))
+    crop = whole.crop(first, data.draw(st.integers(1, size - first)))
+    assert (dense(crop.transpose()) == dense(crop).T).all()
+    assert crop.transpose().transpose() == crop

@@ -18,6 +18,6 @@ def test_every_small_window_against_the_reference(ceil_mode):
             continue
         (window,) = make_windows((length,), (0,), size, stride, dilation, [pad], ceil_mode=ceil_mode)
         assert [window.start(o) for o in range(window.outputs)] == [one[0] for one in taps]
-        assert list(window.interior()) == [
+        assert list(range(window.interior().start, window.interior().stop)) == [
             o for o, one in enumerate(taps) if one[0] >= 0 and one[-1] < length
         ]

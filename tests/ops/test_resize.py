@@ -102,9 +102,6 @@ def test_values_that_only_move_are_cast_as_reorder_casts_them(source, result):
     ]:
         got = sw.resize(x, size, dtype=result, **options)
         assert_same_bits(got, expected.repeat(size[0] // 7, 0).repeat(size[1] // 90, 1))
-    for fill, wanted in zip(x[0, :23], expected[0]):
-        got = sw.resize(x, (14, 180), method="nearest", dtype=result, edge="constant", fill=fill)
-        assert got[0, :1].tobytes() == np.array([wanted], result).tobytes()
 
 
 @pytest.mark.parametrize("dtype", DRIFTERS)
@@ -249,7 +246,11 @@ def test_small_cases():
 
 def test_a_constant_edge_fills_beyond_the_outermost_centres():
     assert sw.resize(np.float64([0, 8]), 4, edge="constant", fill=-1).tolist() == [-1, 2, 6, -1]
-    assert sw.resize(np.uint8([0, 8]), 4, edge="constant", fill=1e9).tolist() == [255, 2, 6, 255]
+    assert sw.resize(np.uint8([0, 8]), 4, edge="constant", fill=255.0).tolist() == [255, 2, 6, 255]
+    for fill in (1e9, -1, 0.5, np.nan, None):
+        for edge in ("constant", "drop"):
+            with pytest.raises((ValueError, TypeError), match=r"fill is .* uint8 can hold"):
+                sw.resize(np.uint8([0, 8]), 4, edge=edge, fill=fill)
 
 
 @pytest.mark.parametrize(
@@ -293,7 +294,7 @@ def test_argmax_needs_memory_for_the_labels_and_a_few_tiles():
     planning = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert plan.output == sw.Spec((512, 512, 500), "uint8")
-    assert planning + max(step.scratch for step in plan._prepare(plan._strides).steps) < 64 << 20
+    assert planning + max(step.scratch for step in plan._steps()) < 64 << 20
 
 
 IMAGE = np.zeros((4, 6, 3), "float32")

@@ -9,7 +9,7 @@ from reference import lrn as reference
 
 from stridewise._geometry.layout import Blocks
 from stridewise._geometry.spec import Spec, whole_region
-from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
+from stridewise._problems.lrn import Halo, Lrn, LrnBackward, Norm
 
 FLOAT = np.dtype("float64")
 
@@ -43,7 +43,7 @@ def some_box(draw, problem):
 @given(data=st.data(), back=st.integers(0, 3), forward=st.integers(0, 3), seed=seeds)
 def test_a_restriction_of_a_restriction(kind, axes, blocks, data, back, forward, seed):
     shape = (2, 12, 9, 2) if blocks else (2, 12, 9)
-    norm = Norm(tuple(Reach(axis, back, forward) for axis in axes), 0.5, 0.75, 1.0, blocks)
+    norm = Norm(tuple(Halo(axis, back, forward) for axis in axes), 0.5, 0.75, 1.0, blocks)
     fields = (Spec(shape, FLOAT), norm, (0,) * len(shape), shape)
     scale = FLOAT if kind == "given scale" else None
     problem = Lrn(*fields) if kind == "forward" else LrnBackward(*fields, FLOAT, None, scale)
@@ -59,8 +59,8 @@ def test_a_restriction_of_a_restriction(kind, axes, blocks, data, back, forward,
 
 def test_the_halo_is_no_wider_than_the_window():
     shape = (2**40,)
-    forward = Lrn(Spec(shape, FLOAT), Norm((Reach(0, 1, 2),), 1.0, 1.0, 1.0), (0,), shape)
+    forward = Lrn(Spec(shape, FLOAT), Norm((Halo(0, 1, 2),), 1.0, 1.0, 1.0), (0,), shape)
     assert forward.restrict((slice(10, 20),))[1] == ((slice(9, 22),),)
-    backward, saved = forward.gradient()
+    backward, saved, _ = forward.gradient()
     assert saved == (0,)
     assert backward.restrict((slice(10, 20),))[1] == ((slice(7, 23),),) * 2

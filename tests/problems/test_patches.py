@@ -21,7 +21,9 @@ def tables_of(cut):
     tables = {}
     for slide in cut.slides:
         window = slide.window
-        starts = np.array([window.start(patch) for patch in slide.grid], np.int64)
+        starts = np.array(
+            [window.start(patch) for patch in range(slide.grid.start, slide.grid.stop)], np.int64
+        )
         positions = starts[:, None] + np.arange(window.size) * window.dilation
         tables[slide.axis] = slide.elements(positions).view(reference.Table)
         outside = (positions < 0) | (positions >= window.length)

@@ -10,12 +10,12 @@ from hypothesis import given
 from pool_cases import awkward_values, one_of, random_case
 
 import stridewise as sw
-from stridewise._dispatch.runner import runner_for
+from stridewise._dispatch.numpy import runner_for
 from stridewise._geometry.window import Window, holds_only_padding
 
 
 def problem_of(op, *args, **options):
-    return sw.plan(op, *args, **options)._call.problem
+    return sw.plan(op, *args, **options)._problem
 
 
 def run(problem, *arrays):
@@ -88,7 +88,7 @@ def test_gradients_are_adjoints_to_second_order(seed):
     for _ in range(2):
         results = run(problem, *arrays)
         cotangent = rng.standard_normal(results[0].shape)
-        problem, saved = problem.gradient()
+        problem, saved, _ = problem.gradient()
         given = [cotangent, *([*arrays, *results][place] for place in saved)]
         assert np.vdot(run(problem, *given)[0], arrays[0]) == pytest.approx(np.vdot(cotangent, results[0]))
         arrays = given

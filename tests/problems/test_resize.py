@@ -6,7 +6,7 @@ from arrays import assert_same_bits, random_array
 from resize_model import problem_of
 
 import stridewise as sw
-from stridewise._dispatch.runner import runner_for
+from stridewise._dispatch.numpy import runner_for
 
 CROP = {"coords": "tf_crop_and_resize", "box": ((-3, 15), (5, 44)), "fill": 3}
 CALLS = {

@@ -1,4 +1,9 @@
+import asyncio
+import ctypes
+import math
 import os
+import signal
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,8 +15,14 @@ from processes import run_python
 
 import stridewise as sw
 from stridewise import _jit as jit
-from stridewise._jit.system import atomic_add
-from stridewise._runtime.program import Program, side_by_side
+from stridewise._jit.system import atomic_add, call
+from stridewise._runtime.batch import Part, batch
+from stridewise._runtime.launcher import native_entry
+from stridewise._runtime.program import Program
+from stridewise._runtime.quota import cpu_quota
+from stridewise._runtime.workers import pool_address
+
+USABLE = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 @jit.kernel
@@ -36,7 +47,9 @@ def test_each_task_runs_once(threads):
 def test_steps_side_by_side():
     tables = [np.zeros(tasks, "i8") for tasks in range(1, 30)]
     with sw.threads(4):
-        Program([side_by_side([count(jit.Work(t.size, 1 << 30), t, jit.Scratch(8)) for t in tables])]).run()
+        Program(
+            [batch([Part([count(jit.Work(t.size, 1 << 30), t, jit.Scratch(8))]) for t in tables], 0)]
+        ).run()
     assert all((table == 11).all() for table in tables)
 
 
@@ -84,8 +97,73 @@ def test_bad_thread_counts(count, error):
 
 @pytest.mark.parametrize(
     ("own", "openmp", "expected"),
-    [("5", "3", "5"), ("", "3,2", "3"), ("", "many", str(len(os.sched_getaffinity(0))))],
+    [("5", "3", "5"), ("", "3,2", "3"), ("", "many", str(math.ceil(min(USABLE, cpu_quota()))))],
 )
 def test_default_thread_count(own, openmp, expected):
     code = "print(sw.get_num_threads())"
     assert run_python(code, STRIDEWISE_NUM_THREADS=own, OMP_NUM_THREADS=openmp) == expected
+
+
+def test_threads_holds_for_one_asyncio_task():
+    async def job(count, turns):
+        with sw.threads(count):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            return sw.get_num_threads()
+
+    async def both():
+        return await asyncio.gather(job(198, 1), job(199, 5))
+
+    before = sw.get_num_threads()
+    assert (asyncio.run(both()), sw.get_num_threads()) == ([198, 199], before)
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 1.5),
+        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "max 100000"}, 2),
+        (
+            "3:cpu,cpuacct:/docker/1",
+            {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"},
+            0.5,
+        ),
+        ("3:cpu:/\n0::/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, np.inf),
+    ],
+)
+def test_a_containers_quota(memberships, files, expected, tmp_path):
+    for name, text in {
+        "proc/self/cgroup": memberships,
+        **{f"sys/fs/cgroup/{n}": t for n, t in files.items()},
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(tmp_path) == expected
+
+
+def test_the_launcher_runs_without_python():
+    x, y = random_array((700, 500)), np.empty((500, 700), "f4")
+    program = Program(sw.plan(sw.transpose, x)._steps())
+    run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_char_p] * 2, ctypes.c_int64)(
+        native_entry()
+    )
+    assert run(pool_address, program.words, struct.pack("2q", x.ctypes.data, y.ctypes.data), 64) == 0
+    assert_same_bits(y, x.T)
+
+
+@jit.kernel
+def interrupt_at_first(tasks, done, raise_signal):
+    for task in tasks:
+        with jit.when(task == 0):
+            call(raise_signal, signal.SIGINT)
+        (done + task).store(jit.constant(1, jit.u8))
+
+
+def test_ctrl_c_stops_a_long_step_part_way():
+    library, done = ctypes.CDLL("ucrtbase" if os.name == "nt" else None), np.zeros(1000, "u1")
+    step = interrupt_at_first(
+        jit.Work(1000, 1 << 36), done, ctypes.cast(library["raise"], ctypes.c_void_p).value
+    )
+    with sw.threads(1), pytest.raises(KeyboardInterrupt):
+        Program([step]).run()
+    assert 0 < done.sum() < 10

@@ -43,7 +43,7 @@ def resized(raster: Raster, letters: str, method: str, like: str | None = None, 
 
 def _places(plan: Any) -> dict[int, Any]:
     """Where the outputs lie along each axis that changes. Peers differ in that."""
-    passes = getattr(plan._call.problem.core, "passes", ())
+    passes = getattr(plan._problem, "passes", ())
     return {axis: taps.sampling.place for axis, taps in passes}
 
 

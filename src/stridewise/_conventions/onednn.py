@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from stridewise._conventions.peer import CHANNELS_FIRST, LrnRules, Peer, PoolRules
-from stridewise._conventions.resampling import Extent, Method, ResizeRules, single, spelled
+from stridewise._conventions.resampling import Extent, Method, ResizeRules, spelled
 from stridewise._geometry.sampling import SINGLE, Filter, Place
+from stridewise._jit.symbols import single
 
 
 def _centres(extent: Extent) -> Place | None:
@@ -25,6 +28,6 @@ ONEDNN = Peer(
     lrn=LrnRules(reach=lambda size: ((size - 1) // 2, (size - 1) // 2)),
     resize=ResizeRules(
         spelled(_METHODS, bilinear="linear", trilinear="linear"),
-        size=lambda length, scale: int(length * single(scale)),
+        size=lambda length, scale: math.floor(length * single(scale)),
     ),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from stridewise._conventions.peer import CHANNELS_FIRST, DepthRules, LrnRules, PatchRules, Peer, PoolRules
@@ -11,10 +12,10 @@ from stridewise._conventions.resampling import (
     Method,
     ResizeRules,
     exact_place,
-    single,
     spelled,
 )
 from stridewise._geometry.sampling import RESULT_SINGLE, SINGLE, Filter, Place
+from stridewise._jit.symbols import single
 
 
 def _place(coords: str, extent: Extent) -> Place | None:
@@ -52,7 +53,7 @@ ONNX = Peer(
     depth=DepthRules(),
     resize=ResizeRules(
         spelled(_METHODS, bilinear="linear", trilinear="linear", bicubic="cubic"),
-        size=lambda length, scale: int(single(single(length) * single(scale))),
+        size=lambda length, scale: math.floor(single(single(length) * single(scale))),
         keeps_scale=True,
         antialiases=True,
     ),

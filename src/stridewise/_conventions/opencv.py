@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -12,11 +11,11 @@ from stridewise._conventions.pillow import running_centres
 from stridewise._conventions.resampling import (
     Extent,
     Method,
-    Recipe,
     ResizeRules,
+    Scheme,
     Style,
     is_unchanged,
-    plain_recipe,
+    plain_scheme,
     rounds_to_integers,
     spelled,
     sums_bytes,
@@ -77,27 +76,26 @@ def _samplings(extents: Sequence[Extent], places: Sequence[Place | None], *filte
     ]
 
 
-def _shrink_by_area(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
+def _shrink_by_area(style: Style, extents: Sequence[Extent], channels: int) -> Scheme:
     steps, places = [_step(extent) for extent in extents], [_cells(extent) for extent in extents]
     cells = Filter("area", slack=1e-3, weights=style.arithmetic.sums)
     if not rounds_to_integers(style):
-        return Recipe(_samplings(extents, places, cells, cells), style.arithmetic)
+        return Scheme(_samplings(extents, places, cells, cells), style.arithmetic)
     if any(abs(step - round(step)) >= sys.float_info.epsilon for step in steps):
-        return Recipe(
+        return Scheme(
             _samplings(extents, places, cells, cells), style.arithmetic._replace(fused=False), _WIDTH_FIRST
         )
     halves = steps == [2, 2] and channels in (1, 3, 4)
     if halves and sums_bytes(style):
-        return Recipe(_samplings(extents, places, _HALVES, _HALVES), _WIDE, _WIDTH_FIRST)
+        return Scheme(_samplings(extents, places, _HALVES, _HALVES), _WIDE, _WIDTH_FIRST)
     area = math.prod(steps)
     mean = style.arithmetic._replace(factor=1 / area, ties_away=halves)
     if area > _LARGEST_SINGLE_AREA:
         mean = mean._replace(sums="float64")
     ones = cells._replace(sums_to_step=True, weights=mean.sums)
-    return Recipe(_samplings(extents, places, ones, ones), mean)
+    return Scheme(_samplings(extents, places, ones, ones), mean)
 
 
-@functools.lru_cache(64)
 def _fixed_point(own: Filter) -> tuple[Filter, Filter, Arithmetic]:
     """The filters for rows and for columns of bytes, and their arithmetic."""
     fixed = own._replace(weights="even", bits=8 if own.shape == "linear" else 11)
@@ -108,11 +106,11 @@ def _fixed_point(own: Filter) -> tuple[Filter, Filter, Arithmetic]:
 
 def _interpolate(
     style: Style, extents: Sequence[Extent], places: Sequence[Place | None], own: Filter
-) -> Recipe:
+) -> Scheme:
     if not sums_bytes(style):
-        return Recipe(_samplings(extents, places, own, own), style.arithmetic)
+        return Scheme(_samplings(extents, places, own, own), style.arithmetic)
     rows, columns, arithmetic = _fixed_point(own)
-    return Recipe(_samplings(extents, places, rows, columns), arithmetic, _WIDTH_FIRST)
+    return Scheme(_samplings(extents, places, rows, columns), arithmetic, _WIDTH_FIRST)
 
 
 def _is_own(style: Style, extents: Sequence[Extent]) -> bool:
@@ -127,14 +125,14 @@ def _is_own(style: Style, extents: Sequence[Extent]) -> bool:
     )
 
 
-def _recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
+def _scheme(style: Style, extents: Sequence[Extent], channels: int) -> Scheme:
     own = style.methods[0].filter
     if (
         own.shape == "nearest"
         or not _is_own(style, extents)
         or all(map(is_unchanged, style.methods, extents))
     ):
-        return plain_recipe(style, extents, channels)
+        return plain_scheme(style, extents, channels)
     steps = [_step(extent) for extent in extents]
     halves = steps == [2, 2] and (own.shape == "linear-single" or (own.shape == "linear" and channels != 2))
     if halves or (own.shape == "area" and min(steps) >= 1):
@@ -163,6 +161,6 @@ OPENCV = Peer(
         ),
         size=lambda length, scale: round(length * scale),
         keeps_scale=True,
-        recipe=_recipe,
+        scheme=_scheme,
     ),
 )

@@ -9,18 +9,19 @@ from stridewise._conventions.resampling import (
     BYTES,
     Extent,
     Method,
-    Recipe,
     ResizeRules,
+    Scheme,
     Style,
     last_axis_first,
-    plain_recipe,
+    plain_scheme,
     rounds_to_integers,
-    single,
     spelled,
     sums_bytes,
     with_weights,
 )
 from stridewise._geometry.sampling import DOUBLE, Filter, Place
+from stridewise._jit import maximum
+from stridewise._jit.symbols import single
 from stridewise._problems.resize import Arithmetic
 
 _WIDE_INTEGERS = Arithmetic("float", "float64", fused=False, ties_away=True, rounds_passes=True)
@@ -56,15 +57,15 @@ def _adapt(style: Style) -> Style:
 
 
 def _rules(height_first: Callable[[Extent, Extent], bool]) -> ResizeRules:
-    def recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
-        samplings, arithmetic, order = plain_recipe(style, extents, channels)
+    def scheme(style: Style, extents: Sequence[Extent], channels: int) -> Scheme:
+        samplings, arithmetic, order = plain_scheme(style, extents, channels)
         if arithmetic is BYTES or arithmetic is _WIDE_INTEGERS:
             order = (0, 1) if len(extents) == 2 and height_first(*extents) else last_axis_first(extents)
-        return Recipe(samplings, arithmetic, order)
+        return Scheme(samplings, arithmetic, order)
 
     methods = {name: _method(name) for name in ("nearest", "linear", "cubic", "box", "hamming")}
     methods["lanczos"] = _method("lanczos3")
-    return ResizeRules(spelled(methods, bilinear="linear", bicubic="cubic"), adapt=_adapt, recipe=recipe)
+    return ResizeRules(spelled(methods, bilinear="linear", bicubic="cubic"), adapt=_adapt, scheme=scheme)
 
 
 PILLOW = Peer(
@@ -72,7 +73,7 @@ PILLOW = Peer(
     "13.0",
     IMAGES,
     resize=_rules(
-        lambda rows, columns: rows.length - rows.size > max(0, 2 * (columns.length - columns.size))
+        lambda rows, columns: rows.length - rows.size > maximum(0, 2 * (columns.length - columns.size))
     ),
 )
 PILLOW_12 = Peer(

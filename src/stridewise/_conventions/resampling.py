@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from stridewise._geometry.sampling import BLURS, Filter, Place, Sampling
+from stridewise._jit import maximum
 from stridewise._problems.resize import Arithmetic
 
 COORDS = (
@@ -24,13 +24,6 @@ LONGEST_SINGLE = 2**23  # past this, float32 cannot hold a pixel's centre, so no
 COPY = Arithmetic("copy", "float32")
 FLOAT = {sums: Arithmetic("float", sums) for sums in ("float32", "float64")}
 BYTES = Arithmetic("bytes", "int32")
-
-_FLOAT32 = struct.Struct("f")
-
-
-def single(value: float) -> float:
-    """The nearest float32."""
-    return _FLOAT32.unpack(_FLOAT32.pack(value))[0]
 
 
 class Extent(NamedTuple):
@@ -62,7 +55,9 @@ class Style(NamedTuple):
     arithmetic: Arithmetic  # "copy" or "float"; the filters' weights match it
 
 
-class Recipe(NamedTuple):
+class Scheme(NamedTuple):
+    """How a peer resizes these lengths."""
+
     samplings: Sequence[Sampling | None]  # for each spatial axis; None if it is left as it is
     arithmetic: Arithmetic
     order: Sequence[int] | None = None  # of the passes, among the spatial axes; None: the cheapest
@@ -82,7 +77,7 @@ def exact_place(extent: Extent, coords: str) -> Place:
     if coords in ("asymmetric", "tf_half_pixel_for_nn"):
         return Place(0.0 if coords == "asymmetric" else 0.5, times, over, start, 0.0, step)
     crops = coords == "tf_crop_and_resize"
-    last = stop if crops and box else max(stop - 1, start)
+    last = stop if crops and box else maximum(stop - 1, start)
     if size == 1:
         return Place(0.0, 0.0, 1.0, (start + last) / 2 if crops else start, 0.0, step or 1.0)
     return Place(0.0, last - start, size - 1, start, 0.0, (last - start) / (size - 1) or 1.0)
@@ -91,7 +86,7 @@ def exact_place(extent: Extent, coords: str) -> Place:
 def sample(method: Method, extent: Extent) -> Sampling:
     own = method.places.get(method.coords)
     place = own(extent) if own else None
-    if place is None or (place.precision and max(extent[:2]) > LONGEST_SINGLE):
+    if place is None or (place.precision and maximum(*extent[:2]) > LONGEST_SINGLE):
         place = exact_place(extent, method.coords)
     return Sampling(extent.length, extent.size, place, method.filter)
 
@@ -106,12 +101,12 @@ def is_unchanged(method: Method, extent: Extent) -> bool:
     )
 
 
-def plain_recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
+def plain_scheme(style: Style, extents: Sequence[Extent], channels: int) -> Scheme:
     samplings = [
         None if extent.length == extent.size and is_unchanged(method, extent) else sample(method, extent)
         for method, extent in zip(style.methods, extents)
     ]
-    return Recipe(samplings, style.arithmetic)
+    return Scheme(samplings, style.arithmetic)
 
 
 def last_axis_first(extents: Sequence[Extent]) -> range:
@@ -148,7 +143,7 @@ class ResizeRules(NamedTuple):
     antialiases: bool = False  # the peer has an option for it
     result: str | None = None  # the dtype of every result but nearest's; None: the input's
     adapt: Callable[[Style], Style] = lambda style: style  # to the dtypes
-    recipe: Callable[[Style, Sequence[Extent], int], Recipe] = plain_recipe
+    scheme: Callable[[Style, Sequence[Extent], int], Scheme] = plain_scheme
 
     def own_methods(self) -> dict[str, Method]:
         """`methods`, each under just its first name."""

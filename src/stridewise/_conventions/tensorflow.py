@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from stridewise._conventions.peer import CHANNELS_LAST, DepthRules, LrnRules, PatchRules, Peer, PoolRules
-from stridewise._conventions.resampling import Extent, Method, ResizeRules, single, spelled
+from stridewise._conventions.resampling import Extent, Method, ResizeRules, spelled
 from stridewise._geometry.sampling import SINGLE, Filter, Place
+from stridewise._jit.symbols import single
 
 
 def _place(

@@ -10,17 +10,17 @@ from stridewise._conventions.resampling import (
     BYTES,
     Extent,
     Method,
-    Recipe,
     ResizeRules,
+    Scheme,
     Style,
     last_axis_first,
-    plain_recipe,
-    single,
+    plain_scheme,
     spelled,
     sums_bytes,
     with_weights,
 )
 from stridewise._geometry.sampling import DOUBLE, RESULT_SINGLE, Filter, Place
+from stridewise._jit.symbols import single
 
 
 def _place(
@@ -93,9 +93,9 @@ def _adapt(style: Style) -> Style:
     return with_weights(style, BYTES, "fitted", 22) if fixed else style
 
 
-def _recipe(style: Style, extents: Sequence[Extent], channels: int) -> Recipe:
-    samplings, arithmetic, order = plain_recipe(style, extents, channels)
-    return Recipe(samplings, arithmetic, last_axis_first(extents) if arithmetic is BYTES else order)
+def _scheme(style: Style, extents: Sequence[Extent], channels: int) -> Scheme:
+    samplings, arithmetic, order = plain_scheme(style, extents, channels)
+    return Scheme(samplings, arithmetic, last_axis_first(extents) if arithmetic is BYTES else order)
 
 
 TORCH = Peer(
@@ -112,6 +112,6 @@ TORCH = Peer(
         keeps_scale=True,
         antialiases=True,
         adapt=_adapt,
-        recipe=_recipe,
+        scheme=_scheme,
     ),
 )

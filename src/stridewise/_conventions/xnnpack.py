@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from stridewise._conventions.peer import CHANNELS_LAST, Peer, PoolRules
-from stridewise._conventions.resampling import Extent, Method, ResizeRules, single, spelled
+from stridewise._conventions.resampling import Extent, Method, ResizeRules, spelled
 from stridewise._conventions.tensorflow import legacy_places
 from stridewise._geometry.sampling import SINGLE, Filter, Place
+from stridewise._jit.symbols import single
 
 
 def _centres(extent: Extent) -> Place | None:

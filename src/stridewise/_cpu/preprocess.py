@@ -31,7 +31,7 @@ from stridewise._jit import (
 )
 from stridewise._problems.preprocess import Preprocess
 from stridewise._problems.resize import Resize
-from stridewise._runtime.program import side_by_side
+from stridewise._runtime.batch import Part, batch
 
 _ROWS_AHEAD = 4  # of the result, to prefetch
 _FEW_CHANNELS = 4  # up to this many are sorted in registers
@@ -137,7 +137,7 @@ def _normalize(problem: Preprocess, y: Operand, dtype: DType, channels: int, pla
 def _stack(problem: Preprocess, stack: Resize, x: Operand, y: Operand, sinks: dict[Any, Normalize]) -> Step:
     rows, columns, channels = problem.source
     planar = x.shape[channels] > 1 and abs(x.strides[channels]) > abs(x.strides[columns])
-    kind = stack.dtype, x.shape[channels], planar
+    kind = stack.dtype, int(x.shape[channels]), planar
     if kind not in sinks:
         sinks[kind] = _normalize(problem, y, *kind)
     result = stack.dtype
@@ -157,4 +157,4 @@ def lower(problem: Preprocess, *operands: Operand) -> list[Step]:
     for stack, x in zip(problem.stacks, inputs):
         steps.append(_stack(problem, stack, x, y.strided(y.shape, y.strides, offset), sinks))
         offset += x.shape[0] * y.strides[0]
-    return steps if len(steps) < 8 else [side_by_side(steps)]
+    return steps if len(steps) < 8 else [batch([Part([step]) for step in steps], len(operands))]

@@ -1,4 +1,4 @@
-"""What an operator's body returns."""
+"""What an operator's body returns, and the calls that its gradient needs."""
 
 from __future__ import annotations
 
@@ -10,27 +10,46 @@ from stridewise._problems.base import Problem
 
 Array: TypeAlias = Any  # any kind of array from a caller; its Spec inside an operator's body
 
+DIFFERENTIABLE = -1  # a step from one call to another; any other step is the place of an input
+
 
 class Call(NamedTuple):
     """A problem, and how the caller sees its arrays.
 
     The caller's shapes may differ from the problem's only by merging neighbouring axes and by axes of
-    length 1, so the problem's view of an array with any strides needs no copy.
+    length 1, so the problem's view of an array with any strides needs no copy. The results' shapes must come
+    from the lengths without a branch, because `torch.compile` takes them as formulas.
     """
 
     problem: Problem
-    shape: Shape | None = None  # of the results; None: the problem's own
+    shape: Shape | None = None  # of every result; None: the problem's own
     pair: Callable[[Any, Any], Any] | None = None  # the named tuple that holds two results
     keeps_channels_last: bool = False  # for torch tensors
     factors: tuple[float, ...] | None = None  # a resize's output over input, for each spatial axis
+    # A body leaves the rest alone.
+    inputs: tuple[Spec, ...] = ()
+    saved: tuple[int, ...] = ()  # as in Gradient
+    prepare: Callable[[Any, Any], Any] | None = None
 
     @property
     def results(self) -> tuple[Spec, ...]:
         outputs = self.problem.outputs
         return outputs if self.shape is None else tuple([spec(self.shape, out.dtype) for out in outputs])
 
-    def pack(self, results: Any) -> Any:
-        """One result alone, or two as a pair."""
-        if len(results) == 1:
-            return results[0]
-        return tuple(results) if self.pair is None else self.pair(*results)
+    def derived(self, step: int) -> Call | None:
+        """This call with the further results that its gradient needs, or the gradient of one input."""
+        if step == DIFFERENTIABLE:
+            return self._replace(problem=self.problem.differentiable())
+        if (gradient := self.problem.gradient(step)) is None:
+            return None
+        problem, saved, prepare = gradient
+        arrays, dy = (*self.inputs, *self.results), problem.inputs[0] if prepare else self.results[0]
+        inputs = (dy, *[arrays[place] for place in saved])
+        return Call(problem, self.inputs[step].shape, inputs=inputs, saved=saved, prepare=prepare)
+
+
+def pack(pair: Callable[[Any, Any], Any] | None, results: Any) -> Any:
+    """One result alone, or two as a pair."""
+    if len(results) == 1:
+        return results[0]
+    return tuple(results) if pair is None else pair(*results)

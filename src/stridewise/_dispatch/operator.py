@@ -4,51 +4,64 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from pickle import PicklingError, dumps
 from sys import modules
 from typing import Any, ParamSpec
 
 from numpy import ndarray
 
 from stridewise._dispatch.call import Call
-from stridewise._dispatch.kinds import SHORTCUTS, is_compiling, kind_of
+from stridewise._dispatch.kinds import is_compiling, kind_of
+from stridewise._dispatch.new_size import run_new_size
+from stridewise._dispatch.options import freeze
+from stridewise._dispatch.registry import SHORTCUTS
 from stridewise._dispatch.request import Operator
 
 P = ParamSpec("P")
 
 
 def operator(
-    *leading: str, optional: tuple[str, ...] = ()
+    *leading: str,
+    optional: tuple[str, ...] = (),
+    varying: tuple[str, ...] = (),
+    takes_list: bool = False,
+    read_picture: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[P, Call]], Callable[P, Any]]:
-    """Decorate an operator whose first parameters, and `optional` keywords, are arrays.
+    """Decorate an operator's body, which checks the arguments and returns a Call.
 
-    The body runs once for each set of shapes, dtypes and options. It gets a Spec for each array and never
-    sees `out`. It checks the arguments and returns a Call, whose problem takes the given arrays in order.
+    The body gets a Spec for each array, and never sees `out`. Its problem takes the given arrays in order.
+    Lengths may be Symbols, so that one run of the body serves many sizes.
+
+    Args:
+        leading: The names of the first parameters, which are arrays.
+        optional: The keywords that are arrays, if they are given.
+        varying: The options whose numbers may change on every call, as lengths do.
+        takes_list: Whether the first array may be a list of arrays. The body then gets a list of Specs.
+        read_picture: From a Pillow image and the options to a `Picture`. Default: its stored numbers.
     """
 
     def decorate(body: Callable[P, Call]) -> Callable[P, Any]:
-        definition = Operator(body, leading, optional)
+        definition = Operator(body, leading, optional, varying, takes_list, read_picture)
         takes_one_array = len(leading) == 1 and not optional
-        find_plan = definition.plans.get
+        find = definition.shortcuts.get
 
         @functools.wraps(body)
         def public(*args: Any, out: Any = None, **options: Any) -> Any:
+            frozen = None
             if (
                 takes_one_array
                 and args
                 and not ("torch._dynamo" in modules and is_compiling())
                 and type(x := args[0]) in SHORTCUTS
             ):
-                try:
-                    frozen = dumps((args[1:], options))
-                except (PicklingError, TypeError, AttributeError):
-                    frozen = None
+                frozen = freeze((args[1:], options))
                 if type(x) is ndarray:
-                    if (plan := find_plan((frozen, (x.shape, x.dtype, None)))) is not None:
-                        return plan(x, out=out)
-                elif out is None and (y := SHORTCUTS[type(x)](find_plan, frozen, x)) is not None:
+                    if (runner := find((frozen, x.shape, x.dtype))) is not None:
+                        return runner(x, out=out)
+                    if (y := run_new_size(definition, x, args[1:], options, frozen, out)) is not None:
+                        return y
+                elif out is None and (y := SHORTCUTS[type(x)](find, frozen, x)) is not None:
                     return y
-            request, arrays = definition.split(args, options)
+            request, arrays = definition.split(args, options, frozen)
             return kind_of(arrays).apply(request, arrays, out)
 
         # torch.compile keeps a few versions of each code object, so operators must not share one.

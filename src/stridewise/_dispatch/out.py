@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from stridewise._dispatch.mappings import map_one_file
 from stridewise._geometry.spec import Spec
 
 _OVERLAP_WORK = 100_000  # bounds NumPy's search for a shared byte; it is only needed for hand-made strides
@@ -28,11 +30,11 @@ def out_arrays(out: Any, count: int) -> list[Any]:
     return list(out)
 
 
-def check_out(out: Any, results: tuple[Spec, ...]) -> list[Any]:
+def check_out(out: Any, results: Sequence[Spec]) -> list[Any]:
     arrays = out_arrays(out, len(results))
     for array, (shape, dtype, _) in zip(arrays, results):
         if not isinstance(array, np.ndarray) or is_masked(array):
-            raise TypeError(f"out is a {type(array).__name__}; for NumPy input it must be a NumPy array")
+            raise TypeError(f"out has type {type(array).__name__}; for NumPy input it must be a NumPy array")
         if array.dtype != dtype:
             raise TypeError(f"out has dtype {array.dtype}; the result has dtype {dtype}")
         if array.shape != shape:
@@ -46,6 +48,12 @@ def check_out(out: Any, results: tuple[Spec, ...]) -> list[Any]:
     if len(arrays) == 2 and _share_a_byte(*arrays):
         raise ValueError("the two arrays of out overlap; give each its own memory")
     return arrays
+
+
+def may_overlap(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
+    return np.may_share_memory(a, b) or (
+        a.base is not None and a.size > 0 and b.size > 0 and map_one_file(a, b)
+    )
 
 
 def _share_a_byte(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:

@@ -2,64 +2,68 @@
 
 from __future__ import annotations
 
-import importlib
+import itertools
 import pickle
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from stridewise._dispatch import numpy, pillow, stored
+from stridewise._dispatch.call import pack
+from stridewise._dispatch.job import Job
 from stridewise._dispatch.kinds import kind_of, spec_of
-from stridewise._dispatch.runner import Runner
-from stridewise._geometry.spec import Spec, spec
-from stridewise._jit import target
+from stridewise._dispatch.recipe import lower
+from stridewise._dispatch.registry import request_of
+from stridewise._dispatch.request import Request
+from stridewise._geometry.dtypes import DType
+from stridewise._geometry.spec import Shape, Spec, dense_strides
+from stridewise._jit import Step, target
 from stridewise._problems.base import Problem
-
-if TYPE_CHECKING:
-    from stridewise._dispatch.request import Operator, Request
+from stridewise._runtime.from_python import launcher
 
 
-class Plan(Runner):
+class Plan(numpy.Runner):
     """An operator with its options, for arrays of fixed shapes and dtypes. `plan` makes one.
 
     Call it with the operator's arrays, of any kind and strides, and optionally `out=`. A plan is immutable,
     picklable and safe to call from many threads.
     """
 
-    __slots__ = ("_frozen", "_job", "_kernels", "_names", "_operator", "_strides")
+    __slots__ = ("_frozen", "_kernels", "_names", "_operator", "_specs")
 
-    def __init__(self, request: Request, specs: tuple[Spec, ...], frozen: bytes) -> None:
-        super().__init__(request.call(specs), specs)
-        # The options are kept as their pickle, which later changes to the caller's lists cannot reach.
-        self._operator, self._names, self._frozen = request.operator, request.names, frozen
-        self._strides: tuple[Any, ...] = (None,) * len(specs)
-        self._job: Any = None  # what runs it on tensors, once it has met some
+    def __init__(self, request: Request, specs: tuple[Spec, ...]) -> None:
+        shapes, dtypes = [given.shape for given in specs], tuple([given.dtype for given in specs])
+        shared = request._job(shapes, dtypes)
+        super().__init__(Job(shared.recipe, shared.numbers, is_planned=True))
+        self._operator, self._names, self._specs = request.operator, request.names, specs
+        self._frozen = request.pickled((request.args, request.options), shapes, dtypes)
         self._kernels: Callable[[Problem], str] | None = None  # describes them, if they are not the CPU's
 
     @property
     def output(self) -> Any:
         """The result's Spec, or a pair of them."""
-        return self._call.pack(self._results)
+        return pack(self._own_job.outline.pair, numpy.result_specs(self._own_job, self._specs[0].dtype))
 
     @property
     def factors(self) -> tuple[float, ...] | None:
         """For a resize, the output's length over the input's on each spatial axis."""
-        return self._call.factors
+        return self._own_job.call.factors
 
     def reshape(self, *arrays: Any, **named: Any) -> Plan:
         """The plan of the same operator and options for other arrays or Specs."""
+        request = self._request()
         if len(arrays) == 1 and self._takes_list and type(arrays[0]) in (list, tuple):  # of any length
-            args, options = pickle.loads(self._frozen)
-            return make_plan(*self._operator.split((*arrays, *args), options | named))
-        return make_plan(self._request(), self._in_order(arrays, named))
+            return make_plan(*self._operator.split((*arrays, *request.args), request.options | named))
+        return make_plan(request, self._in_order(arrays, named))
 
     def explain(self) -> str:
         """The geometry, and each step's kernel, vector width, tiles and scratch memory."""
-        lines = [f"{self._operator.name}: {_listed(self._specs)} -> {_listed(self._results)}"]
-        lines.append(f"problem: {_shortened(self._call.problem)}")
+        problem = self._problem
+        lines = [self._summary(), f"problem: {_shortened(problem)}"]
         if self._kernels is not None:
-            return "\n".join([*lines, self._kernels(self._call.problem)])
+            return "\n".join([*lines, self._kernels(problem)])
         here = target()
         lines.append(f"target: {here.name}, vectors of {here.vector_bytes} bytes{', checked' * here.checked}")
-        for code, work, scratch, _, _, constants in self._prepare(self._strides).steps:
+        for code, work, scratch, _, _, constants in self._steps():
             tuning = ", ".join(f"{name}={_shortened(value)}" for name, value in constants.items())
             lines.append(
                 f"kernel: {code.name}({tuning}); {work.tasks} tasks; scratch {scratch} bytes a thread"
@@ -67,18 +71,36 @@ class Plan(Runner):
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return f"<Plan {self._operator.name}: {_listed(self._specs)} -> {_listed(self._results)}>"
+        return f"<Plan {self._summary()}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        specs = [(shape, dtype, strides) for (shape, dtype, _), strides in zip(self._specs, self._strides)]
-        return restore, (self._operator.name, self._names, self._frozen, specs)
+        specs = list(map(tuple, self._specs))
+        return restore, (self._operator.name, self._names, self._frozen, specs, stored.VERSION)
+
+    @property
+    def _problem(self) -> Problem:
+        return self._own_job.call.problem
+
+    def _summary(self) -> str:
+        return f"{self._operator.name}: {_listed(self._specs)} -> {_listed(self._own_job.results)}"
+
+    def _strides(self) -> tuple[Shape, ...]:
+        """Those that were given, and C order for the other inputs and for fresh results."""
+        arrays = (*self._specs, *self._own_job.results)
+        return tuple([strides or dense_strides(shape, dtype.itemsize) for shape, dtype, strides in arrays])
+
+    def _steps(self) -> list[Step]:
+        return lower(self._own_job.call, [*itertools.chain(*self._strides())])
 
     @property
     def _takes_list(self) -> bool:
-        return not self._names or self._names[0].endswith("[0]")
+        return self._names[0].endswith("[0]")
 
     def _request(self) -> Request:
-        return self._operator.request(self._names, *pickle.loads(self._frozen))
+        return Request(self._operator, self._names, *pickle.loads(self._frozen))
+
+    def _keep_shortcut(self, x: Any, make: Callable[[], Any], size: int = 0) -> None:
+        """A plan is its own shortcut."""
 
     def _in_order(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         """The arrays as the operator takes them (some by name, or several in a list), one after another."""
@@ -94,42 +116,62 @@ class Plan(Runner):
 
     def _check_and_run(self, arrays: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         arrays = self._in_order(arrays, named)
-        return kind_of(arrays).apply(self, arrays, out)
+        if (kind := kind_of(arrays)) is not numpy:
+            return kind.apply(self, arrays, out)
+        inputs = list(map(numpy.as_ndarray, self._names, arrays))
+        self._job([x.shape for x in inputs], tuple([x.dtype for x in inputs]))
+        return self._run(inputs, out)
 
-    def _plan(self, specs: tuple[Spec, ...]) -> Plan:
-        """This plan, if it is for such arrays."""
-        if specs != self._specs:
-            name, got, planned = next(row for row in zip(self._names, specs, self._specs) if row[1] != row[2])
-            raise ValueError(
-                f"{name} has shape {got.shape} and dtype {got.dtype}, but the plan is for "
-                f"shape {planned.shape} and dtype {planned.dtype}; make another with reshape()"
-            )
-        return self
+    def _job(self, shapes: Sequence[Shape], dtypes: tuple[DType, ...]) -> Job:
+        """This plan's job, if it is for such arrays."""
+        for name, shape, dtype, planned in zip(self._names, shapes, dtypes, self._specs):
+            if shape != planned.shape or dtype != planned.dtype:
+                raise ValueError(
+                    f"{name} has shape {tuple(shape)} and dtype {dtype}, but the plan is for "
+                    f"shape {planned.shape} and dtype {planned.dtype}; make another with reshape()"
+                )
+        return self._own_job
+
+
+def plan(op: Callable[..., Any], /, *args: Any, **options: Any) -> Plan:
+    """Check a call and compile its kernels once, to run it many times.
+
+    Args:
+        op: An operator, such as `sw.resize`.
+        *args: Its arguments. An array may be given as a `Spec`.
+        **options: Its options, but not `out`, which belongs to each run.
+
+    Examples:
+        >>> run = sw.plan(sw.transpose, sw.Spec((2, 3), "int64"))
+        >>> run.output.shape
+        (3, 2)
+        >>> run(np.arange(6).reshape(2, 3))[0]
+        array([0, 3])
+    """
+    definition = getattr(op, "_definition", None)
+    if definition is None:
+        raise TypeError(f"op is {op!r}; it must be an operator that takes out=, such as sw.resize")
+    if options.pop("out", None) is not None:
+        raise TypeError("out is given to plan; give it to each call of the plan instead")
+    return make_plan(*definition.split(args, options))
 
 
 def make_plan(request: Request, arrays: tuple[Any, ...]) -> Plan:
-    specs = tuple(map(spec_of, request.names, arrays))
-    plan = request.new_plan(tuple([spec(shape, dtype) for shape, dtype, _ in specs]))
-    plan._strides = tuple(given.strides for given in specs)
-    kind = kind_of(arrays)
+    if kind_of(arrays) is pillow:
+        request, arrays, _ = pillow.read(request, arrays)
+    made, kind = Plan(request, tuple(map(spec_of, request.names, arrays))), kind_of(arrays)
     if kind.runs_kernels_here(arrays):
-        plan._prepare(plan._strides)
+        launcher()
+        made._own_job.add_program(made._strides(), made._strides())
     else:
-        plan._kernels = getattr(kind, "explain", None)
-    return plan
+        made._kernels = getattr(kind, "explain", None)
+    return made
 
 
-def request_of(name: str, names: Sequence[str], args: Any, options: Any) -> Request:
-    """For the public operator of that name, which lives in a layer above this one."""
-    operator: Operator = getattr(importlib.import_module("stridewise"), name)._definition
-    return operator.request(tuple(names), tuple(args), dict(options))
-
-
-def restore(name: str, names: tuple[str, ...], frozen: bytes, specs: list[tuple[Any, ...]]) -> Plan:
+def restore(name: str, names: tuple[str, ...], frozen: bytes, specs: list[Any], version: int = 1) -> Plan:
     """Unpickle a plan. Stored pickles name this function and hold these arguments, so neither may change."""
-    plan = request_of(name, names, *pickle.loads(frozen)).new_plan(tuple(spec(*given[:2]) for given in specs))
-    plan._strides = tuple(given[2] for given in specs)
-    return plan
+    given = tuple(itertools.starmap(Spec, specs))
+    return Plan(stored.migrated(request_of(name, names, *pickle.loads(frozen)), given, version), given)
 
 
 def _listed(specs: tuple[Spec, ...]) -> str:

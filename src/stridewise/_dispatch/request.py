@@ -1,39 +1,47 @@
-"""An operator with its options, and the bounded cache of its plans."""
+"""An operator, and a call of it without the arrays."""
 
 from __future__ import annotations
 
-import importlib
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
-from pickle import PicklingError, dumps
-from typing import Any, NamedTuple
+import itertools
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from stridewise._dispatch.call import Call
-from stridewise._dispatch.plan import Plan
-from stridewise._geometry.spec import MAX_BYTES, Spec, nbytes
-
-PLANS_KEPT = 256  # for each operator
+from stridewise._dispatch.job import Job, job_of
+from stridewise._dispatch.options import blanked, filled, freeze, freeze_exactly, is_exact, plain
+from stridewise._dispatch.recipe import Recipe, kept_recipe
+from stridewise._geometry.dtypes import DType
+from stridewise._geometry.spec import MAX_BYTES, Shape, Spec, nbytes, spec
+from stridewise._runtime.cache import RECIPES, SIZES
 
 
 class Operator:
-    """An operator's body, and which of its parameters are arrays."""
+    """An operator's body, and the parts that its parameters play. `operator` describes them."""
 
     def __init__(
-        self, body: Callable[..., Call], leading: tuple[str, ...], optional: tuple[str, ...]
+        self,
+        body: Callable[..., Call],
+        leading: tuple[str, ...],
+        optional: tuple[str, ...],
+        varying: tuple[str, ...],
+        takes_list: bool,
+        read_picture: Callable[..., Any] | None,
     ) -> None:
-        self.body, self.leading, self.optional = body, leading, optional
-        self.name = body.__name__
-        # Options are keyed by their pickle, which tells 2 from 2.0 and 0.0 from -0.0, and takes lists.
-        self.plans: dict[tuple[Any, ...], Plan] = {}
+        self.body, self.name, self.leading, self.optional = body, body.__name__, leading, optional
+        self.takes_list, self.read_picture = takes_list, read_picture
+        self.positional = body.__code__.co_varnames[len(leading) : body.__code__.co_argcount]
+        self.varying = frozenset(varying)
+        self._varying_places = [
+            (place, name) for place, name in enumerate(self.positional) if name in varying
+        ]
+        self.recipes: dict[tuple[Any, ...], Recipe] = {}
+        self.shortcuts: dict[tuple[Any, ...], Any] = {}  # for a call on one array that has come before
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return find_operator, (self.body.__module__, self.name)
-
-    def request(self, names: tuple[str, ...], args: tuple[Any, ...], options: dict[str, Any]) -> Request:
-        return Request(self, names, args, options)
-
-    def split(self, args: tuple[Any, ...], options: dict[str, Any]) -> tuple[Request, tuple[Any, ...]]:
+    def split(
+        self, args: tuple[Any, ...], options: dict[str, Any], frozen: bytes | None = None
+    ) -> tuple[Request, tuple[Any, ...]]:
         """A call's arrays, apart from all its other arguments."""
         count = len(self.leading)
         if len(args) < count:
@@ -43,14 +51,43 @@ class Operator:
                 raise TypeError(f"{self.name}: {error}") from None
             args = (*args, *[options.pop(name) for name in self.leading[len(args) :]])
         names, arrays = self.leading, args[:count]
+        if self.takes_list and isinstance(arrays[0], list | tuple) and not isinstance(arrays[0], Spec):
+            listed = [f"{names[0]}[{place}]" for place in range(len(arrays[0]))]
+            names, arrays = (*listed, *names[1:]), (*arrays[0], *arrays[1:])
         for name in self.optional:
             if (array := options.pop(name, None)) is not None:
                 names, arrays = (*names, name), (*arrays, array)
-        return Request(self, names, args[count:], options), arrays
+        return Request(self, names, args[count:], options, frozen), arrays
+
+    def map_varying(
+        self,
+        change: Callable[[str, Any, Any], Any],
+        args: tuple[Any, ...],
+        options: dict[str, Any],
+        numbers: Any,
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments, with `change(name, value, numbers)` for the value of each one that varies."""
+        for place, name in self._varying_places:
+            if place < len(args):
+                args = (*args[:place], change(name, args[place], numbers), *args[place + 1 :])
+        if not self.varying.isdisjoint(options):
+            options = {
+                n: change(n, value, numbers) if n in self.varying else value for n, value in options.items()
+            }
+        return args, options
 
 
-def find_operator(module: str, name: str) -> Operator:
-    return getattr(importlib.import_module(module), name)._definition
+class Planner(Protocol):
+    """A Request, which finds a job for any arrays, or a Plan, which refuses all but its own."""
+
+    @property
+    def _names(self) -> tuple[str, ...]: ...
+
+    def _request(self) -> Request: ...
+
+    def _job(self, shapes: Sequence[Shape], dtypes: tuple[DType, ...]) -> Job: ...
+
+    def _keep_shortcut(self, x: Any, make: Callable[[], Any], size: int = 0) -> None: ...
 
 
 class Request(NamedTuple):
@@ -60,47 +97,80 @@ class Request(NamedTuple):
     names: tuple[str, ...]  # of the arrays given
     args: tuple[Any, ...]
     options: dict[str, Any]
+    frozen: bytes | None = None  # the key under which the operator has looked for a shortcut
 
     @property
     def _names(self) -> tuple[str, ...]:
         return self.names
 
+    @property
+    def listed(self) -> int | None:
+        """How many arrays the first argument holds, if it is a list."""
+        if not self.operator.takes_list or self.names[:1] == self.operator.leading[:1]:
+            return None
+        return sum(name.endswith("]") for name in self.names)
+
+    def _request(self) -> Request:
+        return self
+
     def call(self, specs: tuple[Spec, ...]) -> Call:
         """Check the arguments and build the problem."""
-        count = len(self.operator.leading)
-        optional = dict(zip(self.names[count:], specs[count:])) if len(specs) > count else {}
+        operator, listed = self.operator, self.listed
+        arrays: tuple[Any, ...] = specs if listed is None else (list(specs[:listed]), *specs[listed:])
+        count = len(operator.leading)
+        optional = dict(zip(self.names[::-1], arrays[: count - 1 : -1]))
         try:
-            return self.operator.body(*specs[:count], *self.args, **self.options, **optional)
-        except (ValueError, TypeError) as error:
-            if not str(error).startswith(self.operator.name):
-                error.args = (f"{self.operator.name}: {error}",)
+            call = operator.body(*arrays[:count], *self.args, **self.options, **optional)
+            for array in (*specs, *call.results):
+                if nbytes(array) > MAX_BYTES:
+                    raise MemoryError(f"shape {array.shape} is past the limit of 2**62 bytes")
+        except (ValueError, TypeError, MemoryError) as error:
+            if not str(error).startswith(operator.name):
+                error.args = (f"{operator.name}: {error}",)
             raise
+        return call._replace(inputs=specs)
 
-    def _plan(self, specs: tuple[Spec, ...]) -> Plan:
-        """The plan for arrays of these shapes and dtypes, from the cache if it is there."""
-        frozen, plans = self._freeze(specs), self.operator.plans
-        key = (frozen, *specs, self.names) if self.operator.optional else (frozen, *specs)
-        plan = plans.get(key)
-        if plan is None:
-            plan = self.new_plan(specs, frozen)
-            if len(plans) >= PLANS_KEPT:
-                with suppress(KeyError, RuntimeError, StopIteration):  # another thread got there first
-                    del plans[next(iter(plans))]
-            plans[key] = plan
-        return plan
+    def _job(self, shapes: Sequence[Shape], dtypes: tuple[DType, ...]) -> Job:
+        operator, numbers = self.operator, [*itertools.chain(*shapes)]
+        arguments = operator.map_varying(blanked, self.args, self.options, numbers)
+        key: tuple[Any, ...] = (freeze(arguments), self.names, dtypes, *map(len, shapes))
+        recipe = operator.recipes.get(key)
+        if recipe is None and not is_exact(key[0]):
+            key = (freeze_exactly(arguments), *key[1:])
+            recipe = operator.recipes.get(key)
+        if recipe is not None:
+            return job_of(recipe, tuple(numbers))
+        make_call = self._with_blanks(self.pickled(arguments, shapes, dtypes), list(map(len, shapes)), dtypes)
+        recipe = kept_recipe(operator.recipes, key, make_call, len(numbers))
+        job = job_of(recipe, tuple(numbers))
+        RECIPES.keep(operator.recipes, key, recipe, 2 * len(key[0] or b""))
+        return job
 
-    def new_plan(self, specs: tuple[Spec, ...], frozen: bytes | None = None) -> Plan:
-        plan = Plan(self, specs, frozen or self._freeze(specs))
-        for array in (*specs, *plan._results):
-            if nbytes(array) > MAX_BYTES:
-                raise MemoryError(
-                    f"{self.operator.name}: shape {array.shape} is past the limit of 2**62 bytes"
-                )
-        return plan
-
-    def _freeze(self, specs: tuple[Spec, ...]) -> bytes:
+    def pickled(self, arguments: Any, shapes: Sequence[Shape], dtypes: Sequence[DType]) -> bytes:
+        """A copy of the arguments, which later changes to the caller's lists cannot reach."""
+        args, options = arguments
         try:
-            return dumps((self.args, self.options))
-        except (PicklingError, TypeError, AttributeError) as error:
-            self.call(specs)  # it knows which argument is wrong
-            raise TypeError(f"{self.operator.name}: options must be plain values: {error}") from None
+            named = itertools.zip_longest(args, self.operator.positional[: len(args)], fillvalue="an option")
+            return pickle.dumps((tuple(itertools.starmap(plain, named)), plain(options)))
+        except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
+            if "needs a gradient" not in str(error):
+                self.call(tuple(map(spec, shapes, dtypes)))  # it knows which argument is wrong
+            raise TypeError(f"{self.operator.name}: {error}") from None
+
+    def _with_blanks(
+        self, pickled: bytes, ranks: list[int], dtypes: Sequence[DType]
+    ) -> Callable[[Sequence[Any]], Call]:
+        operator, names, (args, options) = self.operator, self.names, pickle.loads(pickled)
+
+        def call(numbers: Sequence[Any]) -> Call:
+            rest = iter(numbers)
+            specs = tuple([spec(tuple(itertools.islice(rest, n)), dtype) for n, dtype in zip(ranks, dtypes)])
+            return Request(operator, names, *operator.map_varying(filled, args, options, rest)).call(specs)
+
+        return call
+
+    def _keep_shortcut(self, x: Any, make: Callable[[], Any], size: int = 0) -> None:
+        """Let calls with these options, and an array of this shape and dtype, go straight to `make()`."""
+        if is_exact(self.frozen):
+            key = (self.frozen, x.shape, x.dtype)
+            SIZES.keep(self.operator.shortcuts, key, make(), size + len(self.frozen or b""))

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from stridewise._jit.symbols import Symbol, value_of
+
 MAX_OPTION = 2**31 - 1  # of a window, stride, padding or the like
 MAX_LENGTH = 2**62
 
@@ -28,7 +30,7 @@ def is_sequence(value: Any) -> bool:
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = MAX_OPTION) -> int:
-    if type(value) is not int:
+    if type(value_of(value)) is not int:
         try:
             if isinstance(value, bool):
                 raise TypeError
@@ -52,6 +54,8 @@ def shape(name: str, value: Any) -> tuple[int, ...]:
 
 
 def real(name: str, value: Any) -> float:
+    if type(value) is Symbol:  # a tape takes only finite numbers
+        return 1.0 * value
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         raise TypeError(f"{name} is {value!r}; it must be a number")
     if (isinstance(value, int) and value.bit_length() > 1023) or not math.isfinite(value):
@@ -87,6 +91,8 @@ def wholes_per_axis(name: str, value: Any, count: int, least: int = 1) -> tuple[
 def axis_numbers(name: str, value: Any, rank: int) -> tuple[int, ...]:
     """Distinct axes of an array, counted from the front."""
     given = wholes(name, value if is_sequence(value) else (value,), least=-MAX_OPTION)
+    if given and not rank:
+        raise ValueError(f"{name} is {value!r}, but the array has no axes")
     if any(not -rank <= axis < rank for axis in given):
         raise ValueError(f"{name} is {value!r}; an array of {rank} axes has axes {-rank} to {rank - 1}")
     axes = tuple(axis % rank for axis in given)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from stridewise._jit import minimum
+
 
 class Bins(NamedTuple):
     """Bin o of the whole axis is `[floor(o * whole / bins), ceil((o + 1) * whole / bins))`.
@@ -27,7 +29,7 @@ class Bins(NamedTuple):
     @property
     def size(self) -> int:
         """No bin is longer."""
-        return min(-(-self.whole // self.bins) + bool(self.whole % self.bins), self.whole)
+        return minimum(-(-self.whole // self.bins) + minimum(self.whole % self.bins, 1), self.whole)
 
     @property
     def readers(self) -> int:

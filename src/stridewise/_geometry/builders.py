@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from stridewise._jit import (
     Pointer,
     Value,
     Var,
+    builder,
     ceil,
     clamp,
     constant,
@@ -32,45 +32,16 @@ from stridewise._jit import (
     repeat,
     round_even,
     select,
+    spans,
     splat,
     when,
 )
-from stridewise._jit.compiler import compile_function
-from stridewise._jit.control import finish
-from stridewise._jit.steps import DATA_FIELD
-from stridewise._jit.targets import compile_lock, host, using
 
 LANES = 8  # outputs at a time
 NOTES = 5  # float64 words that `weigh` keeps for each output, beside its taps
 IN_DOUBT = 0  # returned if a weight came so close to a half that only the C library's sine can say
 _NEGLIGIBLE = 2.0**-44  # a weight no greater is the rounding error of a zero
 _DOUBT = 2.0**-22  # of a fixed-point unit; our sines move a weight by less than a tenth of this
-_LENGTHS_FIELD = DATA_FIELD + 16  # an ndarray's pointer to its shape
-
-
-@functools.cache
-def builder(function: Callable[..., None], *constants: Any) -> Callable[..., int]:
-    """`function(numbers, a, b, c, *constants)`, to be called with packed doubles and three 1-D arrays.
-
-    It returns `-result`, as the checked mode's failures are positive.
-    """
-
-    def entry(numbers: Value, a: Value, b: Value, c: Value) -> None:
-        function(Pointer.at(numbers), a, b, c, *constants)
-
-    with compile_lock, using(host()):
-        address = compile_function(function.__name__, entry).address
-    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, *[ctypes.py_object] * 3)(address)
-
-
-def _data(array: Value, dtype: DType) -> Pointer:
-    start = (Pointer.at(array) + DATA_FIELD).load(i64)
-    length = Pointer.at((Pointer.at(array) + _LENGTHS_FIELD).load(i64)).load(i64)
-    return Pointer.at(start, (start, start + length * dtype.itemsize))
-
-
-def _read(numbers: Pointer) -> Numbers:
-    return Numbers._make(numbers.item(f64, place) for place in range(len(Numbers._fields)))
 
 
 def _blocks(n: Numbers, form: str, lanes: int) -> Iterator[tuple[Value, Value, Value]]:
@@ -82,15 +53,15 @@ def _blocks(n: Numbers, form: str, lanes: int) -> Iterator[tuple[Value, Value, V
         yield first, x, inside | (n.fills == 0)
 
 
-def pick(numbers: Pointer, starts: Value, weights: Value, _: Value, form: str, dtype: DType) -> None:
-    """The table of "nearest". Like `weigh`, it takes arrays padded to whole runs, and returns the same."""
-    n = _read(numbers)
+@builder
+def pick(starts: Pointer, weights: Pointer, n: Numbers, *, form: str, dtype: DType) -> int:
+    """The table of "nearest". Like `weigh`, it takes tables padded to whole runs."""
     unit = (1 << n.bits.wrap(i64)).to(f64)
     for first, x, inside in _blocks(n, form, LANES):
         index = select(n.rounds_down != 0, floor(x + (n.slack - n.origin)), ceil(x - (n.slack + n.origin)))
-        (_data(starts, i32) + first * 4).store(clamp(index, 0.0, n.length - 1).wrap(i32))
-        (_data(weights, dtype) + first * dtype.itemsize).store(select(inside, unit, 0.0), dtype)
-    finish(-(32 + n.bits.wrap(i64)))
+        (starts + first * 4).store(clamp(index, 0.0, n.length - 1).wrap(i32))
+        (weights + first * dtype.itemsize).store(select(inside, unit, 0.0), dtype)
+    return 0
 
 
 class _Rows(NamedTuple):
@@ -104,24 +75,24 @@ class _Rows(NamedTuple):
     taps: Pointer
 
 
+@builder
 def weigh(
-    numbers: Pointer,
-    starts: Value,
-    weights: Value,
-    scratch: Value,
+    table: Pointer,
+    weights: Pointer,
+    scratch: Pointer,
+    n: Numbers,
+    *,
     shape: str,
     form: str,
     kind: str,
     lanes: int,
     compensated: bool,
-) -> None:
+) -> Value:
     """The table of any other filter. Returns `32 * width + bits`. `kind` is its `weights`, or "apart"."""
-    n = _read(numbers)
     size, length, reach = (value.wrap(i64) for value in (n.size, n.length, n.reach))
     padded = (size + lanes - 1) // lanes * lanes
-    rows = _Rows._make(_data(scratch, f64) + padded * (8 * place) for place in range(NOTES + 1))
+    rows = _Rows._make(scratch + padded * (8 * place) for place in range(NOTES + 1))
     peak = _evaluate(n, rows, shape, form, kind, lanes, compensated)
-    table = _data(starts, i32)
     if kind == "apart":
         width = reach
         for o in loop(size):
@@ -144,7 +115,7 @@ def weigh(
         place.store(w.to(dtype) if dtype.kind == "f" else w.wrap(i32))
 
     for o in loop(size):
-        start, row = table.item(i32, o).wrap(i64), _data(weights, dtype) + o * width * dtype.itemsize
+        start, row = table.item(i32, o).wrap(i64), weights + o * width * dtype.itemsize
         skip = start - rows.firsts.item(f64, o).wrap(i64)
         taps = rows.taps + ((o & -lanes) * reach + (o & lanes - 1)) * 8
         for column in loop(width):
@@ -156,7 +127,7 @@ def weigh(
             with when(start == 0):
                 put(row, rows.heads.item(f64, o))
     doubts = (nearest_half.value > 0.5 - _DOUBT) & (n.asks_library == 0)
-    finish(select(doubts, IN_DOUBT, -(32 * width + bits.value)))
+    return select(doubts, IN_DOUBT, 32 * width + bits.value)
 
 
 def _evaluate(
@@ -233,37 +204,92 @@ def _place_windows(starts: Pointer, rows: Value, length: Value, span: Callable[[
     return width.value
 
 
-def transpose(numbers: Pointer, starts: Value, weights: Value, result: Value, dtype: DType) -> None:
-    """The table of the gradient, in two calls.
+def _weighted_taps(
+    starts: Pointer, weights: Pointer, outputs: Value, width: Value, dtype: DType
+) -> Iterator[tuple[Value, Value, Value]]:
+    """The output, the input and the weight of each tap that has one."""
+    for o in loop(outputs):
+        for tap in loop(width):
+            w = weights.item(dtype, o * width + tap)
+            with when(w != 0):
+                yield o, starts.item(i32, o).wrap(i64) + tap, w
 
-    With a width of 0, `result` is int32, three times the inputs long. It gets the new starts first, and the
-    new width is returned. With that width, `result` is the new weights, all zero, and the old starts are
-    followed by the new.
-    """
-    outputs, inputs, width, new_width = (numbers.item(f64, place).wrap(i64) for place in range(4))
-    old_starts = _data(starts, i32)
 
-    def taps() -> Iterator[tuple[Value, Value, Value]]:
-        for o in loop(outputs):
-            for tap in loop(width):
-                w = _data(weights, dtype).item(dtype, o * width + tap)
-                with when(w != 0):
-                    yield o, old_starts.item(i32, o).wrap(i64) + tap, w
+@builder
+def transposed_starts(
+    new_starts: Pointer,
+    lows: Pointer,
+    starts: Pointer,
+    weights: Pointer,
+    outputs: Value,
+    inputs: Value,
+    width: Value,
+    *,
+    dtype: DType,
+) -> Value:
+    """The starts of the gradient's table. Returns its width."""
+    highs = lows + 4 * inputs
+    for i in loop(inputs):
+        (lows + i * 4).store((outputs - 1).wrap(i32))
+        (highs + i * 4).store(constant(0, i32))
+    for o, i, _ in _weighted_taps(starts, weights, outputs, width, dtype):
+        (lows + i * 4).store(minimum(lows.item(i32, i), o.wrap(i32)))
+        (highs + i * 4).store(o.wrap(i32))
+    return _place_windows(
+        new_starts, inputs, outputs, lambda i: (p.item(i32, i).wrap(i64) for p in (lows, highs))
+    )
 
-    with when(new_width == 0):
-        new_starts, lows, highs = (_data(result, i32) + inputs * (4 * part) for part in range(3))
-        for i in loop(inputs):
-            (lows + i * 4).store((outputs - 1).wrap(i32))
-            (highs + i * 4).store(constant(0, i32))
-        for o, i, _ in taps():
-            (lows + i * 4).store(minimum(lows.item(i32, i), o.wrap(i32)))
-            (highs + i * 4).store(o.wrap(i32))
-        finish(
-            -_place_windows(
-                new_starts, inputs, outputs, lambda i: (p.item(i32, i).wrap(i64) for p in (lows, highs))
-            )
-        )
-    for o, i, w in taps():
-        column = o - old_starts.item(i32, outputs + i).wrap(i64)
-        (_data(result, dtype) + (i * new_width + column) * dtype.itemsize).store(w)
-    finish(-1)
+
+@builder
+def transposed_weights(
+    new_weights: Pointer,
+    new_starts: Pointer,
+    new_width: Value,
+    starts: Pointer,
+    weights: Pointer,
+    outputs: Value,
+    inputs: Value,
+    width: Value,
+    *,
+    dtype: DType,
+) -> int:
+    for span in spans(inputs * new_width, LANES):
+        span.store(new_weights, constant(0, dtype, span.lanes))
+    for o, i, w in _weighted_taps(starts, weights, outputs, width, dtype):
+        column = o - new_starts.item(i32, i).wrap(i64)
+        (new_weights + (i * new_width + column) * dtype.itemsize).store(w)
+    return 0
+
+
+@builder
+def shift(shifted: Pointer, starts: Pointer, count: Value, low: Value) -> int:
+    for o in loop(count):
+        (shifted + 4 * o).store(starts.item(i32, o) - low.wrap(i32))
+    return 0
+
+
+@builder
+def start_of(starts: Pointer, output: Value) -> Value:
+    """Plus one, because a start may be -1."""
+    return starts.item(i32, output).wrap(i64) + 1
+
+
+@builder
+def advance(starts: Pointer, count: Value, outputs: Value, groups: Value, inputs: Value) -> Value:
+    (crossed, rest), most = divmod(outputs, count), Var(0)
+    for o in loop(minimum(count, groups * count - outputs)):
+        wraps = o + rest >= count
+        later = starts.item(i32, select(wraps, o + rest - count, o + rest)) - starts.item(i32, o)
+        most.value = maximum(later.wrap(i64) + (crossed + wraps.wrap(i64)) * inputs, most.value)
+    return most.value
+
+
+@builder
+def count_zeros(weights: Pointer, count: Value, *, dtype: DType, from_end: bool) -> Value:
+    """Up to the first weight that is not zero."""
+    zeros = Var(0)
+    for leave_if in repeat():
+        leave_if(zeros.value == count)
+        leave_if(weights.item(dtype, count - 1 - zeros.value if from_end else zeros.value) != 0)
+        zeros.value += 1
+    return zeros.value

@@ -12,6 +12,7 @@ from stridewise._geometry.dtypes import DType
 from stridewise._geometry.layout import Blocks
 from stridewise._geometry.spec import Region, Shape, dense_strides, region_shape
 from stridewise._geometry.window import Window
+from stridewise._jit import minimum, pinned
 
 MAX_PLACES = 2**31  # in a window whose places are numbered
 
@@ -103,7 +104,8 @@ class Encoding(NamedTuple):
 
 
 def window_encoding(pooling: Pooling) -> Encoding:
-    return Encoding(np.dtype(np.uint8 if pooling.places <= 256 else np.int32), pooling.places)
+    is_large = pinned(minimum((pooling.places - 1) // 256, 1))  # a compiled graph holds for one dtype
+    return Encoding(np.dtype(np.int32 if is_large else np.uint8), pooling.places)
 
 
 def position_encoding(shape: Shape, axes: tuple[int, ...]) -> Encoding:

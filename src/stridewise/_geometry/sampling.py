@@ -1,9 +1,11 @@
-"""The recipe of one axis's table: where each output lies, and how it weighs its neighbours."""
+"""What one axis's table is built from: where each output lies, and how it weighs its neighbours."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
+
+from stridewise._jit import maximum, minimum
 
 MAX_WEIGHTS = 2**28  # in the table of one axis
 _THINNEST_CELL = 2.0**-20  # float64 tells its two sides apart on the longest axis
@@ -55,7 +57,7 @@ class Place(NamedTuple):
 
 
 class Filter(NamedTuple):
-    """All of a recipe that does not depend on lengths.
+    """All of a sampling that does not depend on lengths.
 
     `weights` is "float32" or "float64", or a way to int32 with `bits` bits:
         "fixed"    edge taps are merged, then halves are rounded away from zero
@@ -87,8 +89,8 @@ class Sampling(NamedTuple):
         """By how much the filter is widened."""
         step = self.place.step
         if self.filter.shape in CELLS:
-            return max(step, _THINNEST_CELL)
-        return step if step > 1.0 and self.filter.antialias else 1.0
+            return maximum(step, _THINNEST_CELL)
+        return maximum(step, 1.0) if self.filter.antialias else 1.0
 
     @property
     def reach(self) -> int:
@@ -99,4 +101,4 @@ class Sampling(NamedTuple):
         span = 2 * RADII[shape] * self.stretch
         # Rounding may add a tap at the end of a window; it has weight only where the filter ends in a step.
         taps = math.ceil(span) + (shape in CELLS or shape == "box")
-        return min(taps, self.length) if self.filter.edge == "drop" else taps
+        return minimum(taps, self.length) if self.filter.edge == "drop" else taps

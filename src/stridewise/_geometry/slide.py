@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stridewise._geometry import edges
+from stridewise._geometry.interval import NOTHING, Interval
 from stridewise._geometry.window import Window
-
-EDGES = ("constant", "edge", "reflect", "symmetric", "wrap")
+from stridewise._jit import minimum
 
 
 class Slide(NamedTuple):
@@ -21,14 +22,12 @@ class Slide(NamedTuple):
     window: Window
     inflate: int
     edge: str
-    held: range  # the elements that the image holds; any other counts as padding
-    grid: range  # the window's outputs that the array of patches holds
+    held: Interval  # the elements that the image holds; any other counts as padding
+    grid: Interval  # the window's outputs that the array of patches holds
 
     @property
     def period(self) -> int:
-        """After how many positions the continued axis repeats; 0 if it does not."""
-        length = self.window.length
-        return {"wrap": length, "symmetric": 2 * length, "reflect": max(2 * length - 2, 1)}.get(self.edge, 0)
+        return edges.period_of(self.edge, self.window.length)
 
     @property
     def mirror(self) -> int:
@@ -42,26 +41,28 @@ class Slide(NamedTuple):
         return self.inflate == 1 and self.held.start <= read.start and read.stop <= self.held.stop
 
     @property
-    def inside(self) -> range:
+    def inside(self) -> Interval:
         """The patches, counted from the first of the grid, whose taps all lie on held elements."""
         before = self.held.start - self.window.start(self.grid.start)
-        held = self.window._replace(length=len(self.held), outputs=len(self.grid), before=before)
-        return held.interior() if self.inflate == 1 else range(0)
+        held = self.window._replace(length=self.held.length, outputs=self.grid.length, before=before)
+        return held.interior() if self.inflate == 1 else NOTHING
 
     @property
-    def covered(self) -> range:
+    def covered(self) -> Interval:
         """Elements, counted from the first held, that no end of the axis or of the grid affects."""
         if self.inflate > 1 or self.edge != "constant":
-            return range(0)
+            return NOTHING
         first = self.window.start(self.grid.start) + self.window.span - self.held.start
-        return range(max(first, 0), min(self.window.start(self.grid.stop) - self.held.start, len(self.held)))
+        return Interval(0, self.held.length).overlap(
+            first, self.window.start(self.grid.stop) - self.held.start
+        )
 
     @property
     def readers(self) -> int:
         """About the most taps of the whole call that read one element, with those in the padding."""
         window = self.window
         length, outputs, size, stride, dilation, *pads = window
-        own, ends = min(window.readers, outputs), []
+        own, ends = minimum(window.readers, outputs), []
         if self.edge == "constant":
             return own
         for pad in (max(pad, 0) for pad in pads):
@@ -75,12 +76,9 @@ class Slide(NamedTuple):
 
     def bring_inside(self, positions: Any) -> Any:
         """The position on the axis that the edge rule gives to each of these."""
-        if self.edge == "constant":
-            return positions
-        if self.edge == "edge":
-            return np.clip(positions, 0, self.window.length - 1)
-        phase = positions % self.period
-        return phase if self.edge == "wrap" else np.minimum(phase, self.mirror - phase)
+        return edges.bring_inside(
+            self.edge, positions, self.window.length, self.period, np.minimum, np.maximum
+        )
 
     def elements(self, positions: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         """The index in the held image that each position reads, or -1 for padding and holes."""
@@ -88,28 +86,28 @@ class Slide(NamedTuple):
         real = (hole == 0) & (element >= self.held.start) & (element < self.held.stop)
         return np.where(real, element - self.held.start, -1)
 
-    def positions(self) -> range:
+    def positions(self) -> Interval:
         """From the first tap of the grid to its last."""
-        return range(
+        return Interval(
             self.window.start(self.grid.start), self.window.start(self.grid.stop - 1) + self.window.span
         )
 
     def with_grid(self, part: slice) -> Slide:
         """Just these patches, and the run of elements that they read."""
-        narrowed = self._replace(grid=self.grid[part])
+        narrowed = self._replace(grid=self.grid.part(part))
         positions, end = narrowed.positions(), self.window.length - 1
-        first, last = positions[0], positions[-1]
+        first, last = positions.start, positions.stop - 1
         turns = [first, last]  # the least and the greatest position are at an end or at a turn
         if self.period:
             turns += [at for place in (0, end) if (at := first + (place - first) % self.period) <= last]
-        inside = [int(self.bring_inside(position)) for position in turns]
-        read = range(-(-min(inside) // self.inflate), max(inside) // self.inflate + 1)
-        return narrowed._replace(held=_common(self.held, read))
+        inside = [edges.bring_inside(self.edge, position, end + 1, self.period) for position in turns]
+        held = self.held.overlap(-(-min(inside) // self.inflate), max(inside) // self.inflate + 1)
+        return narrowed._replace(held=held)
 
     def with_held(self, part: slice) -> Slide:
         """Just these elements, and the run of patches that read them."""
-        held, positions = self.held[part], self.positions()
-        first, last = held[0] * self.inflate, held[-1] * self.inflate
+        held, positions = self.held.part(part), self.positions()
+        first, last = held.start * self.inflate, (held.stop - 1) * self.inflate
         if self.edge == "edge":
             first = positions.start if first == 0 else first
             last = positions.stop if last == self.window.length - 1 else last
@@ -118,10 +116,4 @@ class Slide(NamedTuple):
             first = min(low - (high - positions.start) // period * period for low, high in runs)
             last = max(high + (positions.stop - 1 - low) // period * period for low, high in runs)
         reaching = self.window.reaching(slice(first, last + 1))
-        return self._replace(held=held, grid=_common(self.grid, range(reaching.start, reaching.stop)))
-
-
-def _common(whole: range, part: range) -> range:
-    """The overlap, which lies within `whole` even if it is empty."""
-    start = min(max(part.start, whole.start), whole.stop)
-    return range(start, max(min(part.stop, whole.stop), start))
+        return self._replace(held=held, grid=self.grid.overlap(reaching.start, reaching.stop))

@@ -1,25 +1,26 @@
-"""Tables of taps, built from their recipes and kept in a bounded cache."""
+"""Tables of taps, built from their samplings."""
 
 from __future__ import annotations
 
 import functools
-import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stridewise._geometry import builders
-from stridewise._geometry.builders import IN_DOUBT, LANES, NOTES, builder
+from stridewise._geometry.builders import IN_DOUBT, LANES, NOTES
 from stridewise._geometry.filters import Numbers
-from stridewise._geometry.sampling import MAX_WEIGHTS, Filter, Sampling
-from stridewise._jit import DType, f32, f64, i32
-from stridewise._jit.control import failures
+from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
+from stridewise._jit import Buffer, DType, Scratch, f32, f64, i32, minimum
+from stridewise._jit.steps import address_of
+from stridewise._runtime.cache import SIZES
+
+P = ParamSpec("P")
 
 _LONG_ROW = 2**13  # padding a few rows this long to a whole run would waste memory
 _DTYPES = {"float32": f32, "float64": f64}
-_pack_numbers = struct.Struct(f"{len(Numbers._fields)}d").pack
 
 
 class Table(NamedTuple):
@@ -29,77 +30,112 @@ class Table(NamedTuple):
     inward, so every tap is in bounds. Both arrays are C-contiguous and shared: never write to them.
     """
 
-    starts: NDArray[Any]  # int32, (outputs,)
-    weights: NDArray[Any]  # float32, float64 or int32, (outputs, width)
+    starts_buffer: Buffer
+    weights_buffer: Buffer
+    outputs: int
+    width: int
+    dtype: DType  # of the weights: float32, float64 or int32
     bits: int = 0  # int32 weights count units of 2**-bits
 
     @property
-    def width(self) -> int:
-        return self.weights.shape[1]
+    def starts(self) -> NDArray[Any]:
+        return _view(self.starts_buffer, (self.outputs,), i32)
+
+    @property
+    def weights(self) -> NDArray[Any]:
+        return _view(self.weights_buffer, (self.outputs, self.width), self.dtype)
+
+    def start(self, output: int) -> int:
+        return builders.start_of((), self.starts_buffer, output)[0] - 1
+
+    def rows(self, first: int, count: int, low: int = 0) -> Table:
+        """Just these outputs, with their inputs counted from `low`."""
+        starts, row = self.starts_buffer.part(4 * first, 4 * count), self.width * self.dtype.itemsize
+        if low:
+            _, starts = builders.shift([4 * count], starts, count, low)
+        return Table(starts, self.weights_buffer.part(first * row, count * row), count, *self[3:])
+
+    def advance(self, outputs: int, groups: int = 1, inputs: int = 0) -> int:
+        """The most that the start moves over this many outputs, along a row of `groups` axes of `inputs`."""
+        outputs = minimum(outputs, groups * self.outputs - 1)
+        return builders.advance((), self.starts_buffer, self.outputs, outputs, groups, inputs)[0]
+
+    def weighted(self) -> tuple[int, int]:
+        """The start and stop of the outputs from the first to the last that has a weight."""
+        count = self.outputs * self.width
+        before, after = (
+            builders.count_zeros((), self.weights_buffer, count, dtype=self.dtype, from_end=from_end)[0]
+            // self.width
+            for from_end in (False, True)
+        )
+        return minimum(before, self.outputs - after), self.outputs - after
 
 
-def _cached(build: Callable[[Sampling], Table]) -> Callable[[Sampling], Table]:
-    """Keeps many small tables and fewer large ones. A photograph of a new size often has a known side."""
-    small, medium, large = (functools.lru_cache(count)(build) for count in (1024, 64, 8))
-
-    def find(sampling: Sampling) -> Table:
-        extent = sampling.length + sampling.size
-        return (small if extent <= 2**11 else medium if extent <= 2**15 else large)(sampling)
-
-    return find
+def _view(buffer: Buffer, shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
+    if buffer.owner is None:
+        raise TypeError("a table that a tape builds has no array")
+    return np.ndarray(shape, dtype, buffer.owner, buffer.address - address_of(buffer.owner))
 
 
-def _result(returned: int) -> int:
-    if returned > 0:
-        error, message = failures[returned]
-        raise error(message)
-    return -returned
+def _cached(build: Callable[P, Table]) -> Callable[P, Table]:
+    """Every chunk of a Dask array takes its rows from the whole axis's table."""
+    tables: dict[Any, Table] = {}
+
+    @functools.wraps(build)
+    def find(*key: Any) -> Table:
+        try:
+            table = tables.get(key)
+        except TypeError:  # it holds Symbols
+            return build(*key)  # type: ignore[call-arg]
+        if table is None:
+            table = build(*key)  # type: ignore[call-arg]
+            SIZES.keep(tables, key, table, table.starts_buffer.size + table.weights_buffer.size)
+        return table
+
+    return find  # type: ignore[return-value]
 
 
-@functools.lru_cache(256)
-def _prepared(own: Filter, form: str, lanes: int) -> tuple[Callable[..., int], DType, tuple[float, ...]]:
-    """A filter's builder, the dtype of its weights, and its numbers from `cubic_a` to `rounds_down`."""
-    dtype, slack, bits = _DTYPES.get(own.weights, i32), own.slack, own.bits
-    if own.shape == "nearest":
-        build = builder(builders.pick, form, dtype)
-        slack = 0.5 + slack if own.rounding.startswith("round") else 0.0
-        bits = min(bits, 14) if own.weights == "fitted" else bits
-    else:
-        kind = "apart" if own.edge == "apart" else own.weights
-        build = builder(builders.weigh, own.shape, form, kind, lanes, own.compensated)
+def _numbers(sampling: Sampling, slack: float, bits: int, asks_library: bool) -> Numbers:
+    length, size, place, own = sampling
     flags = own.edge == "drop", own.fills, own.sums_to_step, own.rounding in ("floor", "round_prefer_ceil")
-    return build, dtype, tuple(map(float, (own.cubic_a, slack, bits, *flags)))
+    numbers = (*place[:7], length, size, sampling.reach, sampling.stretch, own.cubic_a, slack, bits, *flags)
+    return Numbers._make([1.0 * number for number in (*numbers, asks_library)])
 
 
 @_cached
 def build_table(sampling: Sampling) -> Table:
-    length, size, place, own = sampling
-    reach = sampling.reach
-    lanes = LANES if size >= LANES or reach <= _LONG_ROW else 1
-    build, dtype, constants = _prepared(own, place.form, lanes)
-    numbers = (*place[:7], length, size, reach, sampling.stretch, *constants)
-    padded = size + -size % lanes
-    starts, weights = np.empty(padded, i32), np.empty(padded * reach, dtype)
-    scratch = None if own.shape == "nearest" else np.empty(padded * (NOTES + reach))
-    found = build(_pack_numbers(*numbers, own.weights == "float64"), starts, weights, scratch)
-    if found == IN_DOUBT:
-        found = build(_pack_numbers(*numbers, True), starts, weights, scratch)
-    width, bits = divmod(_result(found), 32)
-    return Table(starts[:size], np.ndarray((size, width), dtype, weights), bits)
+    (_, size, place, own), reach = sampling, sampling.reach
+    lanes = LANES if reach <= _LONG_ROW or size >= LANES else 1
+    padded, dtype = size + -size % lanes, _DTYPES.get(own.weights, i32)
+    sizes = 4 * padded, padded * reach * dtype.itemsize
+    if own.shape == "nearest":
+        slack = 0.5 + own.slack if own.rounding.startswith("round") else 0.0
+        bits = min(own.bits, 14) if own.weights == "fitted" else own.bits
+        _, starts, weights = builders.pick(
+            sizes, _numbers(sampling, slack, bits, False), form=place.form, dtype=dtype
+        )
+        return Table(starts, weights, size, 1, dtype, bits)
+    kind, scratch = "apart" if own.edge == "apart" else own.weights, Scratch(8 * padded * (NOTES + reach))
+    constants = dict(shape=own.shape, form=place.form, kind=kind, lanes=lanes, compensated=own.compensated)
+    for asks_library in (own.weights == "float64", True):
+        numbers = _numbers(sampling, own.slack, own.bits, asks_library)
+        found, starts, weights = builders.weigh(sizes, scratch, numbers, **constants)
+        if found != IN_DOUBT:
+            break
+    return Table(starts, weights, size, found // 32, dtype, found % 32 if kind == "fitted" else own.bits)
 
 
 @_cached
-def transposed_table(sampling: Sampling) -> Table:
-    old_starts, old_weights, _ = build_table(sampling)
-    transpose, length = builder(builders.transpose, old_weights.dtype), sampling.length
-    numbers, flat = (sampling.size, length, old_weights.shape[1]), old_weights.ravel()
-    found = np.empty(3 * length, i32)
-    width = _result(transpose(struct.pack("4d", *numbers, 0), old_starts, flat, found))
+def transposed_table(sampling: Sampling, first: int, count: int) -> Table:
+    """For the gradient of just these outputs."""
+    old, length = build_table(sampling).rows(first, count), sampling.length
+    given = old.starts_buffer, old.weights_buffer, count, length, old.width
+    width, starts = builders.transposed_starts([4 * length], Scratch(8 * length), *given, dtype=old.dtype)
     if length * width > MAX_WEIGHTS:
         raise MemoryError(
             f"the gradient of resizing an axis from {length} to {sampling.size} "
             f"takes {length * width} weights; the limit is {MAX_WEIGHTS}"
         )
-    starts, weights = np.concatenate((old_starts, found[:length])), np.zeros(length * width, flat.dtype)
-    _result(transpose(struct.pack("4d", *numbers, width), starts, flat, weights))
-    return Table(starts[sampling.size :], weights.reshape(length, width))
+    size = length * width * old.dtype.itemsize
+    _, weights = builders.transposed_weights([size], starts, width, *given, dtype=old.dtype)
+    return Table(starts, weights, length, width, old.dtype)

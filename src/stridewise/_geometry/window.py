@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 from stridewise._geometry import arguments
+from stridewise._geometry.interval import Interval
 from stridewise._geometry.spec import Shape
+from stridewise._jit import gcd, maximum, minimum
 
 
 class Window(NamedTuple):
@@ -27,29 +28,31 @@ class Window(NamedTuple):
     @property
     def readers(self) -> int:
         """The most windows that hold one position. A restriction has the same."""
-        return -(-self.size * math.gcd(self.stride, self.dilation) // self.stride)
+        return -(-self.size * gcd(self.stride, self.dilation) // self.stride)
 
     def start(self, output: int) -> int:
         return output * self.stride - self.before
 
-    def interior(self) -> range:
+    def interior(self) -> Interval:
         """The outputs whose taps all lie inside the axis."""
-        first = min(max(-(-self.before // self.stride), 0), self.outputs)
-        stop = min((self.length + self.before - self.span) // self.stride + 1, self.outputs)
-        return range(first, max(first, stop))
+        stop = (self.length + self.before - self.span) // self.stride + 1
+        return Interval(0, self.outputs).overlap(-(-self.before // self.stride), stop)
 
     def reaching(self, inputs: slice) -> slice:
         """The outputs whose span meets these positions."""
-        first = min(max((inputs.start + self.before - self.span) // self.stride + 1, 0), self.outputs)
-        stop = min((inputs.stop - 1 + self.before) // self.stride + 1, self.outputs)
-        return slice(first, max(first, stop))
+        first, last = (
+            (position + self.before) // self.stride
+            for position in (inputs.start - self.span, inputs.stop - 1)
+        )
+        found = Interval(0, self.outputs).overlap(first + 1, last + 1)
+        return slice(found.start, found.stop)
 
     def restrict(self, outputs: slice) -> tuple[Window, slice]:
         """The window that gives just these outputs, and the positions that it reads."""
         first, stop = self.start(outputs.start), self.start(outputs.stop - 1) + self.span
-        low = min(max(first, 0), self.length)
-        high = min(max(stop, low), self.length)
-        after = min(self.length + self.after, stop) - high
+        low = minimum(maximum(first, 0), self.length)
+        high = minimum(maximum(stop, low), self.length)
+        after = minimum(self.length + self.after, stop) - high
         count = outputs.stop - outputs.start
         return self._replace(length=high - low, outputs=count, before=low - first, after=after), slice(
             low, high
@@ -78,9 +81,13 @@ def make_windows(
         span = (taps - 1) * gap + 1
         before, after = _named_pad(pad, length, span, step) if isinstance(pad, str) else pad
         room = length + before + after - span
-        outputs = (-(-room // step) if ceil_mode else room // step) + 1
-        if ceil_mode and (outputs - 1) * step >= length + before:
-            outputs -= 1  # no window starts in the trailing padding
+        if pad in ("same", "same_lower"):
+            outputs = (length + step - 1) // step
+        elif ceil_mode:  # it adds a window, unless that would start in the trailing padding
+            outputs = (room + step - 1) // step
+            outputs = maximum(outputs, minimum(outputs + 1, (length + before + step - 1) // step))
+        else:
+            outputs = room // step + 1
         if outputs < 1:
             raise ValueError(
                 f"size {taps} with dilation {gap} spans {span} elements, but axis {axis} has {length}, "
@@ -91,7 +98,7 @@ def make_windows(
 
 
 def _named_pad(name: str, length: int, span: int, stride: int) -> tuple[int, int]:
-    total = 0 if name == "valid" else max((length - 1) // stride * stride + span - length, 0)
+    total = 0 if name == "valid" else maximum((length - 1) // stride * stride + span - length, 0)
     before = total - total // 2 if name == "same_lower" else total // 2
     return before, total - before
 

@@ -84,7 +84,7 @@ def by_table(job: Job, kernel: Kernel, slide: Slide) -> Covering:
     starts = window.start(0) + window.stride * np.arange(window.outputs)
     elements = slide.elements((starts[:, None] + window.dilation * np.arange(window.size)).ravel())
     order = np.argsort(elements, kind="stable")
-    bounds = np.searchsorted(elements[order], np.arange(len(slide.held) + 1))
+    bounds = np.searchsorted(elements[order], np.arange(slide.held.length + 1))
     dtype = np.int32 if len(order) < 2**31 else np.int64
     taps = job.table((slide, "taps"), order.astype(dtype))
     firsts = job.table((slide, "firsts"), bounds[:-1].astype(dtype))

@@ -17,7 +17,7 @@ from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, holds, moved, read
 from stridewise._gpu.language.values import MOST_UNROLLED, Value, constant, fma, select, total
 from stridewise._gpu.language.views import View, merged
-from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
+from stridewise._problems.lrn import Halo, Lrn, LrnBackward, Norm
 from stridewise._problems.transpose import Reblock, Side
 
 _MOST_UNROLLED = 32  # places in a window
@@ -27,7 +27,7 @@ def lower(job: Job, problem: Lrn | LrnBackward, *views: View) -> None:
     if problem.norm.blocks:
         return _through_plain_layout(job, problem, views)
     window = tuple(
-        Reach(axis, min(back, views[0].shape[axis] - 1), min(forward, views[0].shape[axis] - 1))
+        Halo(axis, min(back, views[0].shape[axis] - 1), min(forward, views[0].shape[axis] - 1))
         for axis, back, forward in problem.norm.window
     )
     norm = problem.norm._replace(window=window)
@@ -78,7 +78,7 @@ def _shared(formula: Callable[[Point], Any], unrolled: bool) -> Callable[[Point]
 
 
 def _box_sum(
-    kernel: Kernel, window: Sequence[Reach], term: Callable[[Point], Value], sums: Sums, unrolled: bool
+    kernel: Kernel, window: Sequence[Halo], term: Callable[[Point], Value], sums: Sums, unrolled: bool
 ) -> Callable[[Point], Value]:
     """The function that sums `term` over a point's window, row by row."""
     if not window:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from stridewise._geometry.edges import bring_inside
 from stridewise._geometry.slide import Slide
 from stridewise._gpu import covering
 from stridewise._gpu.cells import Cell, choose_cell, compute
@@ -53,12 +54,9 @@ def _element(kernel: Kernel, slide: Slide, output: Whole, place: Whole) -> tuple
     """The element that a tap reads, and whether it is no hole."""
     window = slide.window
     position = output * window.stride + place * window.dilation - window.before
-    if slide.edge == "edge":
-        position = least(greatest(position, 0), number(kernel, window.length - 1))
-    elif slide.edge != "constant":
-        position %= number(kernel, slide.period)
-        if slide.edge != "wrap":
-            position = least(position, number(kernel, slide.mirror) - position)
+    if slide.edge != "constant":
+        period = slide.period and number(kernel, slide.period)
+        position = bring_inside(slide.edge, position, number(kernel, window.length), period, least, greatest)
     element, hole = divmod(position, slide.inflate)
     return element, hole < 1
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from stridewise._geometry.bins import Bins
+from stridewise._geometry.interval import Interval
 from stridewise._geometry.slide import Slide
 from stridewise._geometry.spec import dense_strides
 from stridewise._geometry.sums import sums_for
@@ -61,8 +62,8 @@ def _coverings(
     for axis, window in sorted(windows_of(problem.pooling).items()):
         if isinstance(window, Bins):
             found[axis] = covering.by_bins(kernel, window)
-        elif repeats_edge and len(window.interior()) < window.outputs:
-            slide = Slide(axis, window, 1, "edge", range(window.length), range(window.outputs))
+        elif repeats_edge and window.interior().length < window.outputs:
+            slide = Slide(axis, window, 1, "edge", Interval(0, window.length), Interval(0, window.outputs))
             found[axis] = covering.by_table(job, kernel, slide)
         else:
             found[axis] = covering.by_window(window)

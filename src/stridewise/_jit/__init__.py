@@ -33,8 +33,20 @@ from stridewise._jit.lanes import (
     zip_blocks,
 )
 from stridewise._jit.memory import CACHE_LINE, Pointer, Span, local, spans
-from stridewise._jit.operands import Const, Grid, Operand, Scratch, fitting_lanes, known_if, runs, unravel
-from stridewise._jit.steps import Step, Tasks, Work, kernel
+from stridewise._jit.operands import (
+    Buffer,
+    Const,
+    Grid,
+    Operand,
+    Scratch,
+    fitting_lanes,
+    known_if,
+    merge_axes,
+    runs,
+    unravel,
+)
+from stridewise._jit.steps import Step, Tasks, Work, builder, kernel
+from stridewise._jit.symbols import gcd, pinned
 from stridewise._jit.targets import target
 from stridewise._jit.values import (
     DType,
@@ -64,6 +76,7 @@ from stridewise._jit.values import (
 
 __all__ = [
     "CACHE_LINE",
+    "Buffer",
     "Const",
     "DType",
     "Grid",
@@ -82,6 +95,7 @@ __all__ = [
     "as_value",
     "boolean",
     "branch",
+    "builder",
     "ceil",
     "clamp",
     "concat",
@@ -97,6 +111,7 @@ __all__ = [
     "fitting_lanes",
     "floor",
     "fma",
+    "gcd",
     "i8",
     "i16",
     "i32",
@@ -112,12 +127,14 @@ __all__ = [
     "lookup_blocks",
     "loop",
     "maximum",
+    "merge_axes",
     "minimum",
     "multiply_high",
     "opaque",
     "pack_blocks",
     "permute",
     "pick",
+    "pinned",
     "repeat",
     "round_even",
     "runs",

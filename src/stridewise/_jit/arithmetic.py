@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stridewise._jit.lanes import by_register, concat, split
+from stridewise._jit.symbols import Op, compute
 from stridewise._jit.targets import target
 from stridewise._jit.trace import current
 from stridewise._jit.values import (
@@ -26,17 +27,17 @@ from stridewise._jit.values import (
 
 
 def minimum(a: Number, b: Number) -> Any:
-    """`a if a < b else b`, so a NaN on either side gives `b`. Two Python numbers give a Python number."""
+    """`a if a < b else b`, so a NaN on either side gives `b`. In a planner, it keeps Symbols free."""
     if not isinstance(a, Value) and not isinstance(b, Value):
-        return min(a, b)
+        return compute(Op.MINIMUM, a, b)
     a, b = unify(a, b)
     return select(a < b, a, b)
 
 
 def maximum(a: Number, b: Number) -> Any:
-    """`a if a > b else b`, so a NaN on either side gives `b`. Two Python numbers give a Python number."""
+    """`a if a > b else b`, so a NaN on either side gives `b`. In a planner, it keeps Symbols free."""
     if not isinstance(a, Value) and not isinstance(b, Value):
-        return max(a, b)
+        return compute(Op.MAXIMUM, a, b)
     a, b = unify(a, b)
     return select(a > b, a, b)
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from stridewise._jit.arithmetic import minimum
+from stridewise._jit.arithmetic import maximum, minimum
 from stridewise._jit.control import Var, loop, repeat
 from stridewise._jit.values import DType, Int, Value
+
+T = TypeVar("T")
 
 
 class Const(NamedTuple):
@@ -23,14 +25,32 @@ class Scratch(NamedTuple):
     size: int
 
 
+class Buffer(NamedTuple):
+    """A table that a builder has filled. A kernel gets a Pointer to it, as for a NumPy table."""
+
+    address: Any
+    size: Any
+    owner: Any  # the array that holds it; None where a tape will allocate it
+
+    def part(self, start: int, size: int) -> Buffer:
+        return Buffer(self.address + start, size, self.owner)
+
+
 def known_if(value: int, *common: int) -> int | Const:
     """A constant if it is one of the `common` values, such as a stride of one element."""
-    return Const(value) if value in common else value
+    for usual in common:
+        if value == usual:
+            return Const(usual)
+    return value
 
 
 def fitting_lanes(length: int, lanes: int) -> int:
     """The widest vector, a power of two up to `lanes`, with which `cover` can walk `length` elements."""
-    return min(lanes, 1 << max(length.bit_length() - 1, 0))
+    return (
+        lanes
+        if length >= lanes and not lanes & lanes - 1
+        else int(minimum(1 << maximum(length.bit_length() - 1, 0), lanes))
+    )
 
 
 def byte_extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
@@ -79,12 +99,18 @@ class Operand(NamedTuple):
         return Operand(self.slot, self.offset + offset, tuple(shape), tuple(strides), self.dtype, self.extent)
 
     def cut(self, region: Sequence[slice]) -> Operand:
-        """`array[region]`, with a slice for each axis."""
-        ranges = [range(length)[part] for length, part in zip(self.shape, region)]
-        offset = sum(kept.start * stride for kept, stride in zip(ranges, self.strides))
-        return self.strided(
-            [len(kept) for kept in ranges], [r.step * s for r, s in zip(ranges, self.strides)], offset
-        )
+        """`array[region]`, with a start and a stop within each axis."""
+        offset = sum([part.start * stride for part, stride in zip(region, self.strides)])
+        return self.strided([part.stop - part.start for part in region], self.strides, offset)
+
+    def alone(self) -> Operand:
+        """The same view, for which the checked mode allows only its own extent."""
+        low, high = byte_extent(self.shape, self.strides, self.dtype.itemsize)
+        return self._replace(extent=(self.offset + low, self.offset + high))
+
+    def flipped(self, axis: int) -> Operand:
+        strides = [-stride if at == axis else stride for at, stride in enumerate(self.strides)]
+        return self.strided(self.shape, strides, (self.shape[axis] - 1) * self.strides[axis])
 
     def transpose(self, axes: Sequence[int]) -> Operand:
         return self.strided([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
@@ -106,6 +132,26 @@ class Operand(NamedTuple):
         return self.strided(shape, strides[::-1])
 
 
+def merge_axes(
+    axes: Iterable[T], walk_of: Callable[[T], tuple[int, Sequence[int]] | None]
+) -> list[tuple[T, Any]]:
+    """Drop axes of length 1, and merge neighbours that every array walks as one. They come outermost first.
+
+    `walk_of(axis)` is its length and each array's stride, or None if it must stay as it is. Each axis that is
+    left comes with its new length, or None. A merged one is given by its innermost part.
+    """
+    kept: list[tuple[T, Any]] = []
+    outer: Sequence[int] | None = None
+    for axis in axes:
+        if (walk := walk_of(axis)) is None:
+            kept.append((axis, outer := None))
+        elif (length := walk[0]) != 1:
+            joins = outer is not None and all(a == b * length for a, b in zip(outer, walk[1]))
+            kept.append((axis, kept.pop()[1] * length if joins else length))
+            outer = walk[1]
+    return kept
+
+
 class Grid(NamedTuple):
     """Axes that several arrays walk together, in row-major order. Make one with `Grid.of`.
 
@@ -118,12 +164,9 @@ class Grid(NamedTuple):
     @staticmethod
     def of(shape: Sequence[int], *strides: Sequence[int], rank: int = 1) -> Grid:
         """Drop axes of length 1, merge those that every array allows, and pad to at least `rank` axes."""
-        axes: list[tuple[int, tuple[int, ...]]] = []
-        for length, steps in zip(shape, zip(*strides)):
-            if axes and length != 1 and axes[-1][1] == tuple([step * length for step in steps]):
-                axes[-1] = (axes[-1][0] * length, steps)
-            elif length != 1:
-                axes.append((length, steps))
+        axes = [
+            (length, steps) for (_, steps), length in merge_axes(zip(shape, zip(*strides)), lambda axis: axis)
+        ]
         lengths, columns = zip(*[(1, (0,) * len(strides))] * (rank - len(axes)), *axes)
         return Grid(lengths, tuple(zip(*columns)))
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from stridewise._jit.memory import Pointer
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from stridewise._jit.control import when
+from stridewise._jit.memory import Pointer, local
 from stridewise._jit.targets import target
 from stridewise._jit.trace import current
-from stridewise._jit.values import Int, Value, as_value, boolean, i64
+from stridewise._jit.values import Int, Value, as_value, boolean, i32, i64
 
 
 def _words(operands: tuple[Int | Pointer, ...]) -> list[Value]:
@@ -46,3 +50,30 @@ def pause() -> None:
         current().call("void", "llvm.aarch64.isb", ("i32", "15"))
     else:
         current().call("void", "llvm.x86.sse2.pause")
+
+
+def _float_mode() -> Value:
+    if target().name == "NEON":
+        return Value(current().call("i64", "llvm.aarch64.get.fpcr"), i64)
+    place = local(4)
+    current().call("void", "llvm.x86.sse.stmxcsr", ("ptr", place.ref))
+    return place.load(i32).wrap(i64) & ~0x3F  # without the flags that record past exceptions
+
+
+def _set_float_mode(mode: Value) -> None:
+    if target().name == "NEON":
+        current().call("void", "llvm.aarch64.set.fpcr", ("i64", mode.ref))
+    else:
+        (place := local(4)).store(mode.wrap(i32))
+        current().call("void", "llvm.x86.sse.ldmxcsr", ("ptr", place.ref))
+
+
+@contextmanager
+def standard_floats() -> Iterator[None]:
+    """Round to nearest and keep subnormals. Each thread has its own mode, so any other would show in bits."""
+    standard, own = as_value(0 if target().name == "NEON" else 0x1F80), _float_mode()
+    with when(own != standard):
+        _set_float_mode(standard)
+    yield
+    with when(own != standard):
+        _set_float_mode(own)

@@ -46,15 +46,6 @@ class Target(NamedTuple):
         """Whether loads and stores of some lanes cost no more than whole ones."""
         return self.name == "AVX-512"
 
-    @property
-    def is_intel_server(self) -> bool:
-        return self.name == "AVX-512" and not self.cpu.startswith("znver")
-
-    @property
-    def is_skylake_server(self) -> bool:
-        """On these, long runs of stores are slower streamed, and prefetching from the last cache can cost."""
-        return self.cpu in ("skylake-avx512", "cascadelake", "cooperlake")
-
     def lanes(self, dtype: Any) -> int:
         return max(self.vector_bytes // dtype.itemsize, 1)
 

@@ -22,7 +22,7 @@ from stridewise._ops.pool_options import (
 from stridewise._problems.pool import AvgPool, AvgPoolBackward, MaxPool, Scatter
 
 
-@operator("x")
+@operator("x", varying=("size",))
 def adaptive_max_pool(
     x: Array,
     size: PerAxis,
@@ -54,7 +54,7 @@ def adaptive_max_pool(
     return call(MaxPool(_bins(find_image(x.shape, size, layout, axes, like, channels), size), x.dtype))
 
 
-@operator("x")
+@operator("x", varying=("size",))
 def adaptive_argmax_pool(
     x: Array,
     size: PerAxis,
@@ -77,7 +77,7 @@ def adaptive_argmax_pool(
     return call(MaxPool(pooling, x.dtype, image.encoding(pooling, "plane")))
 
 
-@operator("x")
+@operator("x", varying=("size",))
 def adaptive_avg_pool(
     x: Array,
     size: PerAxis,
@@ -98,7 +98,7 @@ def adaptive_avg_pool(
     return call(AvgPool(_bins(find_image(x.shape, size, layout, axes, like, channels), size), x.dtype))
 
 
-@operator("dy", "indices")
+@operator("dy", "indices", varying=("shape",))
 def adaptive_max_pool_backward(
     dy: Array,
     indices: Array,
@@ -123,7 +123,7 @@ def adaptive_max_pool_backward(
     return call(Scatter(pooling, dy.dtype, given_indices(indices, pooling, image.encoding(pooling, "plane"))))
 
 
-@operator("dy")
+@operator("dy", varying=("shape",))
 def adaptive_avg_pool_backward(
     dy: Array,
     shape: Sequence[int],

@@ -21,8 +21,9 @@ from stridewise._geometry.layout import (
 )
 from stridewise._geometry.spec import Shape, Spec
 from stridewise._geometry.sums import count_terms
+from stridewise._jit import minimum
 from stridewise._problems.blocked import zero_unused_lanes
-from stridewise._problems.lrn import Lrn, LrnBackward, Norm, Reach
+from stridewise._problems.lrn import Halo, Lrn, LrnBackward, Norm
 
 MAX_WINDOW_AXES = 12  # each adds a loop to every pass of a kernel, and the time to compile it grows steeply
 
@@ -139,12 +140,12 @@ def _norm(
     if rules.averages:
         weight /= math.prod(map(float, sizes.values()))
     # With no weight, a neighbour's NaN must not arrive.
-    window = tuple(Reach(axis, *rules.reach(length if weight else 1)) for axis, length in sizes.items())
+    window = tuple(Halo(axis, *rules.reach(length if weight else 1)) for axis, length in sizes.items())
     beta = rules.beta if beta is None else arguments.real("beta", beta)
     k = rules.k if k is None else arguments.real("k", k)
     through = blocks if across else None
     sides = [
-        min(back + forward + 1, through.channels if through else shape[a]) for a, back, forward in window
+        minimum(back + forward + 1, through.channels if through else shape[a]) for a, back, forward in window
     ]
     return Norm(window, weight, beta, k, through, count_terms(sides)), blocks
 

@@ -6,19 +6,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from stridewise._conventions import find_peer
 from stridewise._conventions.peer import PatchRules
 from stridewise._dispatch.call import Array, Call
 from stridewise._dispatch.operator import operator
 from stridewise._geometry import arguments, dtypes
-from stridewise._geometry.dtypes import DType
+from stridewise._geometry.edges import EDGES
+from stridewise._geometry.fill import fill_bytes
+from stridewise._geometry.interval import Interval
 from stridewise._geometry.layout import SPATIAL, Layout, find_spatial_axes, names_every_axis
-from stridewise._geometry.slide import EDGES, Slide
+from stridewise._geometry.slide import Slide
 from stridewise._geometry.spec import Shape
 from stridewise._geometry.weights import check_weights
 from stridewise._geometry.window import Window, make_windows
+from stridewise._jit import maximum
 from stridewise._problems.patches import Cut, Fold, Patches
 
 MAX_AXES = 64  # NumPy's own limit
@@ -75,10 +76,10 @@ def patches(
     """
     dtypes.require_movable("x", x.dtype)
     cut, shape = _cut(x.shape, size, stride, dilation, padding, edge, inflate, order, layout, axes, like)
-    return Call(Patches(cut, x.dtype, _element(fill, x.dtype)), shape)
+    return Call(Patches(cut, x.dtype, fill_bytes(fill, x.dtype)), shape)
 
 
-@operator("patches")
+@operator("patches", varying=("shape",))
 def fold(
     patches: Array,
     shape: Sequence[int],
@@ -130,7 +131,7 @@ def fold(
             f"patches has shape {patches.shape}, but with these options shape {shape} has patches of "
             f"shape {expected}"
         )
-    return Call(Fold(cut, dtype, check_weights(weights, cut.window_shape), mean, _element(fill, dtype)))
+    return Call(Fold(cut, dtype, check_weights(weights, cut.window_shape), mean, fill_bytes(fill, dtype)))
 
 
 def _cut(
@@ -163,7 +164,12 @@ def _cut(
     if padding is None and rules:
         padding = rules.padding
     gaps = arguments.wholes_per_axis("inflate", inflate, count)
-    lengths = tuple([max((shape[axis] - 1) * gap + 1, 0) for axis, gap in zip(found.spatial, gaps)])
+    lengths = tuple(
+        [
+            shape[axis] if gap == 1 else maximum((shape[axis] - 1) * gap + 1, 0)
+            for axis, gap in zip(found.spatial, gaps)
+        ]
+    )
     windows = make_windows(lengths, found.spatial, size, stride, dilation, padding)
     if rules and rules.volumes_crop and count == 3 and isinstance(padding, str) and padding == "same":
         windows = tuple(map(_centred, windows))
@@ -173,7 +179,7 @@ def _cut(
             raise ValueError(f"axis {axis} is {padded} long after inflate and padding; the limit is 2**60")
         if edge != "constant" and not window.length:
             raise ValueError(f"edge is {edge!r}, but axis {axis} is empty; only 'constant' can pad it")
-        slides.append(Slide(axis, window, gap, edge, range(shape[axis]), range(window.outputs)))
+        slides.append(Slide(axis, window, gap, edge, Interval(0, shape[axis]), Interval(0, window.outputs)))
 
     groups = _default_axes(found, len(shape), rules) if order is None else _named_axes(found, order)
     cut = Cut(shape, tuple(slides), tuple([axis for group in groups for axis in group]))
@@ -220,27 +226,3 @@ def _named_axes(layout: Layout, order: Any) -> list[list[int]]:
             "with capitals for the grid and small letters for the window"
         )
     return [[axis] for axis in (*range(dots), *map(named.__getitem__, letters))]
-
-
-def _element(fill: Any, dtype: DType) -> bytes:
-    """`fill` as the bytes of one element. Floats are rounded; nothing else may change its value."""
-    element = np.zeros((), dtype)
-    if type(fill) is int and fill == 0:  # the default suits every dtype
-        return element.tobytes()
-    message = f"fill is {fill!r}; it must be one value that dtype {dtype} can hold"
-    if dtypes.is_number(dtype) or dtype.kind in "fc":
-        value = np.asarray(fill)
-        if not (dtypes.is_number(value.dtype) or value.dtype.kind in ("f", dtype.kind) or type(fill) is int):
-            raise TypeError(message)
-    try:
-        with np.errstate(all="ignore"):
-            element[()] = fill
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError(message) from None
-    changed = dtype.kind in "iubSU" and element != np.asarray(
-        fill, dtype.kind if dtype.kind in "SU" else object
-    )
-    overflowed = dtypes.is_float(dtype) and math.isinf(element.item()) and not math.isinf(fill)
-    if changed or overflowed:
-        raise ValueError(message)
-    return element.tobytes()

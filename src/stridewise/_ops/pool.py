@@ -136,7 +136,7 @@ def avg_pool(
     return call(AvgPool(pooling, x.dtype, *_divisor(image, count_padding, divisor)))
 
 
-@operator("values", "indices")
+@operator("values", "indices", varying=("shape",))
 def unpool(
     values: Array,
     indices: Array,
@@ -158,7 +158,8 @@ def unpool(
     """Put each value where its index says, in zeros of `shape`. Of several at one place the last stays.
 
     It takes the options of the `argmax_pool` that made `indices`. An index that is a position may point
-    outside its own window, and then `size` may be None, for `values` of any spatial lengths.
+    outside its own window, and then `size` may be None, with no other option of a window, for `values` of
+    any spatial lengths.
 
     Examples:
         >>> values, indices = sw.argmax_pool(np.array([1, 5, 4, 2, 9]), 2)
@@ -168,6 +169,13 @@ def unpool(
     dtypes.require_number("values", values.dtype)
     image = find_image(shape, size, layout, axes, like, channels)
     if size is None:
+        gaps = {*arguments.wholes_per_axis("dilation", dilation, len(image.layout.spatial))}
+        window = {"stride": stride, "padding": padding, "dilation": None if gaps == {1} else dilation}
+        for name, value in (window | {"ceil_mode": arguments.flag("ceil_mode", ceil_mode) or None}).items():
+            if value is not None:
+                raise ValueError(
+                    f"{name} is {value!r}, but size is None, so there is no window; leave {name} out"
+                )
         pooling = bins_of("values", values, image)
     else:
         pooling = image.windows(size, stride, dilation, padding, ceil_mode)
@@ -176,7 +184,7 @@ def unpool(
     return call(Scatter(pooling, values.dtype, encoding, adds=False))
 
 
-@operator("dy", "indices")
+@operator("dy", "indices", varying=("shape",))
 def max_pool_backward(
     dy: Array,
     indices: Array,
@@ -212,7 +220,7 @@ def max_pool_backward(
     return call(Scatter(pooling, dy.dtype, encoding))
 
 
-@operator("dy")
+@operator("dy", varying=("shape",))
 def avg_pool_backward(
     dy: Array,
     shape: Sequence[int],

@@ -71,7 +71,7 @@ class Image(NamedTuple):
         lengths = tuple(self.shape[axis] for axis in self.layout.spatial)
         if not all(1 <= n <= MAX_BINNED for n in lengths + counts):
             raise ValueError(
-                f"{name} has spatial lengths {counts}, and the image {lengths}; "
+                f"{name} has spatial lengths {counts}, and shape {self.shape} has {lengths}; "
                 f"each must be from 1 to {MAX_BINNED}"
             )
         return self.pooling(tuple(Bins(n, count, n, count) for n, count in zip(lengths, counts)))

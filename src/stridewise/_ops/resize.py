@@ -12,8 +12,10 @@ from stridewise._conventions.resampling import Extent, is_unchanged
 from stridewise._dispatch.call import Array, Call
 from stridewise._dispatch.operator import operator
 from stridewise._geometry import arguments, dtypes
+from stridewise._geometry.fill import fill_bytes
 from stridewise._geometry.layout import Layout, find_blocks, find_spatial_axes, names_every_axis
 from stridewise._geometry.spec import Shape, Spec, spec
+from stridewise._ops import pictures
 from stridewise._ops.resize_options import Options, Settled, find_extents, settle
 from stridewise._ops.resize_passes import fill_outside, make_resize
 from stridewise._problems.base import Problem
@@ -26,8 +28,10 @@ Size: TypeAlias = int | Sequence[int] | None
 Scale: TypeAlias = float | Sequence[float] | None
 Box: TypeAlias = Sequence[Sequence[float]] | None
 
+_VARYING = ("size", "scale", "box", "factors", "shape")
 
-@operator("x")
+
+@operator("x", varying=_VARYING, read_picture=pictures.for_resize)
 def resize(
     x: Array,
     size: Size = None,
@@ -64,7 +68,8 @@ def resize(
         cubic_a: The cubic's parameter. Default: -0.5.
         edge: Taps outside `x` are dropped and the rest rescaled (`"drop"`, the default), or read the edge
             (`"edge"`). `"constant"` is `"edge"` with `fill` for outputs beyond the outermost centres.
-        fill: The value of such outputs, under `edge="constant"` or `coords="tf_crop_and_resize"`.
+        fill: The value of such outputs, which the result's dtype must hold, under
+            `edge="constant"` or `coords="tf_crop_and_resize"`.
         nearest_rounding: `"round_prefer_ceil"` (the default), `"round_prefer_floor"`, `"floor"` or `"ceil"`.
         dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
         factors: The output over input that coordinates use, if not that of the lengths.
@@ -85,19 +90,20 @@ def resize(
         x.shape, layout, axes, like, names_every_axis(scale if size is None else size, x.shape)
     )
     settled, extents, inner = _build(x, found, options, size, scale, box, factors)
+    element = fill_bytes(fill, settled.dtype)
     problem: Problem = inner
     if all(map(is_unchanged, settled.style.methods, extents)):
         problem = Transpose(x, tuple(range(len(x.shape))), settled.dtype)
     elif settled.votes:
         problem = ResizeLabels(x, tuple(sorted(inner.passes)))
     if settled.fills:
-        problem = fill_outside(problem, inner, fill)
+        problem = fill_outside(problem, inner, element)
     if found.block or channels is not None:
         problem = zero_unused_lanes(problem, find_blocks(found, x.shape, channels))
-    return Call(problem, None, None, True, _factors(extents))
+    return Call(problem, _resized(x.shape, found, extents), None, True, _factors(extents))
 
 
-@operator("dy")
+@operator("dy", varying=_VARYING)
 def resize_backward(
     dy: Array,
     shape: Sequence[int],
@@ -152,11 +158,12 @@ def resize_backward(
         raise ValueError(
             f"dy has shape {dy.shape}, but these options resize shape {x.shape} to {forward.outputs[0].shape}"
         )
+    fill_bytes(fill, dy.dtype)  # it changes nothing, but is checked as in the forward call
     problem = zero_unused_lanes(forward.gradient().problem, find_blocks(found, x.shape, channels))
-    return Call(problem, None, None, True, _factors(extents))
+    return Call(problem, x.shape, None, True, _factors(extents))
 
 
-@operator("scores")
+@operator("scores", varying=_VARYING)
 def resize_argmax(
     scores: Array,
     size: Size = None,
@@ -209,10 +216,10 @@ def resize_argmax(
     settled, extents, inner = _build(scores, found, options, size, scale, box, factors)
     if settled.votes:
         raise ValueError("method is 'label', which is for labels; scores take a method such as 'linear'")
-    if settled.fills and not np.iinfo(labels).min <= arguments.real("fill", fill) <= np.iinfo(labels).max:
-        raise ValueError(f"fill is {fill!r}, which labels of {labels} cannot hold; give dtype='int32'")
+    element, shape = fill_bytes(fill, labels), _resized(scores.shape, found, extents)
     problem: Problem = ResizeArgmax(inner, channel, labels)
-    return Call(fill_outside(problem, inner, fill) if settled.fills else problem, factors=_factors(extents))
+    problem = fill_outside(problem, inner, element) if settled.fills else problem
+    return Call(problem, shape[:channel] + shape[channel + 1 :], factors=_factors(extents))
 
 
 def _find_axes(
@@ -242,6 +249,12 @@ def _build(
     settled = settle(options, x.dtype, len(found.spatial))
     extents = find_extents(settled, [x.shape[axis] for axis in found.spatial], size, scale, box, factors)
     return settled, extents, make_resize(x, found, extents, settled)
+
+
+def _resized(shape: Shape, found: Layout, extents: list[Extent]) -> Shape:
+    """Not the problem's own shape, in which an axis that happens to keep its length has no pass."""
+    sizes = {axis: extent.size for axis, extent in zip(found.spatial, extents)}
+    return tuple([sizes.get(axis, length) for axis, length in enumerate(shape)])
 
 
 def _factors(extents: list[Extent]) -> tuple[float, ...]:

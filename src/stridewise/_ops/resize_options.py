@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
+import math
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from stridewise._conventions import find_peer
 from stridewise._conventions.resampling import (
@@ -19,14 +17,12 @@ from stridewise._conventions.resampling import (
     ResizeRules,
     Style,
 )
-from stridewise._dispatch.runner import runner_for
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.sampling import CELLS
-from stridewise._geometry.spec import spec
 from stridewise._geometry.sums import sums_for
-from stridewise._problems.transpose import Transpose
+from stridewise._ops.pictures import method_name
 
 MAX_CUBIC_A = 8
 
@@ -53,20 +49,12 @@ class Settled(NamedTuple):
 
 
 def settle(options: Options, source: DType, count: int) -> Settled:
-    """What `options` mean for `count` spatial axes of dtype `source`. A new size finds this in a cache."""
-    try:
-        return _remembered(source, count, *options)
-    except TypeError:  # an option is wrong, or cannot be hashed
-        return _settle(source, count, *options)
-
-
-def _settle(source: DType, count: int, *given: Any) -> Settled:
-    options = Options(*given)
+    """What `options` mean for `count` spatial axes of dtype `source`."""
     peer = find_peer(options.like, "resize")
     rules = peer.resize if peer and peer.resize else OURS
     label = f"method, with like={peer.name!r}," if peer else "method"
     names = [
-        arguments.choice(label, name, rules.methods)
+        arguments.choice(label, method_name(name), rules.methods)
         for name in arguments.per_axis("method", options.method, count)
     ]
     votes = "label" in names
@@ -80,9 +68,6 @@ def _settle(source: DType, count: int, *given: Any) -> Settled:
     methods = tuple(_with_options(rules.methods[name], options, sums) for name in names)
     style = rules.adapt(Style(methods, source.name, result.name, COPY if picks else FLOAT[sums]))
     return Settled(rules, style, result, votes, any(method.filter.fills for method in methods))
-
-
-_remembered = functools.lru_cache(256, typed=True)(_settle)
 
 
 def _check_dtypes(source: DType, result: DType, picks: bool, votes: bool) -> None:
@@ -126,8 +111,10 @@ def find_extents(
     count = len(lengths)
     if (size is None) == (scale is None):
         raise ValueError(f"size is {size!r} and scale is {scale!r}; give exactly one of them")
-    if min(lengths) < 1 or max(lengths) > MAX_OPTION:
-        raise ValueError(f"the spatial axes have lengths {tuple(lengths)}; each must be 1 to {MAX_OPTION}")
+    if not all(1 <= length <= MAX_OPTION for length in lengths):
+        raise ValueError(
+            f"the shape's spatial axes have lengths {tuple(lengths)}; each must be 1 to {MAX_OPTION}"
+        )
     if scale is None:
         sizes = arguments.wholes_per_axis("size", size, count)
         if box is None and factors is None:
@@ -150,13 +137,16 @@ def find_extents(
 
 def _positive(name: str, value: Any, count: int) -> tuple[float, ...]:
     values = tuple([arguments.real(name, each) for each in arguments.per_axis(name, value, count)])
-    if min(values) < 1 / MAX_OPTION or max(values) > MAX_OPTION:
+    if not all(1 / MAX_OPTION <= each <= MAX_OPTION for each in values):
         raise ValueError(f"{name} is {value!r}; each must be positive, from 1/{MAX_OPTION} to {MAX_OPTION}")
     return values
 
 
 def _scaled(rules: ResizeRules, length: int, scale: float) -> int:
-    size = rules.size(length, scale)
+    # In whole numbers where the peer's floats are exact and it rounds down: torch reasons better about those.
+    sixteenths = math.floor(16 * scale)
+    is_exact = sixteenths == 16 * scale and length * sixteenths < 2**24 and rules.size(3, 0.5) == 1
+    size = length * sixteenths // 16 if is_exact else rules.size(length, scale)
     if not 1 <= size <= MAX_OPTION:
         raise ValueError(
             f"scale is {scale}, which turns length {length} into {size}; it must be 1 to {MAX_OPTION}"
@@ -188,16 +178,3 @@ def _boxes(box: Any, lengths: list[int], methods: tuple[Method, ...]) -> list[tu
         elif not 0 <= start < stop <= length:
             raise ValueError(f"box is {box!r}; on an axis of {length} it needs 0 <= start < stop <= {length}")
     return boxes
-
-
-def fill_bytes(fill: Any, dtype: DType) -> bytes:
-    """`fill` as one element of `dtype`, cast as results are."""
-    try:
-        value = np.asarray(float(fill) if isinstance(fill, int) and not -(2**63) <= fill < 2**64 else fill)
-        if dtypes.is_number(dtype) and dtypes.is_number(value.dtype):
-            cast = Transpose(spec((), value.dtype), (), dtype)
-            return runner_for(cast)(value.reshape(())).tobytes()
-        with np.errstate(over="ignore"):
-            return np.array(fill, dtype).reshape(()).tobytes()
-    except (TypeError, ValueError, OverflowError):
-        raise TypeError(f"fill is {fill!r}; it must be one value of dtype {dtype}") from None

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from stridewise._conventions.resampling import COPY, Extent
 from stridewise._geometry.layout import Layout
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
 from stridewise._geometry.spec import Spec
 from stridewise._geometry.sums import SHORT_SUM, count_terms
-from stridewise._geometry.taps import Taps, same_taps
-from stridewise._ops.resize_options import Settled, fill_bytes
+from stridewise._geometry.taps import same_taps, whole_taps
+from stridewise._jit import minimum
+from stridewise._ops.resize_options import Settled
 from stridewise._problems.base import Problem
 from stridewise._problems.outside import FillOutside
 from stridewise._problems.resize import Pass, Resize
@@ -37,7 +34,7 @@ def make_resize(
         methods = tuple([settled.style.methods[place] for place in upright])
         settled = settled._replace(style=settled.style._replace(methods=methods))
     channels = 1 if layout.channel is None else x.shape[layout.channel]
-    samplings, arithmetic, order = settled.rules.recipe(settled.style, extents, channels)
+    samplings, arithmetic, order = settled.rules.scheme(settled.style, extents, channels)
     if None in samplings and (every or not any(samplings)):
         own = settled.style.methods[0].filter
         samplings = [
@@ -49,20 +46,19 @@ def make_resize(
         if sampling := samplings[place]:
             if sampling.size * (reach := sampling.reach) > MAX_WEIGHTS:
                 raise MemoryError(
-                    f"resizing an axis from {sampling.length} to {sampling.size} takes "
+                    f"size is too large: resizing an axis from {sampling.length} to {sampling.size} takes "
                     f"{sampling.size * reach} weights; the limit is {MAX_WEIGHTS}"
                 )
-            passes.append(Pass(axes[place], Taps(sampling, False, 0, sampling.size, 0, sampling.length)))
-            widths.append(min(reach, sampling.length))
+            passes.append(Pass(axes[place], whole_taps(sampling)))
+            widths.append(minimum(reach, sampling.length))
             picks &= sampling.filter.shape == "nearest"
     resize = Resize(x, tuple(passes), COPY if picks else arithmetic, settled.dtype)
     terms = count_terms(widths)
     return resize.summing(terms) if terms > SHORT_SUM and arithmetic.kind == "float" else resize
 
 
-@functools.lru_cache(256)
 def _upright(layout: Layout) -> list[int] | None:
-    """The places of the spatial axes with height before width, as a peer's recipe has them; None if they are.
+    """The places of the spatial axes with height before width, as a peer's scheme has them; None if they are.
 
     A peer rounds between its passes, so its bytes depend on which axis it takes for which.
     """
@@ -81,13 +77,11 @@ def _cheapest_order(samplings: Sequence[Sampling | None], axes: Sequence[int]) -
     return [key[2] for key in sorted(keys)]
 
 
-def fill_outside(problem: Problem, resize: Resize, fill: Any) -> Problem:
+def fill_outside(problem: Problem, resize: Resize, fill: bytes) -> Problem:
     """`problem`, with `fill` for the outputs to which the tables of `resize` give no weight."""
     (output,) = problem.outputs
-    element = fill_bytes(fill, output.dtype)
     whole = [(0, length) for length in output.shape]
     inside = whole.copy()
     for axis, taps in resize.passes:
-        (rows,) = np.nonzero(taps.table().weights.any(axis=1))
-        inside[problem.sources.index(axis)] = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
-    return problem if inside == whole else FillOutside(problem, tuple(inside), element)
+        inside[problem.sources.index(axis)] = taps.table().weighted()
+    return problem if inside == whole else FillOutside(problem, tuple(inside), fill)

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
+from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, Spec
 
 
 class Gradient(NamedTuple):
-    """`problem` maps the first output's gradient, and the `saved` arrays, to the first input's."""
+    """`problem` maps the first output's gradient `dy`, and the `saved` arrays, to one input's gradient.
+
+    It is linear in `dy`, so its own gradient for `dy` is the forward derivative.
+    """
 
     problem: Problem
     saved: tuple[int, ...] = ()  # places among the forward problem's inputs followed by its outputs
+    prepare: Callable[[Any, Any], Any] | None = None  # a linear formula that `dy` goes through first
 
 
 class Problem(ABC):
@@ -27,7 +34,7 @@ class Problem(ABC):
     @property
     @abstractmethod
     def outputs(self) -> tuple[Spec, ...]:
-        """All of one shape."""
+        """All of one shape, if the problem can be restricted."""
 
     @property
     @abstractmethod
@@ -45,13 +52,57 @@ class Problem(ABC):
         """
 
     @property
-    def core(self) -> Problem:
-        """Without the problems around it that only overwrite some outputs with a constant."""
-        return self
+    def differentiable_inputs(self) -> tuple[int, ...]:
+        """The places of the inputs that have a gradient."""
+        return (0,) if self.outputs[0].dtype.kind not in "iub" else ()
 
     def differentiable(self) -> Problem:
         """This problem, with any further outputs that its gradient needs."""
         return self
 
-    def gradient(self) -> Gradient:
-        raise TypeError(f"{type(self).__name__} has no gradient")
+    def gradient(self, place: int = 0) -> Gradient | None:
+        """Of the input at this place; None if no kernel gives it."""
+        return None
+
+    @property
+    def has_formula(self) -> bool:
+        return False
+
+    def formula(self, xp: Any, *inputs: Any) -> tuple[Any, ...]:
+        """The outputs in the operations of `xp`, torch or `jax.numpy`, for derivatives with no kernel.
+
+        The inputs are at least as wide as float32, and the caller rounds the outputs.
+        """
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Overwritten(Problem):
+    """`inner`, and then a constant over some of its outputs. Backends unwrap it."""
+
+    inner: Problem
+
+    @property
+    def inputs(self) -> tuple[Spec, ...]:
+        return self.inner.inputs
+
+    @property
+    def outputs(self) -> tuple[Spec, ...]:
+        return self.inner.outputs
+
+    @property
+    def sources(self) -> tuple[int | None, ...]:
+        return self.inner.sources
+
+    @property
+    def differentiable_inputs(self) -> tuple[int, ...]:
+        return self.inner.differentiable_inputs
+
+
+def require_real(dtype: DType) -> None:
+    """For a gradient that sums."""
+    if dtype.kind == "c":
+        raise TypeError(
+            f"x has dtype {dtype} and needs a gradient, which this operator has only for floats; "
+            "pass x.real and x.imag in turn"
+        )

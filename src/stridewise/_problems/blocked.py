@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from stridewise._geometry.layout import Blocks
-from stridewise._geometry.spec import Region, Spec
-from stridewise._problems.base import Gradient, Problem
+from stridewise._geometry.spec import Region
+from stridewise._problems.base import Gradient, Overwritten, Problem
+from stridewise._problems.formulas import join_blocks, split_blocks
 
 
 @dataclass(frozen=True)
-class ZeroUnusedLanes(Problem):
-    """`inner`, then zeros over the unused lanes of each output. Backends unwrap it."""
+class ZeroUnusedLanes(Overwritten):
+    """Zeros over the unused lanes of each output."""
 
     family = "blocked"
-    inner: Problem
     blocks: Blocks
-
-    @property
-    def core(self) -> Problem:
-        return self.inner.core
-
-    @property
-    def inputs(self) -> tuple[Spec, ...]:
-        return self.inner.inputs
-
-    @property
-    def outputs(self) -> tuple[Spec, ...]:
-        return self.inner.outputs
 
     @property
     def sources(self) -> tuple[int | None, ...]:
@@ -46,9 +35,19 @@ class ZeroUnusedLanes(Problem):
     def differentiable(self) -> Problem:
         return ZeroUnusedLanes(self.inner.differentiable(), self.blocks)
 
-    def gradient(self) -> Gradient:
-        inner, saved = self.inner.gradient()
-        return Gradient(ZeroUnusedLanes(inner, self.blocks), saved)
+    def gradient(self, place: int = 0) -> Gradient | None:
+        inner = self.inner.gradient(place)
+        return inner and inner._replace(problem=ZeroUnusedLanes(inner.problem, self.blocks))
+
+    @property
+    def has_formula(self) -> bool:
+        return self.inner.has_formula
+
+    def formula(self, xp: Any, *inputs: Any) -> tuple[Any, ...]:
+        def zeroed(x: Any) -> Any:
+            return split_blocks(xp, join_blocks(xp, x, self.blocks), self.blocks)
+
+        return tuple(map(zeroed, self.inner.formula(xp, *map(zeroed, inputs))))
 
 
 def zero_unused_lanes(problem: Problem, blocks: Blocks | None) -> Problem:

@@ -37,6 +37,10 @@ class ResizeLabels(Problem):
     def sources(self) -> tuple[int | None, ...]:
         return tuple(range(len(self.x.shape)))
 
+    @property
+    def differentiable_inputs(self) -> tuple[int, ...]:
+        return ()
+
     def restrict(self, region: Region) -> tuple[Problem, tuple[Region, ...]]:
         passes, need = restrict_passes(self.passes, region)
         return ResizeLabels(spec(region_shape(need), self.x.dtype), passes), (need,)

@@ -2,36 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stridewise._geometry import dtypes
 from stridewise._geometry.layout import Blocks
 from stridewise._geometry.spec import Region, Shape, Spec, region_shape, spec
 from stridewise._geometry.sums import Sums, sums_for
 from stridewise._problems.base import Gradient, Problem
+from stridewise._problems.formulas import join_blocks, split_blocks, window_sums
 
 
-class Reach(NamedTuple):
+class Halo(NamedTuple):
     """The window of position i on `axis` is `i - back` to `i + forward`, cut at the array's ends."""
 
     axis: int
     back: int
     forward: int
 
-    def mirrored(self) -> Reach:
+    def mirrored(self) -> Halo:
         """The positions whose windows hold i."""
-        return Reach(self.axis, self.forward, self.back)
+        return Halo(self.axis, self.forward, self.back)
 
 
 class Norm(NamedTuple):
     """`scale = k + weight * (sum of x ** 2 over the window)`, and `y = x * scale ** -beta`."""
 
-    window: tuple[Reach, ...]  # a box, by rising axis: the channel axis alone, or the spatial axes
+    window: tuple[Halo, ...]  # a box, by rising axis: the channel axis alone, or the spatial axes
     weight: float
     beta: float
     k: float
-    # Set when the window runs over blocked channels. Its one Reach then counts channels, through blocks and
+    # Set when the window runs over blocked channels. Its one Halo then counts channels, through blocks and
     # lanes; lanes past `blocks.channels` are in no window, and their outputs may hold anything.
     blocks: Blocks | None = None
     terms: int = 1  # that a window's sum takes in a row, in the whole array
@@ -40,7 +42,16 @@ class Norm(NamedTuple):
         """How to sum windows of `dtype`. They must suit `scale`, and the rest is computed in their dtype."""
         return sums_for(self.terms, dtypes.accumulator(dtype))
 
-    def around(self, box: Region, shape: Shape, halo: tuple[Reach, ...]) -> tuple[Norm, Region]:
+    def window_sums(self, xp: Any, x: Any, window: Sequence[Halo]) -> Any:
+        x = join_blocks(xp, x, self.blocks) if self.blocks else x
+        for halo in window:
+            x = window_sums(xp, x, *halo)
+        return split_blocks(xp, x, self.blocks) if self.blocks else x
+
+    def scale(self, xp: Any, x: Any) -> Any:
+        return self.k + self.weight * self.window_sums(xp, x * x, self.window)
+
+    def around(self, box: Region, shape: Shape, halo: tuple[Halo, ...]) -> tuple[Norm, Region]:
         """`box` grown by `halo` within `shape`, and this norm for an array of just that part."""
         need, block = list(box), self.blocks.block if self.blocks else 1
         for axis, back, forward in halo:
@@ -67,7 +78,7 @@ class _Local(Problem):
     shape: Shape
 
     @property
-    def halo(self) -> tuple[Reach, ...]:
+    def halo(self) -> tuple[Halo, ...]:
         """How far from an output the inputs that it depends on lie."""
         return self.norm.window
 
@@ -75,6 +86,10 @@ class _Local(Problem):
     def sources(self) -> tuple[int | None, ...]:
         axes = range(len(self.shape))
         return (*axes[:-1], None) if self.norm.blocks else tuple(axes)
+
+    @property
+    def has_formula(self) -> bool:
+        return True
 
     def restrict(self, region: Region) -> tuple[Problem, tuple[Region, ...]]:
         box = tuple(slice(part.start + at, part.stop + at) for part, at in zip(region, self.start))
@@ -99,10 +114,14 @@ class Lrn(_Local):
         y = spec(self.shape, self.x.dtype)
         return (y, spec(self.shape, dtypes.accumulator(self.x.dtype))) if self.returns_scale else (y,)
 
-    def gradient(self) -> Gradient:
-        if self.shape != self.x.shape:
-            return super().gradient()
+    def gradient(self, place: int = 0) -> Gradient:
+        assert self.shape == self.x.shape, "a restriction has no gradient"
         return Gradient(LrnBackward(self.x, self.norm, self.start, self.shape, self.x.dtype), saved=(0,))
+
+    def formula(self, xp: Any, *inputs: Any) -> tuple[Any, ...]:
+        (x,) = inputs
+        scale = self.norm.scale(xp, x)
+        return (x * scale**-self.norm.beta, scale)[: 1 + self.returns_scale]
 
 
 @dataclass(frozen=True)
@@ -126,7 +145,19 @@ class LrnBackward(_Local):
         return (spec(self.shape, self.dy_dtype),)
 
     @property
-    def halo(self) -> tuple[Reach, ...]:
+    def halo(self) -> tuple[Halo, ...]:
         if self.scale_dtype is not None:
             return tuple(reach.mirrored() for reach in self.norm.window)
-        return tuple(Reach(axis, back + forward, back + forward) for axis, back, forward in self.norm.window)
+        return tuple(Halo(axis, back + forward, back + forward) for axis, back, forward in self.norm.window)
+
+    @property
+    def differentiable_inputs(self) -> tuple[int, ...]:
+        return tuple(range(len(self.inputs)))
+
+    def formula(self, xp: Any, *inputs: Any) -> tuple[Any, ...]:
+        norm, (dy, x, *given) = self.norm, inputs
+        scale = norm.scale(xp, x) if self.scale_dtype is None else given[-1]
+        factor = scale**-norm.beta
+        y = x * factor if self.y_dtype is None else given[0]
+        spread = norm.window_sums(xp, dy * y / scale, [halo.mirrored() for halo in norm.window])
+        return (dy * factor - 2 * norm.weight * norm.beta * x * spread,)

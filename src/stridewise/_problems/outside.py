@@ -5,37 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from stridewise._geometry.spec import Region, Spec, whole_region
-from stridewise._problems.base import Gradient, Problem
+from stridewise._geometry.spec import Region, whole_region
+from stridewise._problems.base import Gradient, Overwritten, Problem
 
 
 @dataclass(frozen=True)
-class FillOutside(Problem):
-    """`inner`, then `fill` over every output outside a box. Backends unwrap it.
+class FillOutside(Overwritten):
+    """`fill` over every output outside a box.
 
     The tables of `inner` give those outputs no weight, so its gradient is the gradient of the whole.
     """
 
     family = "outside"
-    inner: Problem
     inside: tuple[tuple[int, int], ...]  # the start and stop on each axis of the output
     fill: bytes  # one element of the output's dtype
-
-    @property
-    def core(self) -> Problem:
-        return self.inner.core
-
-    @property
-    def inputs(self) -> tuple[Spec, ...]:
-        return self.inner.inputs
-
-    @property
-    def outputs(self) -> tuple[Spec, ...]:
-        return self.inner.outputs
-
-    @property
-    def sources(self) -> tuple[int | None, ...]:
-        return self.inner.sources
 
     def outside(self) -> Iterator[Region]:
         """Boxes, none empty, that together hold every output to fill."""
@@ -52,8 +35,8 @@ class FillOutside(Problem):
         )
         return FillOutside(inner, inside, self.fill), needs
 
-    def gradient(self) -> Gradient:
-        return self.inner.gradient()
+    def gradient(self, place: int = 0) -> Gradient | None:
+        return self.inner.gradient(place)
 
 
 def _within(place: int, part: slice) -> int:

@@ -13,7 +13,7 @@ from stridewise._geometry.slide import Slide
 from stridewise._geometry.spec import Region, Shape, Spec, region_shape, spec
 from stridewise._geometry.sums import Sums, sums_for
 from stridewise._geometry.weights import Weights, window_weights
-from stridewise._problems.base import Gradient, Problem
+from stridewise._problems.base import Gradient, Problem, require_real
 
 
 class Cut(NamedTuple):
@@ -33,7 +33,7 @@ class Cut(NamedTuple):
     def patches_shape(self) -> Shape:
         lengths = [*self.shape, *self.window_shape]
         for slide in self.slides:
-            lengths[slide.axis] = len(slide.grid)
+            lengths[slide.axis] = slide.grid.length
         return tuple([lengths[axis] for axis in self.order])
 
     @property
@@ -51,7 +51,7 @@ class Cut(NamedTuple):
         need = [region[self.order.index(axis)] for axis in range(len(self.shape))]
         slides = tuple(slide.with_grid(need[slide.axis]) for slide in self.slides)
         for old, new in zip(self.slides, slides):
-            need[old.axis] = _within(old.held, new.held)
+            need[old.axis] = old.held.places_of(new.held)
         return Cut(region_shape(tuple(need)), slides, self.order), tuple(need)
 
     def for_image(self, region: Region) -> tuple[Cut, Region]:
@@ -59,12 +59,8 @@ class Cut(NamedTuple):
         need = [*region, *(slice(0, size) for size in self.window_shape)]
         slides = tuple(slide.with_held(region[slide.axis]) for slide in self.slides)
         for old, new in zip(self.slides, slides):
-            need[old.axis] = _within(old.grid, new.grid)
+            need[old.axis] = old.grid.places_of(new.grid)
         return Cut(region_shape(region), slides, self.order), tuple(need[axis] for axis in self.order)
-
-
-def _within(whole: range, part: range) -> slice:
-    return slice(part.start - whole.start, part.stop - whole.start)
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,8 @@ class Patches(Problem):
         cut, need = self.cut.for_patches(region)
         return replace(self, cut=cut), (need,)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
+        require_real(self.dtype)
         return Gradient(Fold(self.cut, self.dtype, None, False, bytes(self.dtype.itemsize)))
 
 
@@ -139,7 +136,7 @@ class Fold(Problem):
         cut, need = self.cut.for_image(region)
         return replace(self, cut=cut), (need,)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         zero = bytes(self.dtype.itemsize)
         if self.weights is None and not self.mean:
             return Gradient(Patches(self.cut, self.dtype, zero))
@@ -173,5 +170,5 @@ class FoldGradient(Problem):
         cut, need = self.fold.cut.for_patches(region)
         return FoldGradient(replace(self.fold, cut=cut)), (need,)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         return Gradient(self.fold)

@@ -55,7 +55,7 @@ class MaxPool(PoolProblem):
             return replace(self, encoding=position_encoding(self.pooling.shape, self.pooling.axes))
         return replace(self, encoding=window_encoding(self.pooling))
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         assert self.encoding, "take the gradient of differentiable()"
         return Gradient(Scatter(self.pooling, self.dtype, self.encoding), saved=(2,))
 
@@ -82,7 +82,7 @@ class AvgPool(PoolProblem):
         pooling, reads = self.pooling.restrict(region)
         return replace(self, pooling=pooling), (reads,)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         return Gradient(AvgPoolBackward(self.pooling, self.dtype, self.count_padding, self.divisor))
 
 
@@ -123,7 +123,7 @@ class AvgPoolBackward(IntoImage):
         pooling, crop, outputs, _ = self._around(region)
         return replace(self, pooling=pooling, crop=crop), (outputs,)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         assert self.crop is None, "a restriction has no gradient"
         return Gradient(AvgPool(self.pooling, self.dtype, self.count_padding, self.divisor))
 
@@ -159,7 +159,7 @@ class Scatter(IntoImage):
         part = replace(self, pooling=pooling, crop=crop, encoding=self.encoding.shifted(hull))
         return part, (outputs, outputs)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         assert self.crop is None, "a restriction has no gradient"
         return Gradient(Gather(self.pooling, self.dtype, self.encoding, self.adds), saved=(1,))
 
@@ -204,7 +204,7 @@ class Gather(PoolProblem):
         )
         return replace(self, pooling=self.pooling.within(reads, self.pooling.windows)), (reads, region)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         return Gradient(Scatter(self.pooling, self.dtype, self.encoding, self.adds), saved=(1,))
 
 

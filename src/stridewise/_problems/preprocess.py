@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stridewise._geometry.dtypes import DType, accumulator
 from stridewise._geometry.spec import Region, Spec, spec, whole_region
-from stridewise._problems.base import Problem
+from stridewise._problems.base import Gradient, Problem
 from stridewise._problems.resize import Resize
 
 
@@ -75,3 +75,24 @@ class Preprocess(Problem):
         (stack,) = self.stacks
         part, needs = stack.restrict((region[0], *whole_region(stack.outputs[0].shape)[1:]))
         return replace(self, stacks=(part,)), needs
+
+    @property
+    def differentiable_inputs(self) -> tuple[int, ...]:
+        return tuple([place for place, stack in enumerate(self.stacks) if stack.x.dtype.kind not in "iub"])
+
+    def gradient(self, place: int = 0) -> Gradient:
+        (rows, columns), (height, width), stack = self.grid, self.patch, self.stacks[place]
+
+        def to_resized(xp: Any, dy: Any) -> Any:
+            grid = dy.reshape(-1, *self.outputs[0].shape[1:])
+            grid = grid if len(self.stacks) == 1 else grid[place : place + 1]
+            images = xp.moveaxis(grid, tuple(self.target), (2, 4, 5))
+            images = images.reshape(-1, rows * height, columns * width, len(self.picks))
+            channels = [
+                images[..., at] * self.gains[at] for at in map(self.picks.index, range(len(self.picks)))
+            ]
+            images = xp.stack(channels, -1)
+            images = images.sum(-1)[..., None] if stack.x.shape[self.source.channels] == 1 else images
+            return xp.moveaxis(images, (1, 2, 3), tuple(self.source))
+
+        return Gradient(stack.gradient().problem, prepare=to_resized)

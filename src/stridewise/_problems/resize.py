@@ -9,7 +9,7 @@ from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, Spec, region_shape, spec
 from stridewise._geometry.sums import SHORT_SUM, count_terms, sums_for
 from stridewise._geometry.taps import Taps
-from stridewise._problems.base import Gradient, Problem
+from stridewise._problems.base import Gradient, Problem, require_real
 
 
 class Arithmetic(NamedTuple):
@@ -113,7 +113,8 @@ class Resize(Problem):
         passes = [Pass(axis, taps.with_weights(arithmetic.sums, compensated)) for axis, taps in self.passes]
         return replace(self, passes=tuple(passes), arithmetic=arithmetic)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
+        require_real(self.dtype)
         if self.arithmetic.sums == "int32":
             raise TypeError("a resize in fixed point has no gradient")
         passes = tuple([Pass(axis, taps.transpose()) for axis, taps in reversed(self.passes)])

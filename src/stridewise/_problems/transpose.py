@@ -42,7 +42,7 @@ class Transpose(Problem):
         need = tuple(region[axis] for axis in _inverse(self.axes))
         return replace(self, x=spec(region_shape(need), self.x.dtype)), (need,)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         return Gradient(Transpose(self.outputs[0], _inverse(self.axes), self.x.dtype))
 
 
@@ -144,7 +144,7 @@ class Reblock(Problem):
         need += [slice(0, block)] if source.block else []
         return replace(self, shape=shape, source=source), (tuple(need),)
 
-    def gradient(self) -> Gradient:
+    def gradient(self, place: int = 0) -> Gradient:
         shape = tuple(self.shape[axis] for axis in self.axes)
         channel = self.axes.index(self.channel)
         return Gradient(Reblock(shape, channel, _inverse(self.axes), self.target, self.source))

@@ -1,6 +1,6 @@
 """The thread pool, in the vector language: workers never touch Python or its lock.
 
-The caller of a job offers it to workers through their seats, and works too. Each thread starts on its own
+The caller offers a run of tasks to workers through their seats, and works too. Each thread starts on its own
 share of the chunks, so repeated calls find their data in the same core's cache, and then helps the others.
 The caller takes back offers that nobody took, so it never waits for a worker to wake.
 """
@@ -8,9 +8,18 @@ The caller takes back offers that nobody took, so it never waits for a worker to
 from __future__ import annotations
 
 import sys
+from typing import NamedTuple
 
-from stridewise._jit import Int, Pointer, Value, Var, branch, i64, loop, repeat, select, when
-from stridewise._jit.system import atomic_add, atomic_load, atomic_replace, atomic_store, call, pause
+from stridewise._jit import Int, Pointer, Value, Var, as_value, branch, i64, loop, repeat, select, when
+from stridewise._jit.system import (
+    atomic_add,
+    atomic_load,
+    atomic_replace,
+    atomic_store,
+    call,
+    pause,
+    standard_floats,
+)
 
 MAX_THREADS = 256
 CHUNKS_PER_THREAD = 4
@@ -18,8 +27,9 @@ COST_PER_THREAD = 128 << 10  # a smaller share is done sooner than it is handed 
 WAKING_COST = 4 << 20  # sleepers are woken once this much work has gone by without them
 SPIN_ROUNDS = 48  # about 0.1 ms, after which an idle worker sleeps
 
-# Byte offsets. The pool is a header with the current job, then a seat for each thread, the caller's first.
-BUSY, WORKERS, MISSED, FAILURE, STEP, ARRAYS, SCRATCH, THREADS = range(0, 64, 8)
+# Byte offsets. The pool is a header with the current run, then a seat for each thread, the caller's first.
+BUSY, WORKERS, MISSED, FAILURE, STEP, ADDRESSES, SCRATCH, THREADS, START, STOP = range(0, 80, 8)
+OPENMP_PARALLEL, OPENMP_THREAD_NUMBER, OPENMP_MEMBER = range(80, 104, 8)  # addresses of code, or 0
 STATE, LOCK, POOL, NUMBER, NEXT_CHUNK = 0, 8, 16, 24, 64
 SEAT_BYTES = 128
 POOL_BYTES = SEAT_BYTES * (1 + MAX_THREADS)
@@ -37,23 +47,42 @@ def seat_offset(thread: Int) -> Int:
     return SEAT_BYTES * (1 + thread)
 
 
-def run_tasks(step: Pointer, arrays: Int | Pointer, scratch: Int | Pointer, start: Int, stop: Int) -> Value:
-    return call(word(step, CODE), step + KERNEL_WORDS, arrays, scratch, start, stop)
+class TaskRun(NamedTuple):
+    """The tasks `start` to `stop` of a step, with the addresses of the call's arrays."""
+
+    step: Pointer
+    addresses: Pointer
+    scratch: Value  # the address of the first thread's
+    start: Int
+    stop: Int
+
+    def run(self) -> Value:
+        """On this thread. Returns a kernel's failure, or 0."""
+        return call(word(self.step, CODE), self.step + KERNEL_WORDS, *self[1:])
+
+    def post(self, pool: Pointer, threads: Value) -> None:
+        """Put it where `take_chunks` finds it."""
+        fields = {STEP: self.step.address, ADDRESSES: self.addresses.address, SCRATCH: self.scratch}
+        for field, value in (fields | {THREADS: threads, START: self.start, STOP: self.stop}).items():
+            (pool + field).store(as_value(value))
+        atomic_store(pool + FAILURE, 0)
+        for thread in loop(threads):
+            atomic_store(pool + seat_offset(thread) + NEXT_CHUNK, 0)
 
 
 def take_chunks(pool: Pointer, thread: Int) -> None:
-    step, threads = Pointer.at(word(pool, STEP)), word(pool, THREADS)
+    step, threads, first = Pointer.at(word(pool, STEP)), word(pool, THREADS), word(pool, START)
     scratch = word(pool, SCRATCH) + thread * word(step, SCRATCH_BYTES)
-    size, longer = divmod(word(step, TASKS), threads * CHUNKS_PER_THREAD)
+    size, longer = divmod(word(pool, STOP) - first, threads * CHUNKS_PER_THREAD)
     for turn in loop(threads):
         owner = (thread + turn) % threads
         for leave_if in repeat():
             taken = atomic_add(pool + seat_offset(owner) + NEXT_CHUNK, 1)
             leave_if(taken >= CHUNKS_PER_THREAD)
             chunk = owner * CHUNKS_PER_THREAD + taken
-            start, stop = (c * size + _longer_before(c, longer, threads) for c in (chunk, chunk + 1))
+            start, stop = (first + c * size + _longer_before(c, longer, threads) for c in (chunk, chunk + 1))
             with when(start < stop):
-                failure = run_tasks(step, word(pool, ARRAYS), scratch, start, stop)
+                failure = TaskRun(step, Pointer.at(word(pool, ADDRESSES)), scratch, start, stop).run()
                 with when(failure != 0):
                     atomic_store(pool + FAILURE, failure)
 
@@ -71,14 +100,10 @@ def _relax(spins: Var) -> None:
         call("SwitchToThread" if sys.platform == "win32" else "sched_yield")
 
 
-def share(pool: Pointer, step: Pointer, arrays: Value, scratch: Value, threads: Value) -> Value:
-    """Run a step on `threads` threads. The caller has set BUSY. Returns a kernel's failure, or 0."""
-    for field, value in ((STEP, step.address), (ARRAYS, arrays), (SCRATCH, scratch), (THREADS, threads)):
-        (pool + field).store(value)
-    atomic_store(pool + FAILURE, 0)
-    for thread in loop(threads):
-        atomic_store(pool + seat_offset(thread) + NEXT_CHUNK, 0)
-    missed = word(pool, MISSED) + word(step, COST)
+def share(pool: Pointer, tasks: TaskRun, threads: Value) -> Value:
+    """Run on `threads` threads. The caller has set BUSY. Returns a kernel's failure, or 0."""
+    tasks.post(pool, threads)
+    missed = word(pool, MISSED) + word(tasks.step, COST)
     wakes = missed >= WAKING_COST
     (pool + MISSED).store(select(wakes, 0, missed))
     for thread in loop(1, threads):
@@ -106,7 +131,8 @@ def worker(seat_address: Value) -> None:
         for offered in branch(atomic_load(seat + STATE) == OFFERED):
             if offered:
                 with when(atomic_replace(seat + STATE, OFFERED, WORKING)):
-                    take_chunks(pool, thread)
+                    with standard_floats():
+                        take_chunks(pool, thread)
                     atomic_store(seat + STATE, IDLE)
                 spins.value = 0
             else:

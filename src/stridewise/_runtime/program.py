@@ -8,54 +8,62 @@ from typing import Any
 
 import numpy as np
 
-from stridewise._jit import Operand, Pointer, Scratch, Step, Tasks, Work, i64, kernel, when
-from stridewise._jit.control import failures, finish
+from stridewise._jit import Operand, Step, minimum
+from stridewise._jit.control import failures
+from stridewise._jit.symbols import pack_words
 from stridewise._runtime import pool
-from stridewise._runtime.launcher import NEEDS_WORKERS, NO_GUARD, NO_MEMORY, launcher, pack_words
-from stridewise._runtime.threads import limit
+from stridewise._runtime.from_python import NO_GUARD, launcher
+from stridewise._runtime.launcher import NO_MEMORY
+from stridewise._runtime.threads import get_num_threads, limit
 from stridewise._runtime.workers import start_workers
 
 _MAX_COST = 2**50  # so that sums of costs fit a word
 
 
-def step_words(step: Step) -> list[int]:
-    size = pool.KERNEL_WORDS + 8 * len(step.words)
-    return [
-        step.code.address,
-        step.work.tasks,
-        min(int(step.work.cost), _MAX_COST),
-        step.scratch,
-        size,
-        *step.words,
-    ]
+def program_words(steps: Sequence[Step]) -> list[Any]:
+    words: list[Any] = [len(steps)]
+    for code, (tasks, cost), scratch, own, _, _ in steps:
+        size = pool.KERNEL_WORDS + 8 * len(own)
+        words += (code.address, tasks, minimum(cost, _MAX_COST), scratch, size, *own)
+    return words
+
+
+def tables_of(steps: Sequence[Step]) -> list[Any]:
+    return [table for step in steps for table in step.tables]
+
+
+def held_bytes(tables: Sequence[Any]) -> int:
+    """A view holds all of its base."""
+    return sum(
+        [memoryview(table if getattr(table, "base", None) is None else table.base).nbytes for table in tables]
+    )
 
 
 class Program:
     """Steps that run one after another, each shared among the threads."""
 
-    __slots__ = ("most_threads", "steps", "words")
+    __slots__ = ("tables", "words")
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps = [step for step in steps if step.work.tasks]
-        words: list[int] = []
-        cost, most = 0, 1
-        for step in self.steps:
-            words += step_words(step)
-            cost += int(step.work.cost)
-            most = max(most, min(step.work.tasks, int(step.work.cost) // pool.COST_PER_THREAD))
-        self.most_threads = most
-        self.words = pack_words([len(self.steps), min(cost, _MAX_COST), most, *words])
+        self.words, self.tables = pack_words(program_words(steps)), tables_of(steps)
 
-    def run(self, *arrays: np.ndarray[Any, Any]) -> None:
-        """Run on NumPy arrays with the very strides that the steps were made for. Nothing is checked."""
-        status = launcher()(self.words, NO_GUARD, limit.count, *arrays)
-        if status == NEEDS_WORKERS:
-            threads = 1 + start_workers(min(limit.count, self.most_threads) - 1)
-            status = launcher()(self.words, NO_GUARD, threads, *arrays)
+    @staticmethod
+    def packed(words: bytes, tables: list[Any]) -> Program:
+        program = object.__new__(Program)
+        program.words, program.tables = words, tables
+        return program
+
+    def run(self, *arrays: Any, team: int = 0) -> None:
+        """Run on NumPy arrays or addresses, with the very strides that the steps were made for.
+
+        Nothing is checked. `team` is the size of an OpenMP team to use, or else a limit on our own threads.
+        """
+        status = launcher()(self.words, NO_GUARD, team, limit.get().count, *arrays)
+        if status < 0:
+            threads = 1 + start_workers(min(get_num_threads(), -status) - 1)
+            status = launcher()(self.words, NO_GUARD, team, threads, *arrays)
         if status == NO_MEMORY:
-            raise MemoryError(
-                f"no memory for {max(step.scratch for step in self.steps)} bytes of scratch a thread"
-            )
+            raise MemoryError("no memory for the scratch of a kernel")
         if status:
             error, message = failures[status]
             raise error(message)
@@ -72,26 +80,3 @@ class Programs:
         if key not in self._programs:
             self._programs[key] = Program(self._lower(*itertools.starmap(Operand.of, enumerate(arrays))))
         self._programs[key].run(*arrays)
-
-
-@kernel
-def _each_step(tasks: Tasks, table: Pointer, scratch: Pointer) -> None:
-    for task in tasks:
-        step = table + table.item(i64, task)
-        status = pool.run_tasks(step, tasks.arrays, scratch, 0, pool.word(step, pool.TASKS))
-        with when(status != 0):
-            finish(status)
-
-
-def side_by_side(steps: Sequence[Step]) -> Step:
-    """One step whose tasks are these independent steps, each run whole by one thread."""
-    places: list[int] = []
-    words: list[int] = []
-    for step in steps:
-        places.append(8 * (len(steps) + len(words)))
-        words += step_words(step)
-    work = Work(len(steps), sum(step.work.cost for step in steps))
-    scratch = Scratch(max((step.scratch for step in steps), default=0))
-    joined = _each_step(work, np.frombuffer(pack_words(places + words), np.int64), scratch)
-    joined.tables.append(steps)
-    return joined

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
-import threading
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
 
 from stridewise._runtime import pool
+from stridewise._runtime.quota import cpu_quota
 
 
 def _checked(count: Any) -> int:
@@ -35,42 +38,56 @@ def _default() -> Any:
     if own := os.environ.get("STRIDEWISE_NUM_THREADS", "").strip():
         return min(int(own), pool.MAX_THREADS) if own.isdecimal() and int(own) else _BadSetting(own)
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()  # it may list nested levels
+    if outermost.isdecimal() and int(outermost):
+        return min(int(outermost), pool.MAX_THREADS)
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min((outermost.isdecimal() and int(outermost)) or usable, pool.MAX_THREADS)
+    return math.ceil(min(usable, cpu_quota(), pool.MAX_THREADS))
 
 
-class _Limit(threading.local):
-    count: int = _default()  # the process's; `threads` hides it behind a value of one thread's own
+def _in_loader_worker() -> bool:
+    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return worker_info is not None and worker_info() is not None
 
 
-limit = _Limit()
+class _Limit:
+    count: int = _default()
+    follows_loader = True  # it was set outside a DataLoader's worker, so within one torch's count holds too
+
+    def set(self, count: Any) -> _Limit:
+        self.count, self.follows_loader = _checked(count), not _in_loader_worker()
+        return self
+
+
+_process = _Limit()
+# The limit in force. Its `count` may be too high until the pool is asked to grow: see `get_num_threads`.
+limit = ContextVar("limit", default=_process)
 
 
 def get_num_threads() -> int:
-    """The most threads that a call from this thread may use."""
-    return limit.count
+    """The most threads that a call from here may use."""
+    current = limit.get()
+    if current.follows_loader and _in_loader_worker():  # the workers already share out the cores
+        current.set(min(current.count, sys.modules["torch"].get_num_threads()))
+    return current.count
 
 
 def set_num_threads(n: int) -> None:
     """Let each call use at most `n` threads, the caller's included. Results do not depend on it."""
-    _Limit.count = _checked(n)
+    _process.set(n)
 
 
 @contextmanager
 def threads(n: int) -> Iterator[None]:
-    """`set_num_threads` for this thread and this `with` block only.
+    """`set_num_threads` for this `with` block only, in this thread or asyncio task.
 
     Examples:
         >>> with sw.threads(1):
         ...     sw.get_num_threads()
         1
     """
-    outer = vars(limit).get("count")
-    limit.count = _checked(n)
+    outer = limit.get()
+    limit.set(_Limit().set(n))
     try:
         yield
     finally:
-        if outer is None:
-            del limit.count
-        else:
-            limit.count = outer
+        limit.set(outer)

@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import ctypes
 import os
-from typing import Any
 
 from stridewise._jit import CACHE_LINE
 from stridewise._jit.compiler import compile_function
 from stridewise._jit.targets import compile_lock
 from stridewise._runtime import pool
-
-
-def python_api(name: str, returns: Any, *parameters: Any) -> Any:
-    """A function of Python's C interface, with types that no other user of ctypes sees or changes."""
-    return ctypes.PYFUNCTYPE(returns, *parameters)((name, ctypes.pythonapi))
-
+from stridewise._runtime.builtin import python_api
 
 # Never freed: workers may still read it as Python exits.
 _memory = python_api("PyMem_RawCalloc", ctypes.c_int64, ctypes.c_size_t, ctypes.c_size_t)(
     1, pool.POOL_BYTES + CACHE_LINE
 )
 pool_address: int = _memory + -_memory % CACHE_LINE
+is_forked = False
 
-if hasattr(os, "register_at_fork"):  # a child has none of the workers
-    os.register_at_fork(after_in_child=lambda: ctypes.memset(pool_address, 0, pool.POOL_BYTES))
+
+def _forget_threads() -> None:
+    """A child has none of the workers, and none of OpenMP's threads."""
+    global is_forked
+    is_forked = True
+    ctypes.memset(pool_address, 0, pool.POOL_BYTES)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
 
 
 def start_workers(count: int) -> int:

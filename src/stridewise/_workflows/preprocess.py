@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,11 +11,13 @@ import numpy as np
 from stridewise._conventions import find_peer
 from stridewise._conventions.resampling import Extent
 from stridewise._dispatch.call import Array, Call
-from stridewise._dispatch.listed import list_operator
+from stridewise._dispatch.operator import operator
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.layout import SPATIAL, Layout, split_layout
 from stridewise._geometry.spec import Shape, Spec, spec
+from stridewise._jit import minimum
+from stridewise._ops import pictures
 from stridewise._ops.resize_options import Options, settle
 from stridewise._ops.resize_passes import make_resize
 from stridewise._problems.preprocess import ImageAxes, Preprocess
@@ -33,7 +34,7 @@ class _Framing(NamedTuple):
     rounds_to_even: bool
 
 
-@list_operator("images")
+@operator("images", takes_list=True, read_picture=pictures.for_preprocess)
 def preprocess(
     images: Array,
     size: int | Sequence[int] | None = None,
@@ -101,7 +102,7 @@ def preprocess(
     framing = _framing(size, shortest, crop, crop_round)
     stacked = Layout(source[:2], source.channels, None, "N" + letters + "C" * ("C" not in letters))
     parts, frames = zip(*[_resize(stack, stacked, framing, options) for stack in stacks])
-    grid, sides = _tiling(set(frames), patch)
+    grid, sides = _tiling(frames, patch)
     target = _axes_of(target_letters, letters, 3)
     problem = Preprocess(parts, source, target, grid, sides, picks, gains, biases, result)
     count, _, _, *image = problem.outputs[0].shape
@@ -139,7 +140,7 @@ def _as_stack(image: Spec, letters: str, source: ImageAxes, listed: bool) -> Spe
 
 
 def _picks(stacks: list[Spec], source: ImageAxes, channels: Any, reverse: bool) -> tuple[int, ...]:
-    held = sorted({stack.shape[source.channels] for stack in stacks})
+    held = sorted({int(stack.shape[source.channels]) for stack in stacks})
     if channels is None and held[-1] > _USUAL_CHANNELS:
         raise ValueError(
             f"images has {held[-1]} channels; if layout is right, confirm that with channels={held[-1]}"
@@ -204,16 +205,14 @@ def _framing(size: Any, shortest: Any, crop: Any, crop_round: Any) -> _Framing:
     )
 
 
-@functools.lru_cache(1024)  # in a data set a few sizes recur, though no batch does
 def _resize(stack: Spec, layout: Layout, framing: _Framing, options: Options) -> tuple[Resize, Shape]:
     """The cropped resize of a stack, and the height and width that it gives."""
     rows, columns = layout.spatial
     height, width = lengths = stack.shape[rows], stack.shape[columns]
     size: Shape = framing.size or lengths
     if framing.shortest and height and width:
-        longer = int(framing.shortest * max(lengths) / min(lengths))
-        size = (framing.shortest, longer) if height <= width else (longer, framing.shortest)
-    if not (height and width) or max(*lengths, *size) > MAX_OPTION:
+        size = tuple([math.floor(framing.shortest * side / minimum(*lengths)) for side in lengths])
+    if not (height and width) or any(side > MAX_OPTION for side in (*lengths, *size)):
         raise ValueError(f"images has one of {lengths}, to resize to {size}; sides must be 1 to {MAX_OPTION}")
     extents = Extent(height, size[0]), Extent(width, size[1])
     settled = settle(options, stack.dtype, 2)
@@ -232,12 +231,12 @@ def _resize(stack: Spec, layout: Layout, framing: _Framing, options: Options) ->
     return Resize(stack, tuple(passes), whole.arithmetic, whole.dtype), framing.crop
 
 
-def _tiling(frames: set[Shape], patch: Any) -> tuple[tuple[int, int], tuple[int, int]]:
+def _tiling(frames: Sequence[Shape], patch: Any) -> tuple[tuple[int, int], tuple[int, int]]:
     """The grid of patches, and the sides of one."""
-    if len(frames) > 1:
-        first, second = sorted(frames)[:2]
-        raise ValueError(f"images come out as {first} and as {second}; a batch needs size= or crop=")
-    ((height, width),) = frames
+    height, width = first = frames[0]
+    for other in frames:
+        if other != first:
+            raise ValueError(f"images come out as {first} and as {other}; a batch needs size= or crop=")
     rows, columns = (height, width) if patch is None else arguments.wholes_per_axis("patch", patch, 2)
     if height % rows or width % columns:
         raise ValueError(f"patch is {patch!r}; it must divide the height {height} and the width {width}")

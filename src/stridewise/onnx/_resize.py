@@ -9,10 +9,10 @@ import numpy as np
 from onnx.reference.op_run import OpRun
 
 from stridewise._conventions.onnx import ONNX
-from stridewise._conventions.resampling import single
 from stridewise._geometry import arguments
+from stridewise._jit.symbols import single
 from stridewise._ops.resize import resize
-from stridewise._ops.transpose import contiguous
+from stridewise._ops.transpose import contiguous, reorder
 from stridewise.onnx._operators import moved
 
 _POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
@@ -62,7 +62,9 @@ class Resize(OpRun):
             edge="drop" if exclude_outside else "edge",
             nearest_rounding=nearest_mode,
             box=[sorted(end * (n - 1) for end in span) for n, span in zip(lengths, spans)] if crops else None,
-            fill=extrapolation_value,
+            fill=reorder(np.float32(extrapolation_value), "", "", dtype=x.dtype)[()]
+            if crops and x.dtype.kind in "iuf"
+            else 0,
             like="onnx",
         )
         backwards = [axis for axis, (start, end) in zip(axes, spans) if start > end]

@@ -37,8 +37,10 @@ from stridewise._jit import (
     splat,
     target,
 )
+from stridewise._jit.steps import packed
 from stridewise._problems.labels import ResizeArgmax
-from stridewise._runtime.pieces import program_words, run_program
+from stridewise._runtime.batch import addresses_of, run_steps
+from stridewise._runtime.program import program_words, tables_of
 
 _TILE = 1 << 16  # outputs, so that a class's scores, the best scores and the labels stay in the L2 cache
 _MOST_TILES = 2048  # past this many, tiles grow: each is planned in Python
@@ -91,10 +93,10 @@ def _argmax(
         tile = Tile._make(tiles.item(i64, task * len(Tile._fields) + at) for at in range(len(Tile._fields)))
         for label in loop(classes):
             source = x + tile.x_offset + label * class_stride
-            run_program(steps + tile.resizes, (source, memory.scores), memory.steps)
+            run_steps(steps + tile.resizes, addresses_of((source, memory.scores)), memory.steps)
             for at in loop(0, tile.outputs, lanes):
                 _compete(Span(at, lanes), memory, label, dtype, labels)
-        run_program(steps + tile.stores, (memory.labels, y + tile.y_offset), memory.steps)
+        run_steps(steps + tile.stores, addresses_of((memory.labels, y + tile.y_offset)), memory.steps)
 
 
 def _dense(slot: int, shape: Shape, dtype: DType) -> Operand:
@@ -145,7 +147,7 @@ def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
     sizes = [(math.prod(tile) + CACHE_LINE) * d.itemsize for d in (resize.dtype, resize.dtype, labels)]
     memory = Memory._make(map(Scratch, (*sizes, max(step.scratch for step in steps))))
     work = Work(len(records), 4 * classes * y.size * resize.dtype.itemsize + x.nbytes)
-    tables = np.array(records, i64), np.array(words, i64)
+    tables = np.array(records, i64), packed(words)
     whole = _argmax(
         work,
         x,
@@ -158,5 +160,5 @@ def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
         labels=labels,
         lanes=lanes,
     )
-    whole.tables.append(steps)
+    whole.tables.extend(tables_of(steps))
     return whole

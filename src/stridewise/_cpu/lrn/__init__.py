@@ -6,20 +6,20 @@ and shares one formula. So the bits depend on neither the kernel, nor tiles, lan
 
 from __future__ import annotations
 
-from stridewise._cpu.detour import by_way_of
-from stridewise._cpu.detour.choice import for_lrn
 from stridewise._cpu.lrn.formula import Constants
 from stridewise._cpu.lrn.passes import lrn_backward_passes, lrn_passes
 from stridewise._cpu.lrn.pipelines import lrn_backward_pipeline, lrn_pipeline
 from stridewise._cpu.lrn.planning import plan_tiles
 from stridewise._cpu.lrn.tiles import Arrays
-from stridewise._jit import Operand, Scratch, Step, Work
+from stridewise._cpu.repack import with_repack
+from stridewise._cpu.repack.choice import for_lrn
+from stridewise._jit import Operand, Scratch, Step, Work, minimum
 from stridewise._jit.power import Exponent
 from stridewise._problems.lrn import Lrn, LrnBackward
 
 
 def lower(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
-    return by_way_of(for_lrn(problem, operands), _lower_directly, problem, operands)
+    return with_repack(for_lrn(problem, operands), _lower_directly, problem, operands)
 
 
 def _lower_directly(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
@@ -34,7 +34,7 @@ def _lower_directly(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step
     crowded = present.dx and isinstance(constants.beta, Exponent)
     tiling, views, tasks, buffer_bytes, pipeline = plan_tiles(problem, operands, dtype, crowded)
     arrays = Arrays._make(views.pop(0) if has else None for has in present)
-    taps = sum(min(back + forward + 1, problem.x.shape[axis]) for axis, back, forward in window)
+    taps = sum(minimum(back + forward + 1, problem.x.shape[axis]) for axis, back, forward in window)
     work = Work(tasks, cost=operands[-1].size * dtype.itemsize * len(operands) * (2 + taps // 4))
     if pipeline:
         return [piped(work, tiling, arrays, constants, pipeline=pipeline)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stridewise._jit import Grid, Operand, fitting_lanes
-from stridewise._problems.lrn import Lrn, LrnBackward, Reach
+from stridewise._problems.lrn import Halo, Lrn, LrnBackward
 
 MOST_UNROLLED = 11  # taps
 MOST_PADDED_AXES = 3  # unrolled taps need padding, which multiplies the scratch on each axis
@@ -16,7 +16,7 @@ SHORT_ROW = 4  # vectors; an axis no longer may share the lanes with the one out
 class Part(NamedTuple):
     """One of the window's axes within a Dim. `step` and `period` are those of Taps."""
 
-    reach: Reach
+    reach: Halo
     unrolls: bool
     step: int = 1
     period: int | None = None

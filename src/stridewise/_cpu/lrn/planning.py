@@ -6,15 +6,28 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stridewise._cpu.lrn.dims import Dim, choose_lanes, find_dims, grid_of
 from stridewise._cpu.lrn.pipelines import Pipeline
 from stridewise._cpu.lrn.tiles import Axis, Taps, Tiling, View
-from stridewise._jit import Const, DType, Grid, Operand, known_if, target
+from stridewise._jit import (
+    Const,
+    DType,
+    Grid,
+    Operand,
+    Pointer,
+    Value,
+    builder,
+    i32,
+    known_if,
+    loop,
+    maximum,
+    minimum,
+    target,
+)
 from stridewise._problems.lrn import Lrn, LrnBackward
+from stridewise._runtime.machine import FIRST_CACHE_BYTES
 
-TILE_BYTES = 8 << 10  # of one array, so that all that the passes touch stays in the first cache
+TILE_BYTES = FIRST_CACHE_BYTES // 4  # of one array, so that all that the passes touch stays there
 LEAST_TILE = 4  # times what it costs to cut the axis; it outranks TILE_BYTES
 FEW_COLUMNS = 8  # vectors; up to this, passes go down the columns
 PIPELINE_ROWS = 512  # at most, in a tile
@@ -84,6 +97,7 @@ def _for_pipeline(
         whole_vectors = last.count == last.length and (last.block or last.count) % lanes == 0
         if not whole_vectors or 4 * width > registers or lanes < max(back, forward, most // 2):
             return None
+        width = int(width)
         pause = min(registers // width // (16 if crowded else 8), 2)  # the rows that wait need registers too
         pipeline = Pipeline(width, max(pause, 1), min(pause, 1), 1)
     else:  # it runs down the rows
@@ -118,7 +132,14 @@ def _tile_lengths(dims: list[Dim], lanes: int, elements: int) -> list[int]:
         if lengths[axis] < 2 * LEAST_TILE * cuts[axis]:
             break
         lengths[axis] = -(-lengths[axis] // 2)
-    return [*lengths[:-1], min(_round_up(lengths[-1], unit), dims[-1].count)]
+    return [*lengths[:-1], minimum(_round_up(lengths[-1], unit), dims[-1].count)]
+
+
+@builder
+def _list_phases(phases: Pointer, count: Value, period: Value) -> int:
+    for at in loop(count):
+        (phases + 4 * at).store((at % period).wrap(i32))
+    return 0
 
 
 def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[Taps, ...], int]:
@@ -127,14 +148,15 @@ def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[T
     window, pitch = {}, itemsize
     for number, (dim, tile) in reversed(list(enumerate(zip(cutting.dims, cutting.lengths)))):
         unit = 1 if axes else cutting.lanes
-        halo, padding = min(dim.halo, max(dim.length, dim.count) - tile), 0
+        halo, padding = minimum(dim.halo, maximum(dim.length, dim.count) - tile), 0
         for (axis, back, forward), unrolls, step, period in dim.parts:
-            reach: tuple[Any, Any] = min(back, dim.length), min(forward, dim.length)
+            reach: tuple[Any, Any] = minimum(back, dim.length), minimum(forward, dim.length)
             if unrolls:
-                reach, padding = (Const(back), Const(forward)), max(padding, back * step, forward * step)
+                reach, padding = (Const(back), Const(forward)), maximum(padding, max(back, forward) * step)
             elif not axes:
                 padding = unit  # a loop over taps stops when no lane is in the array
-            phases = period and np.arange(tile + 2 * halo + period, dtype=np.int32) % period
+            count = tile + 2 * halo + (period or 0)
+            phases = period and _list_phases([4 * count], count, period)[1]
             window[axis] = Taps(Const(number), *reach, known_if(step, 1, 8, 16), period, phases)
         margin = sum(_round_up(part, unit) for part in (halo, padding, dim.block or 0))
         counts = (dim.length, dim.start, dim.start + dim.count, tile, -(-dim.count // tile))
@@ -152,7 +174,7 @@ def _view(operand: Operand, number: int, is_output: bool, cutting: Cutting, batc
     if cutting.pipeline or math.prod(cutting.lengths) * operand.dtype.itemsize > 2 * TILE_BYTES:
         over_rows = cutting.pipeline and last.parts
         stride = dims[0 if over_rows else -1].strides[number]
-        ahead = -(-(AHEAD_OVER_ROWS if over_rows else AHEAD_IN_ROW) // max(abs(stride), 1)) * stride
+        ahead = -(-(AHEAD_OVER_ROWS if over_rows else AHEAD_IN_ROW) // maximum(abs(stride), 1)) * stride
     else:  # the next tile
         steps = [offset(dim, tile) for dim, tile in zip(dims, cutting.lengths) if tile < dim.count]
         ahead = steps[-1] if steps else batch.strides[number][-1]

@@ -9,9 +9,10 @@ from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
 from stridewise._cpu.patches.staging import by_blocks
 from stridewise._cpu.transpose import copy
 from stridewise._geometry.slide import Slide
-from stridewise._jit import CACHE_LINE, Operand, Step, Work, target
+from stridewise._jit import CACHE_LINE, Operand, Step, Work, gcd, maximum, minimum
 from stridewise._problems.patches import Cut, Patches
-from stridewise._runtime.memory import NEAR_BYTES, STREAMING_BYTES
+from stridewise._runtime import machine
+from stridewise._runtime.machine import NEAR_BYTES, STREAMING_BYTES
 
 LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
 ENOUGH_TASKS = 256
@@ -28,18 +29,21 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
         size *= loops.pop().length
     loops = loops or [Loop(1, size, size)]
     item = Item.of(loops[-1], axes, size, problem.fill)
-    cost = y.nbytes + min(x.nbytes, y.nbytes)
+    cost = y.nbytes + minimum(x.nbytes, y.nbytes)
     if size * (loops[-1].length if item.joins else 1) < LONG_RUN and (
         step := by_blocks(x, y, loops, axes, size, problem.fill, cost)
     ):
         return [step]
 
-    share = max(TASK_BYTES, y.nbytes // ENOUGH_TASKS)
-    loops = tiled(loops, lambda tile: math.prod(tile) * size <= share, [1] * len(loops))
+    share = maximum(TASK_BYTES, y.nbytes // ENOUGH_TASKS)
+    loops = tiled(loops, [1] * len(loops), (math.prod, share // size))
     tasks, streamed = math.prod(each.pieces for each in loops), None
-    whole_lines = math.gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
     is_large = cost > STREAMING_BYTES * 3 // 4  # nearly all of this traffic is writing
-    if whole_lines and is_large and not target().is_skylake_server:
+    if (
+        is_large
+        and gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
+        and machine.streams_long_runs()
+    ):
         streamed = tasks - tasks * (STREAMING_BYTES // 2) // cost  # the end can stay in the cache
     item = item._replace(is_far=cost > NEAR_BYTES)
     return [copy_lines(Work(tasks, cost), x, y, line_arguments(loops), axes, item, streamed)]

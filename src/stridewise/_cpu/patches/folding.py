@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
-from stridewise._cpu.patches.reach import Echoes, Reach
+from stridewise._cpu.patches.reach import Echoes, InverseWindow
 from stridewise._cpu.patches.sums import Row, Taps, gather, spread
 from stridewise._cpu.patches.sweeps import AlongChannels, AlongGrid, AlongPatches, Sweep
 from stridewise._cpu.transpose import zero
+from stridewise._geometry.interval import Interval
 from stridewise._geometry.slide import Slide
-from stridewise._jit import Const, Operand, Step, Work, fitting_lanes, known_if, target
+from stridewise._jit import Const, Operand, Step, Work, fitting_lanes, known_if, minimum, target
 from stridewise._problems.patches import Fold
-from stridewise._runtime.memory import LARGE_RESULT_BYTES
+from stridewise._runtime.machine import LARGE_RESULT_BYTES
 
 MOST_PHASES = 32  # each has a vector of sums
 MOST_VECTORS = 4  # in a chunk, which share the search for its taps
@@ -36,7 +37,7 @@ def fold_patches(problem: Fold, patches: Operand, image: Operand) -> list[Step]:
 def spread_image(problem: Fold, image: Operand, patches: Operand) -> list[Step]:
     """The gradient of `problem`."""
     steps = [] if all(slide.is_inside for slide in problem.cut.slides) else zero(patches)
-    whole = [slide._replace(grid=range(slide.window.outputs)) for slide in problem.cut.slides]
+    whole = [slide._replace(grid=Interval(0, slide.window.outputs)) for slide in problem.cut.slides]
     for strip in _strips(problem, whole[-1], image, patches) if image.size else ():
         counted = strip.taps(whole) if problem.mean else None
         steps.append(spread(*strip.arguments(), counted, **strip.constants()))
@@ -59,7 +60,7 @@ class _Strip(NamedTuple):
     problem: Fold
     image: Operand
     patches: Operand
-    held: range
+    held: Interval
     loops: list[Loop]  # over the image, but for those that the lanes run along
     row: Loop  # along the lanes
     channels: int  # how many of an axis that is not spatial the lanes take in
@@ -70,10 +71,10 @@ class _Strip(NamedTuple):
     def arguments(self) -> tuple[Any, ...]:
         """What both kernels take first."""
         cut, size = self.problem.cut, self.problem.dtype.itemsize
-        chunk = min(self.vectors * self.lanes, self.row.length)
+        chunk = minimum(self.vectors * self.lanes, self.row.length)
         traffic = size + self.patches.nbytes // math.prod(cut.shape)  # for each element
         loops = [*self.loops, Loop(-(-self.row.length // chunk), 0, 0)]
-        loops = tiled(loops, lambda tile: math.prod(tile) * chunk * traffic <= TASK_BYTES, [1] * len(loops))
+        loops = tiled(loops, [1] * len(loops), (math.prod, TASK_BYTES // (chunk * traffic)))
         cost = self.image.size * traffic * max(16 // self.lanes, 1)
         work, row = Work(math.prod(each.pieces for each in loops), cost), self.row
         walk = [each.argument() for each in loops], Row(row.length, known_if(row.image, size))
@@ -90,11 +91,13 @@ class _Strip(NamedTuple):
             weights = np.repeat(problem.weight_table(), self.channels if self.kind is AlongPatches else 1, -1)
             pitches = weights.strides
         outer = slides if self.kind is AlongChannels else slides[:-1]
-        reaches = [Reach.of(slide, (*pair, pitch)) for slide, pair, pitch in zip(outer, steps, pitches)]
+        reaches = [
+            InverseWindow.of(slide, (*pair, pitch)) for slide, pair, pitch in zip(outer, steps, pitches)
+        ]
         return Taps(reaches, self._sweep(slides[-1], *steps[-1]), weights)
 
     def _sweep(self, slide: Slide, to_patch: int, to_place: int) -> Sweep:
-        window, count, patches = slide.window, self.channels, len(slide.grid)
+        window, count, patches = slide.window, self.channels, slide.grid.length
         vectors, step = Const(self.vectors), known_if(self.row.patches, self.problem.dtype.itemsize)
         start = window.start(slide.grid.start) - slide.held.start
         if self.kind is AlongChannels:
@@ -122,13 +125,13 @@ def _strips(problem: Fold, last: Slide, image: Operand, patches: Operand) -> Ite
         return
     # The middle goes first, because `spread` may write zeros over taps that belong to the ends.
     middle = slice(echoes.low, echoes.high)
-    for part in (middle, slice(0, echoes.low), slice(echoes.high, None)):
-        if held := last.held[part]:
-            region = [part if axis == last.axis else slice(None) for axis in range(len(image.shape))]
+    for part in (middle, slice(0, echoes.low), slice(echoes.high, last.held.length)):
+        if held := last.held.part(part):
+            region = [part if axis == last.axis else slice(0, n) for axis, n in enumerate(image.shape)]
             yield _lay_lanes(problem, image.cut(region), patches, held, plain=part is middle)
 
 
-def _lay_lanes(problem: Fold, image: Operand, patches: Operand, held: range, plain: bool) -> _Strip:
+def _lay_lanes(problem: Fold, image: Operand, patches: Operand, held: Interval, plain: bool) -> _Strip:
     """Along what is contiguous in the patches. If `plain`, only taps on an element itself read it."""
     cut, size, lanes = problem.cut, problem.dtype.itemsize, target().lanes(problem.sums.dtype)
     numbers = {slide.axis: number for number, slide in enumerate(cut.slides)}
@@ -152,13 +155,13 @@ def _lay_lanes(problem: Fold, image: Operand, patches: Operand, held: range, pla
         channels.patches == size or (window.size >= lanes and not (in_phases and to_patch == size))
     ):
         vectors = MOST_VECTORS if window.size * channels.length >= 4 * MOST_VECTORS * lanes else 1
-        row = channels._replace(length=len(held) * channels.length)
+        row = channels._replace(length=held.length * channels.length)
         others = [each for each in others if each is not channels]
         return _Strip(*start, others, row, channels.length, AlongPatches, lanes, vectors)
     if in_phases and (to_patch == size or (channels is alone and window.size <= lanes)):
         return _Strip(*start, others, along._replace(patches=to_patch), 1, AlongGrid, lanes, window.stride)
     row = Loop(1, size, size) if channels is alone else channels
-    lanes = min(lanes, 1 << (row.length - 1).bit_length())
+    lanes = int(minimum(lanes, 1 << (row.length - 1).bit_length()))
     vectors = fitting_lanes(-(-row.length // lanes), MOST_VECTORS)
     return _Strip(
         *start, [each for each in loops if each is not row], row, row.length, AlongChannels, lanes, vectors

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stridewise._cpu.patches.nest import Bounds, Loop, nest, tile_bounds
+from stridewise._geometry.edges import bring_inside
 from stridewise._geometry.slide import Slide
 from stridewise._jit import (
     CACHE_LINE,
@@ -22,10 +22,10 @@ from stridewise._jit import (
     clamp,
     cover,
     fitting_lanes,
+    gcd,
     kernel,
     known_if,
     loop,
-    minimum,
     target,
     u8,
     u64,
@@ -44,14 +44,13 @@ class Axis(NamedTuple):
     inflate: Any
     edge: str
     period: Any
-    mirror: Any
 
     @staticmethod
     def of(slide: Slide, stride: int) -> Axis:
         window, held, inflate = slide.window, slide.held, known_if(slide.inflate, 1, 2)
-        rule = (slide.edge, slide.period, slide.mirror)
+        rule = (slide.edge, slide.period)
         return Axis(
-            stride, window.start(slide.grid.start), held.start, len(held), window.length, inflate, *rule
+            stride, window.start(slide.grid.start), held.start, held.length, window.length, inflate, *rule
         )
 
     @property
@@ -60,13 +59,12 @@ class Axis(NamedTuple):
 
     def locate(self, position: Value) -> tuple[Value, Value]:
         """The offset of the element that a position reads, and whether there is one."""
-        if self.edge == "edge":
-            position = clamp(position, 0, self.length - 1)
-        elif self.edge != "constant":
+        if self.edge in ("constant", "edge"):
+            position = bring_inside(self.edge, position, self.length, self.period)
+        else:
             inside = Var(position)
-            with when(~_below(position, self.length)):
-                phase = position % self.period
-                inside.value = phase if self.edge == "wrap" else minimum(phase, self.mirror - phase)
+            with when(~_below(position, self.length)):  # to spare the division
+                inside.value = bring_inside(self.edge, position, self.length, self.period)
             position = inside.value
         element, hole = divmod(position, self.inflate)
         element -= self.first
@@ -105,7 +103,7 @@ class Item(NamedTuple):
         singly = not joins or axes[0].edge != "constant"
         known = size == len(fill) or (singly and size <= CACHE_LINE)
         padding = np.frombuffer(fill * -(-CACHE_LINE // len(fill)), np.uint8)
-        return Item(Const(size) if known else size, Const(math.gcd(size, 2 * CACHE_LINE)), joins, padding)
+        return Item(Const(size) if known else size, Const(gcd(size, 2 * CACHE_LINE)), joins, padding)
 
 
 def line_arguments(loops: Sequence[Loop]) -> list[Loop]:

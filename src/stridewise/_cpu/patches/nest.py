@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from stridewise._jit import Const, Int, Value, loop, minimum, unravel
+from stridewise._jit import Const, Int, Value, loop, maximum, merge_axes, minimum, unravel
 
 Bounds: TypeAlias = "list[tuple[Int, Int]]"  # each loop's first index and count
 
@@ -33,31 +33,29 @@ class Loop(NamedTuple):
 
 def merged(loops: Iterable[Loop]) -> list[Loop]:
     """Without loops of one turn, and with neighbours joined unless they are spatial or strides forbid it."""
-    kept: list[Loop] = []
-    for inner in loops:
-        whole = (inner.image * inner.length, inner.patches * inner.length, None)
-        if kept and inner.axis is None and (kept[-1].image, kept[-1].patches, kept[-1].axis) == whole:
-            kept[-1] = inner._replace(length=kept[-1].length * inner.length)
-        elif inner.length != 1:
-            kept.append(inner)
-    return kept
+    turning = [each for each in loops if each.length != 1]
+    kept = merge_axes(turning, lambda each: (each.length, each[1:3]) if each.axis is None else None)
+    return [each if length is None else each._replace(length=length) for each, length in kept]
 
 
-def tiled(loops: Sequence[Loop], fits: Callable[[list[int]], bool], least: Sequence[int]) -> list[Loop]:
-    """Grow a tile from the `least` lengths, innermost loop first, for as long as it `fits`."""
+def tiled(
+    loops: Sequence[Loop], least: Sequence[int], *limits: tuple[Callable[[list[int]], int], int]
+) -> list[Loop]:
+    """Grow a tile from the `least` lengths, innermost loop first, for as long as it is within the limits.
+
+    Each is a measure of a tile, which grows evenly with each of its lengths, and the most that it may be.
+    """
     tile = list(least)
     for at in reversed(range(len(loops))):
-        low, high = tile[at], loops[at].length
-        tile[at] = high
-        if fits(tile):
-            continue
-        while low < high:
-            tile[at] = (low + high + 1) // 2
-            low, high = (tile[at], high) if fits(tile) else (low, tile[at] - 1)
-        tile[at] = low
-        break
+        longer, turns = [*tile[:at], tile[at] + 1, *tile[at + 1 :]], loops[at].length
+        for measure, most in limits:
+            spare = (most - measure(tile)) // maximum(measure(longer) - measure(tile), 1)
+            turns = minimum(turns, tile[at] + maximum(spare, 0))
+        tile[at] = turns
+        if at and turns < loops[at].length:
+            break
     return [
-        each._replace(pieces=min(-(-each.length // size), each.length // floor))
+        each._replace(pieces=minimum(-(-each.length // size), each.length // floor))
         for each, size, floor in zip(loops, tile, least)
     ]
 

@@ -29,7 +29,7 @@ class Echoes(NamedTuple):
         order = np.argsort(elements, kind="stable")[np.count_nonzero(elements < 0) :]
         if not order.size:
             return None
-        elements, count = elements[order], len(slide.held)
+        elements, count = elements[order], slide.held.length
         low = int(elements[elements < count // 2].max(initial=-1)) + 1
         high = int(elements[elements >= count // 2].min(initial=count))
         entries = np.searchsorted(elements, np.r_[: low + 1, high : count + 1])
@@ -40,14 +40,14 @@ def _padding_read(slide: Slide) -> np.ndarray[Any, Any]:
     """In rising order, all positions in the padding that a tap reads, and no more than there are taps."""
     window, read = slide.window, slide.positions()
     runs = range(read.start, min(read.stop, 0)), range(max(read.start, window.length), read.stop)
-    if sum(map(len, runs)) <= len(slide.grid) * window.size:
+    if sum(map(len, runs)) <= slide.grid.length * window.size:
         return np.concatenate([np.arange(run.start, run.stop, dtype=np.int64) for run in runs])
     starts = window.start(np.arange(slide.grid.start, slide.grid.stop))  # type: ignore[arg-type]
     positions = np.unique(np.add.outer(starts, np.arange(window.size) * window.dilation))
     return positions[(positions < 0) | (positions >= window.length)]
 
 
-class Reach(NamedTuple):
+class InverseWindow(NamedTuple):
     """A `Slide`, as a fold's kernels take it. Stride and dilation are divided by their common factor."""
 
     first: Any  # the position of the first element held
@@ -63,15 +63,15 @@ class Reach(NamedTuple):
     echoes: Any
 
     @staticmethod
-    def of(slide: Slide, steps: tuple[int, int, int]) -> Reach:
+    def of(slide: Slide, steps: tuple[int, int, int]) -> InverseWindow:
         window = slide.window
         common = math.gcd(window.stride, window.dilation)
         stride, dilation = window.stride // common, window.dilation // common
-        return Reach(
+        return InverseWindow(
             slide.held.start * slide.inflate,
             slide.inflate,
             window.start(slide.grid.start),
-            len(slide.grid),
+            slide.grid.length,
             window.size,
             known_if(common, 1),
             Const(stride),
@@ -107,8 +107,8 @@ class Reach(NamedTuple):
             yield select(at < begin, own, positions.item(i64, maximum(at, 0)))
 
 
-def all_taps(reaches: list[Reach], elements: list[Value]) -> Iterator[tuple[Int, Int]]:
-    """`Reach.taps` over several axes."""
+def all_taps(reaches: list[InverseWindow], elements: list[Value]) -> Iterator[tuple[Int, Int]]:
+    """`InverseWindow.taps` over several axes."""
     if not reaches:
         yield 0, 0
         return

@@ -8,11 +8,22 @@ from collections.abc import Sequence
 from stridewise._cpu.patches.blocks import MOST_ROWS, MOST_VECTORS, SLACK, Side, best_block, copy_blocks
 from stridewise._cpu.patches.lines import Axis, Item, line_arguments
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, tiled
-from stridewise._jit import CACHE_LINE, Operand, Scratch, Step, Work, fitting_lanes, target
-from stridewise._runtime.memory import NEAR_BYTES
+from stridewise._jit import (
+    CACHE_LINE,
+    Operand,
+    Scratch,
+    Step,
+    Work,
+    fitting_lanes,
+    maximum,
+    minimum,
+    pinned,
+    target,
+)
+from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, SECOND_CACHE_BYTES
 
-TILE_BYTES = 24 << 10  # stays in the first cache
-MOST_TILE_BYTES = 256 << 10  # stays in the second
+TILE_BYTES = FIRST_CACHE_BYTES * 3 // 4
+MOST_TILE_BYTES = SECOND_CACHE_BYTES // 2
 FEW_CHANNELS = 4  # so few are compiled into a block
 SHORT_ROW = 16  # patches; so few do not fill a vector, and a block takes several rows of them
 
@@ -54,16 +65,17 @@ def by_blocks(
     """None if a tile would be too large, or mostly unread. An item has `size` bytes."""
     if all(each.axis is None for each in loops):
         return None
-    tile, unit = _Tile(loops), math.gcd(size, 8)
+    tile, size = _Tile(loops), int(size)
+    unit = math.gcd(size, 8)
     block = best_block(unit, _sides(tile, size, unit), target())
     line = len(loops) + 1 - len(block.sides)  # the loop around the block
     whole_from = min(line, tile.spatial[-1]) + 1
     least = [each.length if each.window or at >= whole_from else 1 for at, each in enumerate(loops)]
-    least[line] = max(least[line], block.sides[0].length)
-    room = min(max(TILE_BYTES, 2 * tile.items(least) * size), MOST_TILE_BYTES) // size
-    loops = tiled(loops, lambda n: tile.items(n) <= room and math.prod(n) * size <= 4 * TASK_BYTES, least)
+    least[line] = maximum(least[line], block.sides[0].length)
+    room = minimum(maximum(TILE_BYTES, 2 * tile.items(least) * size), MOST_TILE_BYTES) // size
+    loops = tiled(loops, least, (tile.items, room), (math.prod, 4 * TASK_BYTES // size))
     turns = [each.tile for each in loops]
-    if tile.items(turns) > min(MOST_TILE_BYTES // size, 4 * math.prod(turns)):
+    if tile.items(turns) > minimum(MOST_TILE_BYTES // size, 4 * math.prod(turns)):
         return None
 
     strides = tile.strides(turns, size)
@@ -106,8 +118,8 @@ def _sides(tile: _Tile, size: int, unit: int) -> tuple[Side, ...]:
         few = each.window or each.length <= (FEW_CHANNELS if each.axis is None else short)
         if not (at and few and rows <= MOST_ROWS and dense <= MOST_VECTORS * target().vector_bytes // 2):
             break
-        sides.insert(0, Side(each.length, step))
-    return (Side(_most_turns(each.length, target().vector_bytes // each.patches), step), *sides)
+        sides.insert(0, Side(int(each.length), pinned(step)))
+    return (Side(_most_turns(each.length, target().vector_bytes // each.patches), pinned(step)), *sides)
 
 
 def _most_turns(length: int, least: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from stridewise._cpu.patches.nest import Loop, nest, tile_bounds
-from stridewise._cpu.patches.reach import Reach, all_taps
+from stridewise._cpu.patches.reach import InverseWindow, all_taps
 from stridewise._cpu.patches.sweeps import AlongGrid, AlongPatches, Line, Part, Sweep, unweave, weave
 from stridewise._geometry.sums import Sums, Total
 from stridewise._jit import DType, Pointer, Tasks, Value, constant, kernel, select
@@ -16,7 +16,7 @@ from stridewise._jit.barrier import anchored
 class Taps(NamedTuple):
     """Where a chunk's taps lie: `sweep` finds them along the lanes, `reaches` along the other axes."""
 
-    reaches: list[Reach]
+    reaches: list[InverseWindow]
     sweep: Sweep
     weights: Any
 

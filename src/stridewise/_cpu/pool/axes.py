@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from stridewise._geometry.bins import Bins
 from stridewise._geometry.pooling import Encoding, Pooling
 from stridewise._geometry.spec import Region, dense_strides
 from stridewise._geometry.window import Window
-from stridewise._jit import Const, Operand, known_if
+from stridewise._jit import Const, Operand, gcd, known_if, maximum, merge_axes, minimum
 
 
 class Line(NamedTuple):
@@ -43,7 +42,7 @@ class Line(NamedTuple):
     @property
     def is_inside(self) -> bool:
         """Whether no tap falls in the padding."""
-        return not isinstance(self.window, Window) or len(self.window.interior()) == self.outputs
+        return not isinstance(self.window, Window) or self.window.interior().length == self.outputs
 
     @property
     def strides(self) -> tuple[int, int, int, int]:
@@ -73,8 +72,13 @@ def find_lines(
     if encoding and encoding.steps:
         steps = dict(enumerate(encoding.steps))
     else:
-        digits = tuple(w.size if encoding else min(w.size, max(w.length, 16)) for w in windows.values())
-        steps = {axis: step % 2**63 for axis, step in zip(pooling.axes, dense_strides(digits, 1))}
+        digits = tuple(
+            w.size if encoding else minimum(w.size, maximum(w.length, 16)) for w in windows.values()
+        )
+        steps = {
+            axis: step if step < 2**63 else step % 2**63
+            for axis, step in zip(pooling.axes, dense_strides(digits, 1))
+        }
     return [
         Line(
             axis,
@@ -110,16 +114,8 @@ def encoded(job: Job, encoding: Encoding, lines: Sequence[Line]) -> Job:
 
 def merged(lines: Iterable[Line]) -> list[Line]:
     """Without unpooled axes of one element, and with neighbouring unpooled axes joined where they can be."""
-    kept: list[Line] = []
-    for line in lines:
-        if line.window is None and line.length == 1:
-            continue
-        last = kept[-1] if kept and line.window is None and kept[-1].window is None else None
-        if last and last.strides == tuple([stride * line.length for stride in line.strides]):
-            kept[-1] = line._replace(length=last.length * line.length, outputs=last.outputs * line.outputs)
-        else:
-            kept.append(line)
-    return kept
+    kept = merge_axes(lines, lambda line: None if line.window else (line.length, line.strides))
+    return [line if n is None else line._replace(length=n, outputs=n) for line, n in kept]
 
 
 def unpooled(lines: Sequence[Line]) -> list[Line]:
@@ -161,7 +157,7 @@ def axis_of(
 
 
 def _sliding(window: Window, shift: int, backward: bool, unrolled: bool, count_padding: bool) -> Sliding:
-    common = math.gcd(window.stride, window.dilation)
+    common = gcd(window.stride, window.dilation)
     period = window.dilation // common
     interior = window.interior()
     calm = interior.start, interior.stop
@@ -175,9 +171,9 @@ def _sliding(window: Window, shift: int, backward: bool, unrolled: bool, count_p
         known_if(window.dilation, 1),
         window.before,
         window.length + window.after if count_padding else None,
-        len(interior) == window.outputs,
+        interior.length == window.outputs,
         calm,
         common,
         period,
-        pow(window.stride // common, -1, period),
+        0 if period == 1 else pow(int(window.stride // common), -1, int(period)),
     )

@@ -27,16 +27,18 @@ from stridewise._jit import (
     i32,
     i64,
     is_half,
+    maximum,
+    minimum,
     target,
     u8,
     unsigned,
 )
 from stridewise._problems.pool import AvgPool, MaxPool
+from stridewise._runtime.machine import SECOND_CACHE_BYTES
 
 _SHORTEST_FOR_TAPS = 4  # a shorter window would leave most lanes idle
 _UNROLLED_WINDOW = 64
 _STEP_VECTORS = 8  # of columns, that stay in registers
-_NEAR_BYTES = 1 << 19  # what stays in the second cache
 
 
 def lower(problem: MaxPool | AvgPool, x: Operand, y: Operand, indices: Operand | None = None) -> list[Step]:
@@ -138,13 +140,16 @@ class _Planner(Planner):
         tile = self.tile(window.stride * channels)
         width = (tile - 1) * window.stride + window.span
         starts = window.start(0), window.start(window.outputs - tile)
-        fewest = min(min(start + width, window.length) - max(start, 0) for start in starts) * channels
+        fewest = (
+            minimum(*(minimum(start + width, window.length) - maximum(start, 0) for start in starts))
+            * channels
+        )
         is_dense = abs(self.row.image) == self.sizes.value * channels
         lanes, pixels = (
             fitting_lanes(fewest, self.lanes if is_dense else STRIDED_LANES),
             fitting_lanes(tile, self.lanes),
         )
-        tiling = Tiling(tile, max(window.before, 0) * channels, channels, lanes, pixels, pixels, pixels)
+        tiling = Tiling(tile, maximum(window.before, 0) * channels, channels, lanes, pixels, pixels, pixels)
         in_registers = dense_channels > 0 and window.span <= SHORT_SPAN and window.length * channels < 2**31
         in_registers &= window.stride * channels <= 12 and window.span * channels <= 4 * self.lanes
         if in_registers and target().has_masks:
@@ -155,16 +160,16 @@ class _Planner(Planner):
             )
         elif in_registers := in_registers and self.row.is_inside:
             tiling = tiling._replace(lanes=pixels)
-        self.job = job._replace(reads_ahead=job.image.nbytes > _NEAR_BYTES)
+        self.job = job._replace(reads_ahead=job.image.nbytes > SECOND_CACHE_BYTES)
         states = [job.compute] if job.real is not None else [job.compute, job.code]
         scratch = [] if in_registers else [dtype.itemsize for dtype in states]
         return pool_rows(*self.along_rows(tiling, width * channels, scratch), in_registers=in_registers)
 
     def _taps(self, channels: int) -> Step:
         through, channel = self.beside(channels)
-        lines, size = [*through, *self.spatial], min(self.row.size, self.row.length)
+        lines, size = [*through, *self.spatial], minimum(self.row.size, self.row.length)
         widest = STRANDS if self.job.real is not None else self.lanes * (2 if size >= 8 * self.lanes else 1)
-        pixels = min(widest, 1 << (size - 1).bit_length())
+        pixels = int(minimum(widest, 1 << (size - 1).bit_length()))
         work = Work(math.prod(line.outputs for line in lines), self.cost)
         axes = self.axes(lines, 0 if size > pixels else _UNROLLED_WINDOW)
         return pool_taps(

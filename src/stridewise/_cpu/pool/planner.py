@@ -11,8 +11,20 @@ from stridewise._cpu.pool.bands import Rows, Tiling
 from stridewise._cpu.pool.job import Axis, Job
 from stridewise._cpu.pool.reducers import STRANDS
 from stridewise._geometry.window import Window
-from stridewise._jit import CACHE_LINE, Const, DType, Operand, Scratch, Work, fitting_lanes, known_if, target
-from stridewise._runtime.memory import LARGE_RESULT_BYTES, STREAMING_BYTES
+from stridewise._jit import (
+    CACHE_LINE,
+    Const,
+    DType,
+    Operand,
+    Scratch,
+    Work,
+    fitting_lanes,
+    known_if,
+    maximum,
+    minimum,
+    target,
+)
+from stridewise._runtime.machine import LARGE_RESULT_BYTES, STREAMING_BYTES
 
 MOST_INTERLEAVED = 7  # more channels than this fill vectors by themselves
 STRIDED_LANES = 8  # more streams than this would evict each other from one set of the cache
@@ -27,17 +39,17 @@ _UNROLLED_TAPS, _UNROLLED_ROWS = 27, 9
 def sized_up(job: Job, results: Sequence[Operand]) -> Job:
     """The job, told whether it is too large for the caches, and whether its results may stream past them."""
     size = sum(array.nbytes for array in (job.image, job.pooled, job.indices) if array)
-    whole_lines = all(s % CACHE_LINE == 0 or s == a.dtype.itemsize for a in results for s in a.strides)
+    whole_lines = (s % CACHE_LINE == 0 or s == a.dtype.itemsize for a in results for s in a.strides)
     return job._replace(
         is_large=size > STREAMING_BYTES // 2,
         writes_ahead=sum(array.nbytes for array in results) > LARGE_RESULT_BYTES,
-        streams=size > STREAMING_BYTES and whole_lines,
+        streams=size > STREAMING_BYTES and all(whole_lines),
     )
 
 
 def even_part(length: int, most: int) -> int:
     """The size of the fewest equal parts, of at most `most`, that cover `length`."""
-    return -(-length // -(-length // max(most, 1)))
+    return -(-length // -(-length // maximum(most, 1)))
 
 
 class Planner:
@@ -52,7 +64,7 @@ class Planner:
         self.through, self.lanes = unpooled(lines), target().lanes(widest)
         self.sizes = Sizes(job.dtype.itemsize, job.index_dtype.itemsize if job.indices else 0)
         self.row = max(spatial, key=lambda line: line.number, default=NO_CHANNELS)
-        taps = math.prod(min(line.size, line.length) for line in spatial)
+        taps = math.prod(minimum(line.size, line.length) for line in spatial)
         self.cost = job.pooled.size * taps * job.compute.itemsize // 2 + job.image.nbytes + job.pooled.nbytes
 
     @property
@@ -95,7 +107,9 @@ class Planner:
         count = self.fastest.length if self.fastest.strides[:3] == dense else 1
         is_dense = self.row.strides[:3] == tuple([size * count for size in dense])
         is_short = not self.has_rows or count == 1 or count * self.row.size * self.row.gap <= LONGEST_SPAN
-        return count if is_dense and is_short and count <= most else 0
+        if not (is_dense and is_short and count <= most):
+            return 0
+        return int(count) if count <= MOST_INTERLEAVED else count  # a few are compiled in
 
     def beside(self, channels: int) -> tuple[list[Line], Axis]:
         """The unpooled lines other than interleaved channels, and the axis of those."""
@@ -128,7 +142,9 @@ class Planner:
                 _SLAB_BYTES // self.sizes.value,
             )
         else:
-            channel = max(self.through[::-1] or [channel], key=lambda line: min(line.length, STRIDED_LANES))
+            channel = max(
+                self.through[::-1] or [channel], key=lambda line: minimum(line.length, STRIDED_LANES)
+            )
             lanes = slab = fitting_lanes(channel.length, STRIDED_LANES)
         lines, slabs = (
             [*(line for line in self.through if line is not channel), *self.spatial],
@@ -145,7 +161,7 @@ class Planner:
         """The results in a tile of the row, if each takes so many elements of scratch."""
         most = _ROW_BYTES // (pixel_elements * self.job.compute.itemsize)
         halo = self.row.size * self.row.gap if self.has_rows else 0
-        return even_part(self.results(self.row), max(most, 8 * halo))
+        return even_part(self.results(self.row), maximum(most, 8 * halo))
 
     def along_rows(self, tiling: Tiling, width: int, scratch: Sequence[int]) -> tuple[Work, Rows]:
         """The arguments of a kernel with vectors along the row, with `tiling` completed.

@@ -1,13 +1,22 @@
-"""Resizing, for every arithmetic, rank and layout, by one kernel: a chain of stages, one for each pass.
+"""Resizing, for every arithmetic, rank and layout, by one kernel.
 
-`axes` describes the job; `design`, `choice` and `tiles` plan it; `pipeline` and `chain` run it. The stages
-are in `across`, `along` and `moves`, and their arithmetic in `sums`.
+A *pass* resamples one axis by a table of taps. The kernel slides along one axis, and what lies inside that
+axis at one place is a *slab*: a row of an image, or a plane of a volume. A *stage* does one pass on a few
+slabs, and a *ring* holds the slabs that the pass on the sliding axis still needs.
+
+Take a photograph of 480 x 640 x 3 bytes, resized to 224 x 224 as Pillow does it. The kernel slides down the
+rows. A `Windows` stage shrinks four rows at a time to 224 pixels, into the ring. A `Rows` stage then blends
+the five or so rows of the ring that an output row weighs, and writes that row. No whole image lies in
+between.
+
+`axes` describes the arrays; `schedule`, `choice` and `tiles` plan; `pipeline` and `chain` run. The stages are
+in `across`, `along` and `moves`, and their arithmetic is in `sums`.
 """
 
 from __future__ import annotations
 
-from stridewise._cpu.detour import by_way_of
-from stridewise._cpu.detour.choice import for_resize
+from stridewise._cpu.repack import with_repack
+from stridewise._cpu.repack.choice import for_resize
 from stridewise._cpu.resize.axes import layout_of, memory_order
 from stridewise._cpu.resize.schedule import schedule
 from stridewise._jit import Operand, Step, unsigned
@@ -24,7 +33,7 @@ def as_words(array: Operand) -> Operand:
 
 
 def lower(problem: Resize, x: Operand, y: Operand) -> list[Step]:
-    return by_way_of(for_resize(problem, x, y), _lower_directly, problem, (x, y))
+    return with_repack(for_resize(problem, x, y), _lower_directly, problem, (x, y))
 
 
 def _lower_directly(problem: Resize, x: Operand, y: Operand) -> list[Step]:

@@ -3,39 +3,44 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows, permute_unit
 from stridewise._cpu.resize.sums import Sum
+from stridewise._geometry.tables import Table
 from stridewise._jit import CACHE_LINE, DType, fitting_lanes, target, u8
 
-EXACT_LENGTH, EXACT_WIDTH = 128, 8  # from these on, a choice must hold for up to twice as much
 ROWS = 4  # that share their weights
 _MOST_STEPS = 1024  # of windows, whose table is several times the size of the weights
 _LONGEST_JOINED = 1024  # short rows are joined into one, up to this many outputs
 _LONGEST_ROW = 2**28  # in bytes, so that offsets fit int32 even at four times the length
 
 
-class Pass(NamedTuple):
-    """A pass over slabs. Long lengths and widths are only the least that they may be."""
+class SlabPass(NamedTuple):
+    """A pass over slabs."""
 
     place: int  # 0 is the sliding axis
     sum: Sum
-    width: int
-    slope: int
+    table: Table
     before: Sequence[int]  # the shapes of its source and its result
     after: Sequence[int]
     images: int
     is_gradient: bool  # so it comes from a network, whose factors stay the same
     dense: int  # from this axis on, both are contiguous
-    within: Callable[[int, int, int], bool]  # whether starts move, over outputs in groups, by at most a limit
+
+    @property
+    def width(self) -> int:
+        return self.table.width
 
     def known_steps(self, sum: Sum) -> int:
         """The steps, if they are compiled in: only for counts that do not change with the size."""
-        most = 4 if self.slope < 2 or self.is_gradient else 2
-        return -(-self.width // sum.depth) if self.width <= most else 0
+        outputs = self.table.outputs
+        is_known = self.width <= 2 or (
+            self.width <= 4 and (self.is_gradient or self.table.advance(outputs) < outputs)
+        )
+        return int(-(-self.width // sum.depth)) if is_known else 0
 
 
 def row_lanes(sum: Sum) -> int:
@@ -43,10 +48,10 @@ def row_lanes(sum: Sum) -> int:
     return target().vector_bytes * (4 if sum.words else 2) // sum.lane.itemsize
 
 
-def _rows(job: Pass, run: int) -> Rows:
-    lanes = fitting_lanes(math.prod(job.after[run:]), row_lanes(job.sum))
-    sum = job.sum.packed if job.sum.result == u8 and lanes == target().vector_bytes else job.sum
-    return Rows(job.place, sum, run, lanes, job.known_steps(sum))
+def _rows(slabs: SlabPass, run: int) -> Rows:
+    lanes = fitting_lanes(math.prod(slabs.after[run:]), row_lanes(slabs.sum))
+    sum = slabs.sum.packed if slabs.sum.result == u8 and lanes == target().vector_bytes else slabs.sum
+    return Rows(slabs.place, sum, run, lanes, slabs.known_steps(sum))
 
 
 def _together(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, int]:
@@ -58,19 +63,19 @@ def _together(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, int]:
     return longest, ROWS if shape[longest] > 2 else 1
 
 
-def _reuses(job: Pass, sum: Sum, share: int) -> list[int]:
+def _reuses(slabs: SlabPass, sum: Sum, share: int) -> list[int]:
     """How many steps might be taken from one load of the windows, best first."""
-    if known := job.known_steps(sum):
+    if known := slabs.known_steps(sum):
         return [reuse for reuse in (4, 3, 2, 1) if known % reuse == 0]
     # Where a vector takes few windows, their loads cost less than steps past the width.
     if sum.depth > 1:
-        return [2, 1] if job.width >= 8 and share <= min(4, target().lanes(sum.lane) // 2) else [1]
+        return [2, 1] if slabs.width >= 8 and share <= min(4, target().lanes(sum.lane) // 2) else [1]
     if share * sum.source.itemsize == target().vector_bytes:
         return [1]
-    return [4, 2, 1] if job.width >= 8 else [2, 1]
+    return [4, 2, 1] if slabs.width >= 8 else [2, 1]
 
 
-def _fit_windows(job: Pass, sum: Sum, pixel: int, groups: int) -> tuple[int, bool, int] | None:
+def _fit_windows(slabs: SlabPass, sum: Sum, pixel: int, groups: int) -> tuple[int, bool, int] | None:
     """The most lanes that a window can serve, whether pixels are padded for it, and the reuse."""
     window = permute_unit(sum)[1]
     share, held = window // sum.lane.itemsize, window // (pixel * sum.source.itemsize)
@@ -81,9 +86,11 @@ def _fit_windows(job: Pass, sum: Sum, pixel: int, groups: int) -> tuple[int, boo
     while share >= least:
         for padded in (False, True) if (pixel, share) == (3, 4) and sum.words else (False,):
             crossed = 0 if padded else (pixel - math.gcd(share, pixel) + share - 1) // pixel
-            for reuse in _reuses(job, sum, share):
+            for reuse in _reuses(slabs, sum, share):
                 room = held - reuse * sum.depth
-                if crossed * job.slope // 2 <= room and (not crossed or job.within(crossed, groups, room)):
+                if (
+                    slabs.table.advance(crossed, groups, slabs.before[slabs.place]) if crossed else 0
+                ) <= room:
                     return share, padded, reuse
         share //= 2
     return None
@@ -93,40 +100,40 @@ def _can_mask(dtype: DType) -> bool:
     return target().has_masks or (target().name == "AVX2" and dtype.itemsize >= 4)
 
 
-def _windows(job: Pass, pixel: int) -> Windows | None:
-    place, sum = job.place, job.sum.packed
-    source, lanes, length = sum.source, target().lanes(sum.lane), job.after[place] * pixel
-    if job.width > _MOST_STEPS * sum.depth or source.itemsize > sum.lane.itemsize:
+def _windows(slabs: SlabPass, pixel: int) -> Windows | None:
+    place, sum = slabs.place, slabs.sum.packed
+    source, lanes, length = sum.source, target().lanes(sum.lane), slabs.after[place] * pixel
+    if slabs.width > _MOST_STEPS * sum.depth or source.itemsize > sum.lane.itemsize:
         return None
-    run, groups, outer = place, 1, job.after[place - 1]
-    if length < 2 * lanes and place > job.dense and length * outer <= _LONGEST_JOINED and not sum.clips:
+    run, groups, outer = place, 1, slabs.after[place - 1]
+    if length < 2 * lanes and place > slabs.dense and length * outer <= _LONGEST_JOINED and not sum.clips:
         run, groups = place - 1, outer
-    row_bytes = groups * job.before[place] * pixel * source.itemsize
+    row_bytes = groups * slabs.before[place] * pixel * source.itemsize
     short = (row_bytes < permute_unit(sum)[1], groups * length < lanes)
     masked = [dtype for dtype, is_short in zip((source, sum.result), short) if is_short]
     if row_bytes >= _LONGEST_ROW or not all(map(_can_mask, masked)):
         return None
-    if (fit := _fit_windows(job, sum, pixel, groups)) is None or (masked and fit[1]):
+    if (fit := _fit_windows(slabs, sum, pixel, groups)) is None or (masked and fit[1]):
         return None
     share, padded, reuse = fit
-    together, rows = _together(job.after, range(run))
+    together, rows = _together(slabs.after, range(run))
     return Windows(
-        place, sum, run, share, padded, *short, together, rows, reuse, job.known_steps(sum) // reuse
+        place, sum, run, share, padded, *short, together, rows, reuse, slabs.known_steps(sum) // reuse
     )
 
 
-def stage_for(job: Pass) -> Rows | Pixels | Windows:
-    here, place, run = target(), job.place, max(job.place + 1, job.dense)
-    length, lanes = math.prod(job.after[run:]), here.lanes(job.sum.lane)
+def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows:
+    here, place, run = target(), slabs.place, max(slabs.place + 1, slabs.dense)
+    length, lanes = math.prod(slabs.after[run:]), here.lanes(slabs.sum.lane)
     if not place or length >= 4 * lanes:
-        return _rows(job, run)
+        return _rows(slabs, run)
     is_reused = (
-        job.images * math.prod(job.after[:place]) > 2
+        slabs.images * math.prod(slabs.after[:place]) > 2
     )  # else laying out windows takes longer than it saves
-    if job.dense <= place and length < lanes and is_reused and (windows := _windows(job, length)):
+    if slabs.dense <= place and length < lanes and is_reused and (windows := _windows(slabs, int(length))):
         return windows
-    together, rows = _together(job.after, [axis for axis in range(run) if axis != place])
-    if not together and length * job.sum.result.itemsize % CACHE_LINE == 0:
+    together, rows = _together(slabs.after, [axis for axis in range(run) if axis != place])
+    if not together and length * slabs.sum.result.itemsize % CACHE_LINE == 0:
         together, rows = place, 2  # whole lines gain less from sharing weights than from fewer slabs in cache
     elif rows == 1:
         together, rows = place, ROWS
@@ -134,5 +141,5 @@ def stage_for(job: Pass) -> Rows | Pixels | Windows:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
     else:
         lanes = fitting_lanes(length, lanes)
-        fit = "one" if lanes == length else "two" if length <= min(2 * lanes, EXACT_LENGTH - 1) else "more"
-    return Pixels(place, job.sum, run, lanes, fit, together, rows, job.known_steps(job.sum))
+        fit = "one" if lanes == length else "two" if length <= 2 * lanes else "more"
+    return Pixels(place, slabs.sum, run, lanes, fit, together, rows, slabs.known_steps(slabs.sum))

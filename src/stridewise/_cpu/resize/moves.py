@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stridewise._cpu.resize.views import Taps, View, walk
-from stridewise._jit import DType, Pointer, Value, cover, fitting_lanes, loop, shuffle, target, u8
+from stridewise._jit import DType, Pointer, Value, cover, fitting_lanes, loop, minimum, shuffle, target, u8
 
 SHORT_STRIDE = 32  # in bytes: `Sift` compiles in strides up to this
 
@@ -58,12 +58,12 @@ def _sifted(start: Pointer, span: int, picks: Sequence[int]) -> Value:
 def move(dtype: DType, shape: Sequence[int], strides: Sequence[int] = (0, 0)) -> Move | Sift:
     """For slabs of this shape. `strides` are the last two of a source, or 0 where they are not short."""
     last, longest = len(shape) - 1, 2 * target().vector_bytes
-    axis = last - 1 if last > 1 and shape[last] < min(shape[last - 1], 8) else last
+    axis = last - 1 if last > 1 and shape[last] < minimum(shape[last - 1], 8) else last
     if all(strides[axis - last - 1 :]):
         stride = strides[axis - last - 1]
         channels = (0,) if axis == last else tuple(range(0, shape[last] * strides[1], strides[1]))
         reach = max(abs(stride), len(channels) * dtype.itemsize, abs(channels[-1]) + dtype.itemsize)
-        pixels = fitting_lanes(min(shape[axis], longest // reach), 64)
+        pixels = fitting_lanes(minimum(shape[axis], longest // reach), 64)
         if pixels >= 4:
             return Sift(dtype, axis, pixels, stride, channels)
     return Move(dtype, axis)

@@ -6,10 +6,8 @@ image. If the sliding axis has a pass, the stages before it fill a ring with the
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from stridewise._cpu.resize.across import Rows
 from stridewise._cpu.resize.along import Windows
@@ -38,11 +36,9 @@ from stridewise._jit import (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Form:
+class Variant(NamedTuple):
     """What is compiled in."""
 
-    rank: int
     passes: tuple[tuple[int, Sum], ...]
     slide: int  # the axes before this one are the batch; the stages count theirs from it
     stages: tuple[Stage, ...]
@@ -101,23 +97,6 @@ class _Slider:
         return self.x.part(top.__add__, count, ahead)
 
 
-def _bounded(address: Value, size: Int) -> Pointer:
-    return Pointer.at(address, (address, address + size))
-
-
-def _read_numbers(numbers: Pointer, scratch: Pointer, form: Form) -> tuple[list[Axis], list[Pointer]]:
-    """The axes, with pointers to their tables; and each stage's table and slabs, in turn."""
-    fields, ends = len(Axis._fields), 2 * len(form.stages) + 1
-    words = [numbers.item(i64, at) for at in range(ends + form.rank * fields)]
-    areas = [_bounded(scratch.address + low, high - low) for low, high in itertools.pairwise(words[:ends])]
-    axes = [Axis(*words[at : at + fields])._replace(starts=None) for at in range(ends, len(words), fields)]
-    for place, sum in form.passes:
-        axis = Axis(*words[ends + place * fields :][:fields])
-        weights = _bounded(axis.weights, axis.outputs * axis.width * sum.weight.itemsize)
-        axes[place] = axis._replace(starts=_bounded(axis.starts, 4 * axis.outputs), weights=weights)
-    return axes, areas
-
-
 def _prepare(links: Sequence[Link], prepared: Sequence[Var]) -> None:
     """Lay out the tables of windows, but for those that the last tile left as this one needs them."""
     for link, first in zip(links, prepared):
@@ -129,29 +108,35 @@ def _prepare(links: Sequence[Link], prepared: Sequence[Var]) -> None:
 
 @kernel
 def resize(
-    tasks: Tasks, x: Pointer, y: Pointer, numbers: Pointer, scratch: Pointer, sink: Sink | None, *, form: Form
+    tasks: Tasks,
+    x: Pointer,
+    y: Pointer,
+    every: list[Axis],
+    memory: list[tuple[Pointer, Pointer]],
+    sink: Sink | None,
+    *,
+    variant: Variant,
 ) -> None:
     """A task is one output slab: by tile, then by image, then along the sliding axis."""
-    every, areas = _read_numbers(numbers, scratch, form)
-    outer, axes = every[: form.slide] or [Axis(1, 1, 1, 1, 0, 0)], every[form.slide :]
+    outer, axes = every[: variant.slide] or [Axis(1, 1, 1, 1, 0, 0)], every[variant.slide :]
     _, _, reads, writes, x_strides, y_strides, *_ = zip(*axes)
     lengths, _, _, _, x_steps, y_steps, *_ = zip(*outer)
-    batch, prepared = Grid(lengths, (x_steps, y_steps)), [Var(-1) for _ in form.stages]
+    batch, prepared = Grid(lengths, (x_steps, y_steps)), [Var(-1) for _ in variant.stages]
     for row, first, stop in runs(tasks.start, tasks.stop, axes[0].outputs):
         index, image = divmod(row, batch.size)
         tile = _tile(axes, index)
-        links = linked(form.stages, tile, list(zip(areas[::2], areas[1::2])))
+        links = linked(variant.stages, tile, memory)
         _prepare(links, prepared)
         x_offset, y_offset = batch.offsets(image)
         x_offset += sum(taps.low * stride for taps, stride in zip(tile, x_strides))
         y_offset += sum(taps.first * stride for taps, stride in zip(tile, y_strides))
-        source = Tile(x + x_offset, reads, x_strides, form.passes[0][1].source, form.prefetches)
-        result = Tile(y + y_offset, writes, y_strides, form.passes[-1][1].result, form.prefetches)
-        slider = _Slider(links, tile[0], source, first, stop, form.group)
-        for top in loop(first, stop, form.group):
-            count = minimum(form.group, stop - top)
+        source = Tile(x + x_offset, reads, x_strides, variant.passes[0][1].source, variant.prefetches)
+        result = Tile(y + y_offset, writes, y_strides, variant.passes[-1][1].result, variant.prefetches)
+        slider = _Slider(links, tile[0], source, first, stop, variant.group)
+        for top in loop(first, stop, variant.group):
+            count = minimum(variant.group, stop - top)
             if sink is None:
-                slider.make(top, result.part(top.__add__, count, maximum(result.slabs_ahead, form.group)))
+                slider.make(top, result.part(top.__add__, count, maximum(result.slabs_ahead, variant.group)))
             else:
                 slider.make(top, links[-1].held(count))
                 sink.write(links[-1].held(count), result.origin, top)

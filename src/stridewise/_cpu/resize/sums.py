@@ -25,7 +25,6 @@ from stridewise._jit import (
     constant,
     dot_pairs,
     f32,
-    f64,
     floor,
     fma,
     i8,
@@ -119,7 +118,7 @@ class Floats(Sum):
     fused: bool
     finite: bool  # the values come from integers
     ties_away: bool
-    factor: DType | None  # in which to multiply by the factor, if `scale` holds the bits of one
+    factor: DType | None  # in which to multiply by the factor, if `scale` is one
 
     def _added(self, total: Value, values: Value, weight: Value) -> Value:
         return fma(values, weight, total) if self.fused else total + values * weight
@@ -140,7 +139,7 @@ class Floats(Sum):
     def finish(self, totals: list[Var], scale: Int) -> Value:
         total = totals[0].value
         if self.factor is not None:
-            total = total.to(self.factor) * as_value(scale).view(f64).to(self.factor)
+            total = total.to(self.factor) * as_value(scale).to(self.factor)
         if self.ties_away:
             size = floor(abs(total) + 0.5)
             total = select(total < 0, -size, size)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from stridewise._cpu.resize.axes import Axis
 from stridewise._cpu.resize.chain import ring_slots
 from stridewise._cpu.resize.choice import ROWS
 from stridewise._cpu.resize.sums import Sum
+from stridewise._geometry.tables import Table
+from stridewise._jit import maximum, minimum
+from stridewise._runtime.machine import FIRST_CACHE_BYTES, SECOND_CACHE_BYTES
 
 # Slabs should stay in the first cache, but not at the price of short runs in the arrays. Together with the
 # tables they should stay in the second, at almost any price.
-_SLAB_BYTES, _SLAB_RUN = 20 << 10, 4096
-_ALL_BYTES, _ALL_RUN = 512 << 10, 256
+_SLAB_BYTES, _SLAB_RUN = FIRST_CACHE_BYTES * 5 // 8, 4096
+_ALL_BYTES, _ALL_RUN = SECOND_CACHE_BYTES, 256
 _LEAST_OVERLAPS = 4  # a tile reads this many times what it shares with the next
 
 
@@ -32,21 +35,25 @@ def _scratch_bytes(axes: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slid
 
 
 def tiled(
-    whole: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slide: int, advance: Callable[[int, int], int]
+    whole: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slide: int, taps: Mapping[int, Table]
 ) -> list[Axis]:
-    """Cut the axes inside `slide`, outermost first. `advance(place, outputs)` bounds a start's move."""
+    """Cut the axes inside `slide`, outermost first."""
     axes, size = list(whole), min(passes[0][1].source.itemsize, passes[-1][1].result.itemsize)
     for place in range(slide + 1, len(axes)):
         axis, (slabs, tables) = axes[place], _scratch_bytes(axes, passes, slide)
-        shorter, longer = sorted((axis.reads, axis.writes))
+        shorter, longer = minimum(axis.reads, axis.writes), maximum(axis.reads, axis.writes)
         inner = size * math.prod([each.writes for each in axes[place + 1 :]])
-        parts = max(
-            min(-(-slabs // _SLAB_BYTES), shorter * inner // _SLAB_RUN),
-            min(-(-(slabs + tables) // _ALL_BYTES), longer * inner // _ALL_RUN),
+        parts = maximum(
+            minimum(-(-slabs // _SLAB_BYTES), shorter * inner // _SLAB_RUN),
+            minimum(-(-(slabs + tables) // _ALL_BYTES), longer * inner // _ALL_RUN),
         )
-        parts = min(parts, axis.writes, longer // max(_LEAST_OVERLAPS * (axis.width - 1), 1))
+        parts = minimum(minimum(parts, axis.writes), longer // maximum(_LEAST_OVERLAPS * (axis.width - 1), 1))
         if parts > 1:
             writes = -(-axis.outputs // parts)
-            reads = min(advance(place, writes - 1) + axis.width, axis.inputs) if axis.width else writes
+            reads = (
+                minimum(taps[place].advance(writes - 1) + axis.width, axis.inputs)
+                if place in taps
+                else writes
+            )
             axes[place] = axis._replace(reads=reads, writes=writes)
     return axes

@@ -7,10 +7,8 @@ source its *columns*. Tables give their offsets within a block, so many short ax
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from stridewise._cpu.transpose.move import Axis, Move, grid_of
 from stridewise._jit import (
@@ -23,18 +21,34 @@ from stridewise._jit import (
     Step,
     Tasks,
     Value,
+    Var,
     Work,
+    builder,
     cover,
     fitting_lanes,
+    gcd,
     i64,
     kernel,
     known_if,
     loop,
+    maximum,
     minimum,
     unravel,
 )
 
 _WIDE, _STREAMS, _AHEAD = 16, 4, 512  # elements of at least so many bytes go in so many prefetched streams
+
+
+@builder
+def _list_offsets(source: Pointer, target: Pointer, count: Value, axes: Sequence[Axis]) -> int:
+    """Of the first `count` places of these axes, the fastest of which comes first."""
+    lengths, *strides = zip(*axes[::-1])
+    at = Var(0)
+    for offsets in Grid(lengths, tuple(strides)).walk(0, count):
+        for table, offset in zip((source, target), offsets):
+            (table + at.value).store(offset)
+        at.value += 8
+    return 0
 
 
 class Side(NamedTuple):
@@ -60,15 +74,16 @@ class Side(NamedTuple):
         *inner, slowest = axes or [Axis(1, 0, 0)]
         period = math.prod(axis.length for axis in inner)
         length, least = period * slowest.length, -(-multiple // period) * period
-        unit = math.lcm(period, multiple) if math.lcm(period, multiple) <= 2 * most else least
-        size = min(-(-length // (max(rounding(length / most), 1) * unit)) * unit, length)
+        common = period * multiple // gcd(period, multiple)
+        unit = common if common <= 2 * most else least
+        size = minimum(-(-length // (maximum(rounding(length / most), 1) * unit)) * unit, length)
         blocks = -(-length // size)
-        last = min((blocks - 1) * size, length - least)
+        last = minimum((blocks - 1) * size, length - least)
         if not inner:
             return Side(length, size, blocks, last, Const(1), slowest[1:], None)
-        shape = [-(-(size + extra) // period), *(axis.length for axis in reversed(inner))]
-        offsets = np.array(axes[::-1], i64).T[1:] @ np.indices(shape, i64).reshape(len(shape), -1)
-        return Side(length, size, blocks, last, period, slowest[1:], tuple(offsets))
+        count = -(-(size + extra) // period) * period
+        _, *tables = _list_offsets([8 * count] * 2, count, axes)
+        return Side(length, size, blocks, last, period, slowest[1:], tuple(tables))
 
     def offset(self, index: Int, array: int) -> Value:
         return self.tables[array].item(i64, index) if self.tables else index * self.strides[array]
@@ -154,10 +169,10 @@ def share_axes(move: Move, enough: int, dense: bool) -> tuple[list[Axis], list[A
 def elements(move: Move) -> Step:
     """Applies to any move."""
     size = move.run * move.widest.itemsize
-    most = max(min(1024 // size, 64), 8)
+    most = maximum(minimum(1024 // size, 64), 8)
     across, down, rest = share_axes(move, most, dense=False)
     columns = Side.of(across, most)
-    rows = Side.of(down, max(most, 256 // columns.size))
+    rows = Side.of(down, maximum(most, 256 // columns.size))
     ahead = _AHEAD if size >= _WIDE else 0
     if ahead and across and down:  # a few streams on one side, and one long one on the other
         few, many = sorted((across, down), key=lambda axes: math.prod(axis.length for axis in axes))

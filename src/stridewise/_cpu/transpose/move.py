@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stridewise._jit import DType, Grid, Operand, target, unsigned
-from stridewise._runtime.memory import NEAR_BYTES, STREAMING_BYTES
+from stridewise._jit import DType, Grid, Operand, gcd, unsigned
+from stridewise._runtime import machine
+from stridewise._runtime.machine import NEAR_BYTES, STREAMING_BYTES
 
 
 class Axis(NamedTuple):
@@ -48,7 +49,7 @@ class Move(NamedTuple):
 
     @property
     def streams_rows(self) -> bool:
-        return self.streams and not target().is_skylake_server
+        return self.streams and machine.streams_long_runs()
 
     @property
     def widest(self) -> DType:
@@ -69,15 +70,15 @@ def grid_of(axes: Sequence[Axis]) -> Grid:
 
 
 def simplify(x: Operand, y: Operand) -> Move:
-    if min(y.strides, default=0) < 0:
-        flips = [slice(None, None, -1 if stride < 0 else 1) for stride in y.strides]
-        x, y = x.cut(flips), y.cut(flips)
+    for axis, stride in enumerate(y.strides):
+        if stride < 0:
+            x, y = x.flipped(axis), y.flipped(axis)
     merged = grid_of(sorted(map(Axis, x.shape, x.strides, y.strides), key=lambda axis: -axis.target))
     axes = [axis for axis in map(Axis, merged.shape, *merged.strides) if axis.length > 1]
     source, target = x.dtype, y.dtype
     run = axes.pop().length if axes and axes[-1][1:] == (source.itemsize, target.itemsize) else 1
     if source == target:
         size = run * source.itemsize
-        source = target = unsigned(math.gcd(size, 8))
+        source = target = unsigned(int(gcd(size, 8)))
         run = size // source.itemsize
     return Move(x, y, axes, run, source, target)

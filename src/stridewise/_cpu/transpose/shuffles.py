@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -100,15 +101,17 @@ def _places(
     lengths: Sequence[int], strides: Sequence[int], step: int, dtype: DType
 ) -> tuple[Places, list[int]]:
     """Strides shorter than the step are compiled in; the others make planes, whose offsets are returned."""
-    size = dtype.itemsize
+    size, step = dtype.itemsize, int(step)
     near = [abs(stride) < abs(step) and stride % size == 0 for stride in strides]
     planes: dict[tuple[int, ...], int] = {}
     places = []
     for index in itertools.product(*map(range, lengths)):
         far = tuple(0 if is_near else i for i, is_near in zip(index, near))
         within = sum(i * stride for i, stride, is_near in zip(index, strides, near) if is_near)
-        places.append((planes.setdefault(far, len(planes)), within // size))
-    return Places(dtype, step // size, tuple(places)), [sum(map(int.__mul__, far, strides)) for far in planes]
+        places.append((planes.setdefault(far, len(planes)), int(within) // size))
+    return Places(dtype, step // size, tuple(places)), [
+        sum(map(operator.mul, far, strides)) for far in planes
+    ]
 
 
 def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:

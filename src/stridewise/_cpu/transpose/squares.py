@@ -24,20 +24,20 @@ from stridewise._jit import (
     branch,
     cover,
     fitting_lanes,
+    gcd,
     i64,
     kernel,
     loop,
+    maximum,
     minimum,
-    target,
     when,
 )
+from stridewise._runtime import machine
 
 # Bytes that a block takes of each row of the target, and of the source. The source lines of one strip
 # of squares are prefetched while the strip before is moved, so they must fit the second cache.
 _BLOCK_HEIGHT, _STREAMED_HEIGHT, _BLOCK_WIDTH = 1024, 512, 4096
-# Intel's prefetcher follows only so many rows that lie this far apart; more come from memory at half speed.
-_FOLLOWED_ROWS, _ROWS_APART = 64, 2048
-_FIRST_CACHE = 64 << 10
+_ROWS_APART = 2048  # bytes; a prefetcher follows each of such rows by itself
 _LOW = 64  # rows; a strip of so few is soon done, so prefetches must reach several strips on
 _AHEAD, _AHEAD_IF_LOW = (128, 128), (512, 4096)
 _TASK_COST = 256 << 10  # blocks are narrowed to about this, but not into more than 64, for threads to share
@@ -128,32 +128,37 @@ def _squares(
 
 def squares(move: Move) -> Step | None:
     """Applies to small elements, if both the rows and the columns lie side by side."""
-    cell = Cell(move.source, move.target, move.run)
-    if cell.padded_bytes > 16:
+    if move.run * move.target.itemsize > 16:
         return None
+    cell = Cell(move.source, move.target, int(move.run))
     move, size = move.forwards_in_source(), cell.target_bytes
     across, down, rest = share_axes(move, _STREAMED_HEIGHT // size, dense=True)
     height, width = (math.prod(axis.length for axis in axes) for axes in (down, across))
-    side = fitting_lanes(min(height, width), CACHE_LINE // cell.padded_bytes)
+    side = fitting_lanes(minimum(height, width), CACHE_LINE // cell.padded_bytes)
     if side < 4:
         return None
     staged = move.streams and height * size >= _STREAMED_HEIGHT
     extra = -(-CACHE_LINE // (side * size)) * side if staged else 0
     offsets = (side * size, height * size, *(axis.target for axis in (*across, *rest)))
-    whole_lines = move.streams and math.gcd(CACHE_LINE, *offsets) == CACHE_LINE
+    whole_lines = move.streams and gcd(CACHE_LINE, *offsets) == CACHE_LINE
     most = (_STREAMED_HEIGHT if whole_lines else _BLOCK_HEIGHT) // cell.padded_bytes
-    rows, followed = Side.of(down, most, side, extra), _FOLLOWED_ROWS - (0 if whole_lines else extra)
+    rows, followed = (
+        Side.of(down, most, side, extra),
+        (machine.followed_rows() or 0) - (0 if whole_lines else extra),
+    )
     is_apart = move.streams and abs(down[0].source) >= _ROWS_APART
-    if is_apart and side <= followed < rows.size and target().is_intel_server:
+    if is_apart and side <= followed < rows.size:
         rows = Side.of(down, followed, side, extra, math.ceil)
     whole_lines &= rows.size % side == 0
     batch = grid_of(rest)
-    narrow = max(width * rows.blocks * batch.size // min(move.cost // _TASK_COST + 1, 64), 2 * side)
-    columns = Side.of(across, min(_BLOCK_WIDTH // cell.padded_bytes, narrow), side)
+    narrow = maximum(width * rows.blocks * batch.size // minimum(move.cost // _TASK_COST + 1, 64), 2 * side)
+    columns = Side.of(across, minimum(_BLOCK_WIDTH // cell.padded_bytes, narrow), side)
     pitch = (-(-(rows.size + extra) * size // CACHE_LINE) | 1) * CACHE_LINE  # odd, to spread over cache sets
     work = Work(batch.size * rows.blocks * columns.blocks, move.cost * 3 // 2)
     arguments = (move.x, move.y, batch, rows, columns, Scratch(pitch * side * staged), pitch)
     ahead = _AHEAD_IF_LOW if height <= _LOW and across[0].target == height * size else _AHEAD
-    straddles = across[0].target % CACHE_LINE and move.cost > _FIRST_CACHE  # such stores wait for two lines
+    straddles = (
+        move.cost > 2 * machine.FIRST_CACHE_BYTES and across[0].target % CACHE_LINE
+    )  # such stores wait for two lines
     square = Square(cell, side, ahead if move.is_far or straddles else None)
     return _squares(work, *arguments, square=square, whole_lines=whole_lines, extra_rows=extra)

@@ -14,13 +14,13 @@ from dask.array.core import Array, from_array
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from stridewise._dispatch.call import Call
+from stridewise._dispatch.call import Call, pack
 from stridewise._dispatch.dask.chunks import Merged, output_edges
 from stridewise._dispatch.dask.expressions import as_expression, as_graph
 from stridewise._dispatch.dask.reads import Reads
 from stridewise._dispatch.dask.tasks import Chunk
-from stridewise._dispatch.kinds import Planner
 from stridewise._dispatch.numpy import as_ndarray
+from stridewise._dispatch.request import Planner
 from stridewise._geometry.spec import Spec, spec, whole_region
 
 _LAZY = (Array, da.Array)  # two classes under `array.query-planning`
@@ -45,14 +45,16 @@ def runs_kernels_here(arrays: tuple[Any, ...]) -> bool:
 def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
     if out is not None:
         raise TypeError("out is given with a Dask array, whose result is lazy; use da.store(result, out)")
-    plan = planner._plan(tuple(map(spec_of, planner._names, arrays)))
-    call, results = plan._call, plan._results
+    specs, request = tuple(map(spec_of, planner._names, arrays)), planner._request()
+    planner._job([x.shape for x in specs], tuple([x.dtype for x in specs]))  # a plan refuses other shapes
+    call = request.call(specs)
+    results = call.results
     if 0 in results[0].shape:
-        return call.pack([da.zeros(shape, dtype=dtype, chunks=-1) for shape, dtype, _ in results])
+        return pack(call.pair, [da.zeros(shape, dtype=dtype, chunks=-1) for shape, dtype, _ in results])
     model = next(array for array in arrays if isinstance(array, _LAZY))
     inputs = [as_graph(x) if isinstance(x, _LAZY) else _as_dask(np.asarray(x), model) for x in arrays]
-    lazy = _lazy_results(plan._operator.name, call, inputs)
-    return call.pack(lazy if isinstance(model, Array) else list(map(as_expression, lazy)))
+    lazy = _lazy_results(request.operator.name, call, inputs)
+    return pack(call.pair, lazy if isinstance(model, Array) else list(map(as_expression, lazy)))
 
 
 def _as_dask(array: np.ndarray[Any, Any], model: Any) -> Any:

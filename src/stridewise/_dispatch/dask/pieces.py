@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from stridewise._dispatch.numpy import as_ndarray
-from stridewise._dispatch.runner import NDArray
+from stridewise._dispatch.numpy import NDArray, as_ndarray
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, Shape, region_shape
 from stridewise._jit.steps import address_of

@@ -11,7 +11,7 @@ import numpy as np
 
 from stridewise._dispatch.dask.chunks import Merged
 from stridewise._dispatch.dask.pieces import Pieces, Spans, part_of
-from stridewise._dispatch.runner import NDArray, runner_for
+from stridewise._dispatch.numpy import NDArray, runner_for
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Region, Shape, nbytes, region_shape
 from stridewise._problems.base import Problem

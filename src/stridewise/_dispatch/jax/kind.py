@@ -7,8 +7,9 @@ from typing import Any, cast
 import jax
 import numpy as np
 
-from stridewise._dispatch.kinds import Planner
-from stridewise._dispatch.numpy import as_ndarray
+from stridewise._dispatch.call import pack
+from stridewise._dispatch.numpy import as_ndarray, run
+from stridewise._dispatch.request import Planner
 from stridewise._geometry.spec import Spec, nbytes, spec
 from stridewise._runtime.memory import aligned_empty
 
@@ -37,11 +38,11 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
     if out is not None:
         raise TypeError("out is given, but JAX arrays cannot be written; leave it out")
     plain = list(map(_view, planner._names, arrays))
-    plan = planner._plan(tuple([spec(array.shape, array.dtype) for array in plain]))
-    results = [aligned_empty(each.shape, each.dtype, nbytes(each), _ALIGNMENT) for each in plan._results]
-    plan._run(plain, results[0] if len(results) == 1 else results)
+    job = planner._job([array.shape for array in plain], tuple([array.dtype for array in plain]))
+    results = [aligned_empty(each.shape, each.dtype, nbytes(each), _ALIGNMENT) for each in job.results]
+    run(job, plain, results[0] if len(results) == 1 else results)
     device = next(array.device for array in arrays if isinstance(array, jax.Array))
-    return plan._call.pack([_to_jax(result, device) for result in results])
+    return pack(job.outline.pair, [_to_jax(result, device) for result in results])
 
 
 def _view(name: str, array: Any) -> np.ndarray[Any, Any]:

@@ -9,8 +9,7 @@ from typing import Any
 
 import torch
 
-from stridewise._dispatch import kinds
-from stridewise._dispatch.plan import request_of
+from stridewise._dispatch.registry import kind_by_type, request_of
 from stridewise._dispatch.request import Request
 from stridewise._dispatch.torch import kind as torch_kind
 
@@ -25,7 +24,7 @@ def apply(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
 
 @torch.compiler.disable
 def spec_of(name: str, array: Any) -> Any:
-    return kinds.spec_of(name, array)
+    return kind_by_type([array]).spec_of(name, array)
 
 
 @torch.compiler.disable
@@ -35,7 +34,7 @@ def runs_kernels_here(arrays: tuple[Any, ...]) -> bool:
 
 @torch.compiler.disable
 def _outside_graph(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
-    return kinds.kind_of(arrays).apply(planner, arrays, out)
+    return kind_by_type(arrays).apply(planner, arrays, out)
 
 
 @torch.compiler.allow_in_graph

@@ -1,4 +1,4 @@
-"""torch tensors, on their own device and on the autograd tape."""
+"""torch tensors, on their own device and with their gradients."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from stridewise import _gpu
-from stridewise._dispatch.kinds import SHORTCUTS, Planner
-from stridewise._dispatch.torch import autograd as torch_autograd
-from stridewise._dispatch.torch.autograd import is_transformed
-from stridewise._dispatch.torch.job import job_of, on_gpu
+from stridewise._dispatch.call import pack
+from stridewise._dispatch.registry import SHORTCUTS
+from stridewise._dispatch.request import Planner
+from stridewise._dispatch.torch import autograd
+from stridewise._dispatch.torch.job import TensorJob, on_gpu, tensor_job
 from stridewise._dispatch.torch.out import run_into
 from stridewise._dispatch.torch.tensors import (
-    NUMPY_DTYPES,
     byte_strides,
     is_channels_last,
     is_wrapper,
     numpy_dtype,
     require_dense,
 )
-from stridewise._geometry.spec import Spec, spec
+from stridewise._geometry.spec import Spec
 from stridewise._problems.base import Problem
 
 _PLAIN = (Tensor, torch.nn.Parameter)
@@ -42,25 +42,24 @@ def explain(problem: Problem) -> str:
     return _gpu.explain(problem)
 
 
-def _shortcut(find_plan: Any, frozen: bytes, x: Tensor) -> Any:
+def _run(job: TensorJob, tensors: tuple[Tensor, ...]) -> Any:
+    channels_last = job.outline.keeps_channels_last and is_channels_last(tensors[0])
+    return pack(job.outline.pair, autograd.run(job, tensors, channels_last))
+
+
+def _shortcut(find: Any, frozen: bytes, x: Tensor) -> Any:
     """The result of a plain call like one before, at half the cost of `apply`; else None."""
     if x.is_nested or x.layout is not torch.strided or _dispatch_modes() or _is_jit_tracing():
         return None
-    plan = find_plan((frozen, (x.shape, NUMPY_DTYPES.get(x.dtype, False), None)))
-    if plan is None or (job := plan._job) is None or not (x.is_cpu or x.is_cuda):
-        return None
-    channels_last = job.call.keeps_channels_last and is_channels_last(x)
-    is_plain = x.is_cpu and not (x.requires_grad and torch.is_grad_enabled()) and not is_transformed()
-    if is_plain and (result := job.repeat(x, channels_last)) is not None:
-        return result
-    return job.call.pack(torch_autograd.run(job, (x,), channels_last))
+    job = find((frozen, x.shape, x.dtype))
+    return _run(job, (x,)) if job is not None and (x.is_cpu or x.is_cuda) else None
 
 
 SHORTCUTS[Tensor] = _shortcut
 
 
 def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
-    first, specs = arrays[0], []
+    first, dtypes = arrays[0], []
     # Whatever records torch's operations would miss a kernel that writes through a pointer.
     is_recorded = _dispatch_modes() or _is_jit_tracing()
     for name, tensor in zip(planner._names, arrays):
@@ -69,16 +68,18 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
             if has_torch_function(arrays):
                 return handle_torch_function(_apply_to_subclasses, arrays, *arrays, planner=planner, out=out)
             is_recorded = is_recorded or is_wrapper(tensor)
-        specs.append(spec(tuple(tensor.shape), numpy_dtype(name, tensor.dtype)))
+        dtypes.append(numpy_dtype(name, tensor.dtype))
     if is_recorded:
-        from stridewise._dispatch.torch import traced as torch_traced
+        from stridewise._dispatch.torch import traced
 
-        return torch_traced.apply(planner, arrays, out)
-    job = job_of(planner._plan(tuple(specs)))
+        return traced.apply(planner, arrays, out)
+    found = planner._job([tensor.shape for tensor in arrays], tuple(dtypes))
+    job = tensor_job(found)
     if out is not None:
         return run_into(job, arrays, out)
-    call = job.call
-    return call.pack(torch_autograd.run(job, arrays, call.keeps_channels_last and is_channels_last(first)))
+    if found.recurs:
+        planner._keep_shortcut(first, lambda: job)
+    return _run(job, arrays)
 
 
 def _apply_to_subclasses(*arrays: Tensor, planner: Planner, out: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import mmap
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -70,15 +71,33 @@ def is_wrapper(tensor: Tensor) -> bool:
 
 def readable(tensor: Tensor) -> Tensor:
     """A tensor whose memory holds the values. torch negates, conjugates and zeroes some tensors lazily."""
-    if tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor():
+    if tensor.is_neg() or tensor.is_conj() or (not tensor.data_ptr() and tensor._is_zerotensor()):
+        if not tensor._is_zerotensor():
+            require_memory("a tensor", tensor)
         return tensor.clone()
-    if not tensor.data_ptr() and tensor.numel():
-        raise ValueError(f"a tensor of shape {tuple(tensor.shape)} has no memory; its storage was freed")
+    require_memory("a tensor", tensor)
     return tensor
 
 
+def require_memory(name: str, tensor: Tensor) -> None:
+    """A storage can be shrunk or freed under its tensors, as sharded training does."""
+    size = tensor.nbytes
+    if size and not tensor.is_contiguous():
+        size = _span(tensor.shape, tensor.stride()) * tensor.itemsize
+    if size and size + tensor.storage_offset() * tensor.itemsize > tensor.untyped_storage().nbytes():
+        raise ValueError(
+            f"{name} of shape {tuple(tensor.shape)} reaches past its storage, which was freed or shrunk to "
+            f"{tensor.untyped_storage().nbytes()} bytes"
+        )
+
+
+@functools.lru_cache(64)
+def _span(shape: Shape, strides: Shape) -> int:
+    return 1 + sum(map(operator.mul, shape, strides)) - sum(strides)
+
+
 def to_array(name: str, tensor: torch.Tensor) -> np.ndarray[Any, Any]:
-    tensor, dtype = tensor.detach().cpu(), numpy_dtype(name, tensor.dtype)
+    tensor, dtype = readable(tensor.detach()).cpu(), numpy_dtype(name, tensor.dtype)
     if tensor.dtype == torch.bfloat16:
         return tensor.view(torch.int16).numpy().view(dtype)
     return tensor.numpy(force=True)

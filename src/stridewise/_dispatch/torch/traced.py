@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,62 +17,60 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from stridewise._dispatch.call import Call
-from stridewise._dispatch.kinds import Planner
-from stridewise._dispatch.plan import Plan, request_of
-from stridewise._dispatch.request import Request
-from stridewise._dispatch.torch import autograd as torch_autograd
-from stridewise._dispatch.torch.job import Job, job_of
+from stridewise._dispatch import stored
+from stridewise._dispatch.call import Call, pack
+from stridewise._dispatch.registry import kind_by_type, request_of
+from stridewise._dispatch.request import Planner, Request
+from stridewise._dispatch.torch import autograd
+from stridewise._dispatch.torch.job import TensorJob, tensor_job
 from stridewise._dispatch.torch.out import out_tensors
-from stridewise._dispatch.torch.shapes import hint, result_shape
+from stridewise._dispatch.torch.shapes import hint, result_shapes
 from stridewise._dispatch.torch.tensors import is_channels_last, numpy_dtype, result_strides
 from stridewise._geometry.spec import Spec, spec
-from stridewise._problems.base import Problem
+from stridewise._runtime.cache import SIZES
 
-_DIFFERENTIABLE = -1  # a step from one job to another; the others are the places that `gradient` takes
 _TAGS = (torch.Tag.flexible_layout, torch.Tag.cudagraph_unsafe)  # any strides; tables may come and go
+_set_tracer = torch._C._set_tracing_state  # type: ignore[attr-defined]
 
 
 def apply(planner: Planner, arrays: tuple[Tensor, ...], out: Any) -> Any:
-    shapes = [[_length(length) for length in array.shape] for array in arrays]
-    if isinstance(planner, Plan):
-        planner._plan(_specs(planner._names, [(map(int, s), x.dtype) for s, x in zip(shapes, arrays)]))
-        planner = planner._request()
-    assert isinstance(planner, Request)
-    given = [(shape, array.dtype) for shape, array in zip(shapes, arrays)]
-    text, numbers = _encode([planner.operator.name, planner.names, planner.args, planner.options, given])
-    call = _job(text, tuple(map(hint, numbers)), ()).call
-    job = TracedJob(text, numbers, (), shapes, result_shape(planner, call, shapes))
-    if out is None:
-        channels_last = call.keeps_channels_last and is_channels_last(arrays[0])
-        if torch._C._is_tracing():  # it would record a Python function, which cannot be saved
-            return call.pack(job.run(arrays, channels_last))
-        return call.pack(torch_autograd.run(job, arrays, channels_last))
-    return _copy_into(call, out_tensors(out, len(job.dtypes), arrays), job.run(arrays, False))
+    request, tracer = planner._request(), torch._C._get_tracing_state()
+    dtypes = tuple(map(numpy_dtype, request.names, [x.dtype for x in arrays]))
+    given = [(None if tracer else list(x.shape), x.dtype) for x in arrays]
+    text, numbers = _encode(
+        [request.operator.name, request.names, request.args, request.options, given, stored.VERSION]
+    )
+    if tracer:
+        _set_tracer(None)  # to read the sizes at hand
+        try:
+            pair = planner._job([x.shape for x in arrays], dtypes).outline.pair
+        finally:
+            _set_tracer(tracer)
+        results = torch.ops.stridewise.call(list(arrays), text, numbers)
+    else:
+        if planner is not request:  # a plan refuses other shapes
+            planner._job([tuple(map(int, x.shape)) for x in arrays], dtypes)
+        job = TracedJob(text, numbers, ())
+        channels_last = out is None and job.outline.keeps_channels_last and is_channels_last(arrays[0])
+        results, pair = autograd.run(job, arrays, channels_last), job.outline.pair
+    return pack(pair, results if out is None else _copy_into(out_tensors(out, len(results), arrays), results))
 
 
-def _length(length: Any) -> Any:
-    return int(length) if isinstance(length, Tensor) else length  # torch.jit.trace makes tensors of lengths
-
-
-def _specs(names: Sequence[str], arrays: Sequence[tuple[Any, torch.dtype]]) -> tuple[Spec, ...]:
-    return tuple(spec(tuple(shape), numpy_dtype(name, dtype)) for name, (shape, dtype) in zip(names, arrays))
-
-
-def _copy_into(call: Call, outputs: list[Tensor], results: list[Tensor]) -> Any:
+def _copy_into(outputs: list[Tensor], results: Sequence[Tensor]) -> list[Tensor]:
     for tensor, result in zip(outputs, results):
         if tensor.dtype != result.dtype:
             raise TypeError(f"out has dtype {tensor.dtype}; the result has dtype {result.dtype}")
         if tensor.shape != result.shape:
             raise ValueError(f"out has shape {tuple(tensor.shape)}; the result has {tuple(result.shape)}")
-    return call.pack([tensor.copy_(result) for tensor, result in zip(outputs, results)])
+    return [tensor.copy_(result) for tensor, result in zip(outputs, results)]
 
 
 def _encode(call: list[Any]) -> tuple[str, list[Any]]:
     numbers: list[Any] = []
 
     def plain(value: Any) -> Any:
-        if isinstance(value, torch.SymInt):
+        # torch.jit.trace makes tensors of lengths.
+        if isinstance(value, torch.SymInt) or (isinstance(value, Tensor) and torch._C._is_tracing()):
             numbers.append(value)
             return {"$number": len(numbers) - 1}
         if isinstance(value, torch.SymFloat | torch.SymBool):
@@ -92,12 +90,7 @@ def _encode(call: list[Any]) -> tuple[str, list[Any]]:
     return json.dumps(call, default=plain), numbers
 
 
-@functools.lru_cache(1024)
-def _job(text: str, numbers: tuple[int, ...], steps: tuple[int, ...]) -> Job:
-    if steps:
-        job = _job(text, numbers, steps[:-1])
-        return job.differentiable if steps[-1] == _DIFFERENTIABLE else job.gradient(steps[-1])
-
+def _decode(text: str, numbers: Sequence[Any]) -> tuple[Request, tuple[Spec, ...]]:
     def restore(value: dict[str, Any]) -> Any:
         if "$number" in value:
             return numbers[value["$number"]]
@@ -105,50 +98,74 @@ def _job(text: str, numbers: tuple[int, ...], steps: tuple[int, ...]) -> Job:
             return getattr(torch, value["$dtype"])
         return complex(*value["$complex"]) if "$complex" in value else value
 
-    name, names, args, options, arrays = json.loads(text, object_hook=restore)
-    return job_of(request_of(name, names, args, options)._plan(_specs(names, arrays)))
+    name, names, args, options, arrays, *version = json.loads(text, object_hook=restore)
+    specs = tuple(
+        [spec(tuple(shape or ()), numpy_dtype(n, dtype)) for n, (shape, dtype) in zip(names, arrays)]
+    )
+    return stored.migrated(request_of(name, names, args, options), specs, *version), specs
+
+
+_jobs: dict[tuple[Any, ...], TensorJob] = {}
+
+
+def _job(text: str, numbers: tuple[int, ...], steps: tuple[int, ...]) -> Any:
+    if steps:
+        return _job(text, numbers, steps[:-1]).derived(steps[-1])
+    if (job := _jobs.get((text, numbers))) is None:
+        request, specs = _decode(text, numbers)
+        found = request._job([given.shape for given in specs], tuple([given.dtype for given in specs]))
+        return SIZES.keep(_jobs, (text, numbers), tensor_job(found), len(text))
+    job.job.recurs = True
+    return job
 
 
 @dataclass(frozen=True)
 class TracedJob:
-    """A Job whose lengths may be symbols. All else is read from the job for the sizes at hand."""
+    """A job whose lengths may be symbols. All else is read from the job for the sizes at hand."""
 
     text: str
     numbers: list[Any]
-    steps: tuple[int, ...]
-    shapes: list[list[Any]]  # of the inputs that have gradients
-    shape: list[Any]  # of the results
+    steps: tuple[int, ...]  # from the operator's call, as `Call.derived` takes them
 
     @property
-    def _example(self) -> Job:
+    def _example(self) -> TensorJob:
         return _job(self.text, tuple(map(hint, self.numbers)), self.steps)
 
     @property
-    def problem(self) -> Problem:
-        return self._example.problem
+    def outline(self) -> Any:
+        return self._example.outline
 
     @property
-    def core(self) -> Problem:
-        return self._example.core
+    def call(self) -> Call:
+        return self._example.call
 
     @property
     def dtypes(self) -> list[torch.dtype]:
         return self._example.dtypes
 
-    @property
-    def saved(self) -> tuple[int, ...]:
-        return self._example.saved
+    def derived(self, step: int) -> TracedJob | None:
+        return replace(self, steps=(*self.steps, step)) if self._example.derived(step) else None
 
-    @property
-    def differentiable(self) -> TracedJob:
-        return replace(self, steps=(*self.steps, _DIFFERENTIABLE))
-
-    def gradient(self, place: int = 0) -> TracedJob:
-        return replace(self, steps=(*self.steps, place), shapes=[self.shape], shape=self.shapes[place])
+    def _call_for(self, numbers: Sequence[Any]) -> Call:
+        request, specs = _decode(self.text, numbers)
+        derived: Callable[[Any, int], Any] = Call.derived
+        return functools.reduce(derived, self.steps, request.call(specs))
 
     def run(self, inputs: Sequence[Tensor], channels_last: bool) -> list[Tensor]:
         dtypes = " ".join(str(dtype).removeprefix("torch.") for dtype in self.dtypes)
-        return _run(list(inputs), self.text, self.numbers, self.steps, self.shape, dtypes, channels_last)
+        lengths = [length for shape in result_shapes(self._call_for, self.numbers) for length in shape]
+        return _run(list(inputs), self.text, self.numbers, self.steps, lengths, dtypes, channels_last)
+
+
+def _shapes(job: TensorJob, lengths: Sequence[Any]) -> list[Sequence[Any]]:
+    """A node holds its results' shapes end to end. In format 1, results shared one."""
+    first = job.outline.results[0][0].start
+    shapes = [lengths[place.start - first : place.stop - first] for place, _ in job.outline.results]
+    return (
+        shapes
+        if sum(map(len, shapes)) == job.outline.results[-1][0].stop - first
+        else [lengths] * len(shapes)
+    )
 
 
 @torch.library.custom_op("stridewise::run", mutates_args=(), tags=_TAGS)
@@ -163,8 +180,11 @@ def _run(
 ) -> list[Tensor]:
     job = _job(call, tuple(numbers), tuple(steps))
     job.require_fit(inputs)
-    if tuple(shape) != job.results[0].shape or job.dtypes != _torch_dtypes(dtypes):
-        raise ValueError(f"the graph expects {dtypes} of shape {shape}, not {job.results}; record it again")
+    results = job.job.results
+    if list(map(tuple, _shapes(job, shape))) != [y.shape for y in results] or job.dtypes != _torch_dtypes(
+        dtypes
+    ):
+        raise ValueError(f"the graph expects {dtypes} of shape {shape}, not {results}; record it again")
     return job.run(inputs, channels_last)
 
 
@@ -172,15 +192,20 @@ def _run(
 def _(
     inputs: list[Tensor], call: str, numbers: Any, steps: Any, shape: Any, dtypes: str, channels_last: bool
 ) -> list[Tensor]:
-    strides = result_strides(shape, channels_last)
-    return [inputs[0].new_empty_strided(shape, strides, dtype=dtype) for dtype in _torch_dtypes(dtypes)]
+    shapes = _shapes(_job(call, tuple(map(hint, numbers)), tuple(steps)), shape)
+    first = list(map(hint, shapes[0]))
+    strides = [result_strides(own, channels_last and list(map(hint, own)) == first) for own in shapes]
+    return [
+        inputs[0].new_empty_strided(*layout, dtype=dtype)
+        for *layout, dtype in zip(shapes, strides, _torch_dtypes(dtypes))
+    ]
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
-    tensors, text, numbers, steps, shape, _, ctx.channels_last = inputs
-    ctx.job = TracedJob(text, numbers, tuple(steps), [list(tensor.shape) for tensor in tensors], shape)
+    tensors, text, numbers, steps, _, _, ctx.channels_last = inputs
+    ctx.job = TracedJob(text, numbers, tuple(steps))
     ctx.save_for_backward(*tensors)
-    if not torch_autograd.has_gradient(ctx.job):
+    if not ctx.job.outline.differentiable_inputs:
         ctx.mark_non_differentiable(*output)
 
 
@@ -189,7 +214,7 @@ def _backward(ctx: Any, gradients: list[Tensor]) -> tuple[Any, ...]:
     goes_on = torch.is_grad_enabled()
     with torch.enable_grad():
         inputs = [tensor.view_as(tensor) for tensor in ctx.saved_tensors]  # one tensor may be given twice
-        results = torch_autograd.run(ctx.job, inputs, ctx.channels_last)
+        results = autograd.run(ctx.job, inputs, ctx.channels_last)
     ys, dys = zip(*[pair for pair in zip(results, gradients) if pair[0].requires_grad])
     wanted = [tensor for tensor in inputs if tensor.requires_grad]
     found = iter(torch.autograd.grad(ys, wanted, dys, create_graph=goes_on))
@@ -202,3 +227,14 @@ _run.register_autograd(_backward, setup_context=_remember)
 
 def _torch_dtypes(names: str) -> list[torch.dtype]:
     return [getattr(torch, name) for name in names.split()]
+
+
+# torch.jit.trace has no symbols for lengths, so its node is the whole call, for the tensors that it is given.
+torch.library.define("stridewise::call", "(Tensor[] inputs, str call, Tensor[] numbers) -> Tensor[]")
+
+
+@torch.library.impl("stridewise::call", "CompositeImplicitAutograd")
+def _call(inputs: list[Tensor], call: str, numbers: list[Tensor]) -> list[Tensor]:
+    request, _ = _decode(call, [number.tolist() for number in numbers])
+    results = kind_by_type(inputs).apply(request, tuple(inputs), None)
+    return list(results) if isinstance(results, tuple) else [results]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from arrays import assert_same_bits, laid_out, random_array
-from properties import check, tiny_detours
+from properties import check, tiny_repacks
 
 import stridewise as sw
 from stridewise import _cpu
-from stridewise._cpu.detour import choice
+from stridewise._cpu.repack import choice
 from stridewise._jit import Operand
 from stridewise._jit.targets import target, using
 from stridewise._runtime.program import Program
@@ -45,16 +45,16 @@ CASES = [
 
 
 def run(plan, inputs):
-    """The results of the plan's problem, lowered afresh, and whether it took a detour."""
-    problem = plan._call.problem
+    """The results of the plan's problem, lowered afresh, and whether it took a repack."""
+    problem = plan._problem
     inputs = [x.reshape(spec.shape) for x, spec in zip(inputs, problem.inputs, strict=True)]
     results = [laid_out(random_array(spec.shape, spec.dtype), "page end", 0) for spec in problem.outputs]
     steps = _cpu.lower(problem, [Operand.of(*pair) for pair in enumerate([*inputs, *results])])
     Program(steps).run(*inputs, *results)
-    return results, "each_piece" in steps[-1].code.name
+    return results, "batch" in steps[-1].code.name
 
 
-def assert_a_detour_keeps_every_bit(plan, inputs, monkeypatch):
+def assert_a_repack_keeps_every_bit(plan, inputs, monkeypatch):
     with using(target()._replace(checked=True)):
         pieced, went_round = run(plan, inputs)
     monkeypatch.setattr(choice, "LEAST_BYTES", np.inf)
@@ -65,18 +65,18 @@ def assert_a_detour_keeps_every_bit(plan, inputs, monkeypatch):
 
 
 @pytest.mark.parametrize(("op", "shape", "dtype", "view", "args", "options"), CASES)
-def test_a_detour_keeps_every_bit(op, shape, dtype, view, args, options, monkeypatch):
+def test_a_repack_keeps_every_bit(op, shape, dtype, view, args, options, monkeypatch):
     inputs = [VIEWS[view](random_array(shape, dtype))] * (2 if op is sw.lrn_backward else 1)
     plan = sw.plan(op, *inputs, *args, **options)
-    assert_a_detour_keeps_every_bit(plan, inputs, monkeypatch)
+    assert_a_repack_keeps_every_bit(plan, inputs, monkeypatch)
 
 
 @pytest.mark.parametrize("op", [sw.fold, sw.avg_pool_backward, sw.max_pool_backward, sw.unpool])
-def test_a_detour_back_to_tiny_planes(op, monkeypatch):
+def test_a_repack_back_to_tiny_planes(op, monkeypatch):
     x, options = random_array((1301, 3, 7, 6)), FIRST | {"stride": 2, "padding": "same"}
     inputs = [sw.patches(x, 3, **options)] if op is sw.fold else list(sw.argmax_pool(x, 3, **options))
     inputs = inputs[:1] if op is sw.avg_pool_backward else inputs
-    assert_a_detour_keeps_every_bit(sw.plan(op, *inputs, x.shape, 3, **options), inputs, monkeypatch)
+    assert_a_repack_keeps_every_bit(sw.plan(op, *inputs, x.shape, 3, **options), inputs, monkeypatch)
 
 
 @pytest.mark.parametrize("edge", ["constant", "reflect"])
@@ -86,7 +86,7 @@ def test_a_fold_into_another_layout(edge, monkeypatch):
         LAST | {"stride": 3, "padding": 2, "edge": edge, "like": "torch"},
     )
     inputs = [sw.patches(x, 5, **options)]
-    assert_a_detour_keeps_every_bit(sw.plan(sw.fold, *inputs, x.shape, 5, **options), inputs, monkeypatch)
+    assert_a_repack_keeps_every_bit(sw.plan(sw.fold, *inputs, x.shape, 5, **options), inputs, monkeypatch)
 
 
 def test_a_bad_index_in_the_last_piece_leaves_out_as_it_was():
@@ -101,5 +101,5 @@ def test_a_bad_index_in_the_last_piece_leaves_out_as_it_was():
 @pytest.mark.parametrize("name", ["patches", "fold", "argmax_pool", "avg_pool_backward", "resize", "lrn"])
 @pytest.mark.parametrize("seed", range(3))
 def test_small_random_problems_in_tiny_pieces(name, seed):
-    with tiny_detours(), using(target()._replace(checked=True)):
+    with tiny_repacks(), using(target()._replace(checked=True)):
         check(name, seed)

@@ -1,4 +1,4 @@
-"""Which problems gain by a detour. The limits come from timing both ways on `benchmarks/cliffs.py`."""
+"""Which problems gain by a repack. The limits come from timing both ways on `benchmarks/cliffs.py`."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ import math
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from stridewise._cpu.detour.routes import (
+from stridewise._cpu.repack.routes import (
     HALOS,
     UNCUT_BYTES,
     Cuts,
-    Detour,
+    Repack,
     gathered,
     is_scattered,
     memory_order,
     planes_last,
     staged,
 )
+from stridewise._geometry.interval import Interval
 from stridewise._geometry.spec import Shape
 from stridewise._geometry.window import Window
 from stridewise._jit import Operand
@@ -72,12 +73,12 @@ def _has_small_planes(pooling: Pooling, image: Operand) -> bool:
     return planes.bytes <= TINY_PLANE and outputs * planes.pixel * max(size, 2) <= SHORT_ROW_BYTES
 
 
-def for_pooling(pooling: Pooling, encoding: Encoding | None, operands: Sequence[Operand]) -> Detour | None:
+def for_pooling(pooling: Pooling, encoding: Encoding | None, operands: Sequence[Operand]) -> Repack | None:
     x, y = operands[0], operands[-1]
     if not _may_cut(pooling, encoding, x):
         return None
-    if _has_small_planes(pooling, x) and (detour := planes_last(operands, pooling.axes)):
-        return detour
+    if _has_small_planes(pooling, x) and (repack := planes_last(operands, pooling.axes)):
+        return repack
     own, whole = memory_order(x), {axis: Cuts(y.shape[axis]) for axis in pooling.axes}
     if pooling.adaptive or all(window.outputs == 1 for window in pooling.windows):
         return gathered(operands, 1, own, whole, own[-1], UNCUT_BYTES)
@@ -94,7 +95,7 @@ def for_pooling(pooling: Pooling, encoding: Encoding | None, operands: Sequence[
     return gathered(operands, 1, memory_order(y), whole | cuts, own[-1])
 
 
-def for_unpooling(pooling: Pooling, encoding: Encoding | None, operands: Sequence[Operand]) -> Detour | None:
+def for_unpooling(pooling: Pooling, encoding: Encoding | None, operands: Sequence[Operand]) -> Repack | None:
     """For the gradients too: any problem from pooled arrays to their image."""
     image = operands[-1]
     is_global = all(window.outputs == 1 for window in pooling.windows)
@@ -103,19 +104,22 @@ def for_unpooling(pooling: Pooling, encoding: Encoding | None, operands: Sequenc
     return planes_last(operands, pooling.axes)
 
 
-def for_lrn(problem: Lrn | LrnBackward, operands: Sequence[Operand]) -> Detour | None:
+def for_lrn(problem: Lrn | LrnBackward, operands: Sequence[Operand]) -> Repack | None:
     x, y = operands[0], operands[-1]
     if x.nbytes < LEAST_BYTES or problem.norm.blocks or x.dtype.itemsize == 8 or _has_long_mirrored_rows(x):
         return None
     cuts = {
-        axis: Cuts(max(HALOS * (back + forward), 1), range(back, y.shape[axis] - forward))
+        axis: Cuts(
+            max(HALOS * (back + forward), 1),
+            Interval(0, y.shape[axis]).overlap(back, y.shape[axis] - forward),
+        )
         for axis, back, forward in problem.halo
     }
     return gathered(operands, len(problem.inputs), memory_order(y), cuts, memory_order(x)[-1])
 
 
 def _has_small_grids(cut: Cut, image: Operand, patches: Operand) -> bool:
-    outputs = len(cut.slides[-1].grid)
+    outputs = cut.slides[-1].grid.length
     if outputs > SHORT_ROW or image.nbytes < LEAST_BYTES or patches.size > 16 * image.size:
         return False
     planes = _Planes.of(image, [slide.axis for slide in cut.slides])
@@ -128,7 +132,7 @@ def _order_in(patches: Operand, cut: Cut) -> Shape:
     return tuple(dict.fromkeys([axes[cut.order[axis]] for axis in memory_order(patches)[::-1]]))[::-1]
 
 
-def for_fold(cut: Cut, patches: Operand, image: Operand) -> Detour | None:
+def for_fold(cut: Cut, patches: Operand, image: Operand) -> Repack | None:
     if image.nbytes < LEAST_BYTES or not patches.size:
         return None
     if _has_small_grids(cut, image, patches):
@@ -137,14 +141,14 @@ def for_fold(cut: Cut, patches: Operand, image: Operand) -> Detour | None:
     order = _order_in(patches, cut)
     if order[-1] == memory_order(image)[-1]:
         return None
-    cuts = {slide.axis: Cuts(len(slide.held)) for slide in cut.slides}
+    cuts = {slide.axis: Cuts(slide.held.length) for slide in cut.slides}
     for slide in cut.slides[:-1] or cut.slides:
         if slide.covered:
             cuts[slide.axis] = Cuts(2 * slide.window.span, slide.covered, slide.window.stride)
     return staged((patches, image), order, cuts)
 
 
-def for_patches(cut: Cut, x: Operand, y: Operand) -> Detour | None:
+def for_patches(cut: Cut, x: Operand, y: Operand) -> Repack | None:
     rank, spatial = len(cut.shape), [slide.axis for slide in cut.slides]
     if x.nbytes < LEAST_BYTES or cut.is_a_view:
         return None
@@ -164,7 +168,7 @@ def for_patches(cut: Cut, x: Operand, y: Operand) -> Detour | None:
     return gathered((x, y), 1, order, cuts, cut.order.index(own[-1]))
 
 
-def for_resize(problem: Resize, x: Operand, y: Operand) -> Detour | None:
+def for_resize(problem: Resize, x: Operand, y: Operand) -> Repack | None:
     spatial = [each.axis for each in problem.passes]
     if y.shape[max(spatial)] > SHORT_ROW or x.nbytes < LEAST_BYTES or problem.arithmetic.kind == "copy":
         return None

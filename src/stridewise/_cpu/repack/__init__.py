@@ -8,17 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from stridewise._cpu.detour.routes import Detour
+from stridewise._cpu.repack.routes import Repack
 from stridewise._jit import Operand, Step
 from stridewise._jit.targets import compile_lock
 from stridewise._problems.base import Problem
 
 
-def by_way_of(
-    detour: Detour | None, lower: Callable[..., list[Step]], problem: Problem, operands: Sequence[Operand]
+def with_repack(
+    repack: Repack | None, lower: Callable[..., list[Step]], problem: Problem, operands: Sequence[Operand]
 ) -> list[Step]:
-    if detour is None:
+    if repack is None:
         return lower(problem, *operands)
     with compile_lock:  # few calls come here, and a first call should not wait for the transposes
-        from stridewise._cpu.detour.programs import by_detour
-    return [by_detour(lower, problem, operands, detour)]
+        from stridewise._cpu.repack.programs import repacked
+    return [repacked(lower, problem, operands, repack)]

@@ -1,0 +1,54 @@
+"""The short way for the commonest new size: one ndarray in, and one dense result out.
+
+A kernel leaves Python's own code and data out of the caches, so here each object and call costs twice what it
+does in a loop. This path makes no Request, Job or Program, and replays one tape.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy import ndarray
+
+from stridewise._dispatch.options import blanked, freeze
+from stridewise._dispatch.out import may_overlap
+from stridewise._dispatch.request import Operator
+from stridewise._runtime.from_python import NO_GUARD, launcher
+from stridewise._runtime.memory import empty
+from stridewise._runtime.program import Program
+from stridewise._runtime.threads import limit
+
+_SIZES_NOTED = 512
+
+
+def run_new_size(
+    operator: Operator, x: Any, args: tuple[Any, ...], options: dict[str, Any], frozen: Any, out: Any
+) -> Any:
+    """The result; or None, for a size that has come before and for anything unusual."""
+    numbers, dtype = [*x.shape], x.dtype
+    if operator.varying:
+        frozen = freeze(operator.map_varying(blanked, args, options, numbers))
+    recipe = operator.recipes.get((frozen, operator.leading, (dtype,), x.ndim))
+    if recipe is None or (key := tuple(numbers)) in recipe.noted or key in recipe.jobs:
+        return None
+    if len(recipe.noted) >= _SIZES_NOTED:
+        recipe.noted.clear()
+    recipe.noted.add(key)
+    (result, tables), memory, _ = recipe.dense_program(*key, *x.strides)
+    if result is None:
+        return None
+    words, (result_dtype, unpack, place) = memory[-1], result
+    shape = unpack(words, place)
+    if out is None:
+        out = empty(shape, dtype if result_dtype == dtype else result_dtype)  # with the metadata of its own
+    elif (
+        type(out) is not ndarray
+        or out.shape != shape
+        or out.dtype != result_dtype
+        or not out.flags.carray
+        or may_overlap(out, x)
+    ):
+        return None
+    if launcher()(words, NO_GUARD, 0, limit.get().count, x, out):
+        Program.packed(words, tables).run(x, out)  # it starts threads, or raises the error
+    return out

@@ -1,0 +1,70 @@
+"""Finds operators by name, and the module for a kind of array by its type. Both are imported on first use."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from numpy import ndarray
+
+from stridewise._dispatch.request import Planner, Request
+from stridewise._geometry.spec import Spec
+from stridewise._jit.targets import compile_lock
+
+HOMES: dict[str, str] = {}  # the module of each public name; the package fills it in
+
+_KINDS = {
+    "torch.Tensor": "torch.kind",
+    "dask.Array": "dask.kind",
+    "jax.Array": "jax.kind",
+    "jaxlib.ArrayImpl": "jax.kind",
+    "jax.Tracer": "jax.kind",
+    "PIL.Image": "pillow",
+}
+
+# The types whose repeated calls skip `apply`. A kind adds `shortcut(find, frozen options, array)` for its
+# own, which returns the result or None. For an ndarray, what is found is itself the shortcut.
+SHORTCUTS: dict[type, Any] = {ndarray: None}
+
+
+class Kind(Protocol):
+    """What the module of each kind has. One with kernels of its own adds `explain(problem) -> str`."""
+
+    def spec_of(self, name: str, array: Any) -> Spec:
+        """With strides in bytes, where the array has them."""
+
+    def runs_kernels_here(self, arrays: tuple[Any, ...]) -> bool:
+        """Whether a plan for these arrays should compile its CPU kernels at once."""
+
+    def apply(self, planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
+        """Run the call. At least one of the arrays is of this kind."""
+
+
+@functools.cache
+def _module(name: str) -> Any:
+    with compile_lock:
+        return importlib.import_module(f"stridewise.{name}")
+
+
+def public(name: str) -> Any:
+    return getattr(_module(HOMES[name]), name)
+
+
+def request_of(name: str, names: Sequence[str], args: Any, options: Any) -> Request:
+    return Request(public(name)._definition, tuple(names), tuple(args), dict(options))
+
+
+@functools.lru_cache(256)
+def _home_of(kind: type) -> str | None:
+    bases = (f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
+    return next((f"_dispatch.{_KINDS[base]}" for base in bases if base in _KINDS), None)
+
+
+def kind_by_type(arrays: Sequence[Any]) -> Kind:
+    """The kind of the first array that is not NumPy's."""
+    for array in arrays:
+        if home := _home_of(type(array)):  # type: ignore[arg-type]
+            return _module(home)
+    return _module("_dispatch.numpy")
