@@ -1,4 +1,4 @@
-"""Which problems gain by a repack. The limits come from timing both ways on `benchmarks/cliffs.py`."""
+"""Which problems gain by a repack. The limits come from timing both ways on `benchmarks/cliffs`."""
 
 from __future__ import annotations
 
