@@ -89,6 +89,38 @@ def test_the_memory_format_is_torchs(name, args, options):
 
 
 @each_case
+@pytest.mark.parametrize("last", [False, True])
+def test_a_repeated_call_gives_what_the_first_did(name, shape, args, options, last):
+    call, x = getattr(ours, name), torch.randn(shape)
+    x = x.movedim(1, -1).contiguous().movedim(-1, 1) if last else x
+    expected = first(call(x.detach().requires_grad_(), *args, **options)).detach()
+    for other in (x + 1, x + 2, x + 3, x.double(), x.flip(-1), x):
+        got = first(call(other, *args, **options))
+    assert torch.equal(got, expected) and got.stride() == expected.stride()
+
+
+def test_a_repeated_call_skips_the_operator_but_no_check(monkeypatch):
+    def shrunk(x):
+        x.untyped_storage().resize_(8)
+        return x
+
+    x = torch.randn(VOLUME)
+    for _ in range(4):
+        expected, half = ours.avg_pool3d(x, 2), ours.avg_pool3d(x.bfloat16(), 2)
+    assert torch.equal(ours.avg_pool3d(torch._neg_view(x), 2), -expected)
+    assert ours.avg_pool3d(x.clone().requires_grad_(), 2).requires_grad
+    assert torch.equal(torch.func.jvp(lambda x: ours.avg_pool3d(x, 2), (x,), (x,))[1], expected)
+    with torch.autocast("cpu"):
+        assert (half.dtype, ours.avg_pool3d(x.bfloat16(), 2).dtype) == (torch.bfloat16, torch.float32)
+    with pytest.raises(ValueError, match="shrunk"):
+        ours.avg_pool3d(shrunk(x.clone()), 2)
+    with pytest.raises(TypeError, match="whole number"):
+        ours.avg_pool3d(x, 2.0)
+    monkeypatch.setattr("stridewise.torch._pooling.avg_pool", None)
+    assert torch.equal(ours.avg_pool3d(x, 2), expected)
+
+
+@each_case
 def test_autocast_gives_torchs_dtypes(name, shape, args, options):
     x = (
         torch.randn(shape).bfloat16()[:0]

@@ -12,6 +12,8 @@ from torch._jit_internal import boolean_dispatched
 from torch.compiler import is_compiling
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 
+from stridewise.torch import _repeats
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -26,6 +28,8 @@ def drop_in(ours: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(ours)
     def public(*args: Any, **options: Any) -> Any:
         first = args[0] if args else options.get(first_name)
+        if type(first) is Tensor and args and not (is_compiling() or first.is_meta or is_tracing()):
+            return _repeats.run(ours, first, args[1:], options)
         if isinstance(first, Tensor):
             if first.is_meta or ((is_compiling() or is_tracing()) and torch.onnx.is_in_onnx_export()):
                 return theirs(*args, **options)

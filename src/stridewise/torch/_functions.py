@@ -13,6 +13,7 @@ from stridewise._ops import lrn, patches, resize, transpose
 from stridewise.torch._arguments import PerAxis, each, layout_of, rank_of, widened
 from stridewise.torch._drop_in import drop_in
 from stridewise.torch._pooling import adaptive_avg_pool
+from stridewise.torch._repeats import noted
 
 _RANKS = {
     "nearest": (3, 4, 5),
@@ -35,8 +36,15 @@ def unfold(
     if input.is_complex() and input.requires_grad:
         parts = [unfold(part, kernel_size, dilation, padding, stride) for part in (input.real, input.imag)]
         return torch.complex(*parts)
-    return patches.patches(
-        input, kernel_size, dilation=dilation, padding=padding, stride=stride, layout=layout, like="torch"
+    return noted(
+        patches.patches,
+        input,
+        kernel_size,
+        dilation=dilation,
+        padding=padding,
+        stride=stride,
+        layout=layout,
+        like="torch",
     )
 
 
@@ -103,7 +111,8 @@ def interpolate(
         and all([length is not None for length in each("size", size, count, takes_none=True)])
     ):
         return adaptive_avg_pool(count, input, size)
-    return resize.resize(
+    return noted(
+        resize.resize,
         widened(input, "cuda"),
         size,
         scale=scale_factor,
@@ -141,7 +150,9 @@ def local_response_norm(
     if rank > 5:
         return local_response_norm(input.flatten(4), size, alpha, beta, k).view(input.shape)
     wide = widened(input, "cpu", "cuda") if rank > 3 else widened(input, "cuda")
-    return lrn.lrn(wide, size, alpha=alpha, beta=beta, k=k, layout=layout_of(input, rank - 2), like="torch")
+    return noted(
+        lrn.lrn, wide, size, alpha=alpha, beta=beta, k=k, layout=layout_of(input, rank - 2), like="torch"
+    )
 
 
 @drop_in
@@ -159,5 +170,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
 def _shuffle(operator: Any, input: Tensor, factor: int) -> Tensor:
     if rank_of(input) == 4 and not input.is_contiguous() and input.permute(0, 2, 3, 1).is_contiguous():
         # The result stays channels-last, as torch's does.
-        return operator(input.permute(0, 2, 3, 1), factor, layout="NHWC", like="torch").permute(0, 3, 1, 2)
-    return operator(input, factor, layout="...CHW", like="torch")
+        return noted(operator, input.permute(0, 2, 3, 1), factor, layout="NHWC", like="torch").permute(
+            0, 3, 1, 2
+        )
+    return noted(operator, input, factor, layout="...CHW", like="torch")

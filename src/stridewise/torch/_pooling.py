@@ -11,6 +11,7 @@ from torch import Tensor
 from stridewise._ops import adaptive_pool, pool
 from stridewise.torch._arguments import SEQUENCE, PerAxis, each, layout_of, stride_of, unwrap, widened
 from stridewise.torch._drop_in import drop_in
+from stridewise.torch._repeats import noted
 
 
 def max_pool(
@@ -26,7 +27,8 @@ def max_pool(
     layout = layout_of(input, count)
     if count == 3 and not indexed:
         input = widened(input, "cpu")
-    result = (pool.argmax_pool if indexed else pool.max_pool)(
+    result = noted(
+        pool.argmax_pool if indexed else pool.max_pool,
         input,
         unwrap(size),
         stride=stride_of(stride),
@@ -52,7 +54,8 @@ def avg_pool(
     layout = layout_of(input, count)
     if input.dtype == torch.int64:  # torch cuts toward zero, where `stridewise.avg_pool` rounds
         return avg_pool(count, input.double(), size, stride, padding, ceil_mode, counted, divisor).long()
-    return pool.avg_pool(
+    return noted(
+        pool.avg_pool,
         widened(input, "cpu") if count == 3 else input,
         unwrap(size),
         stride=stride_of(stride),
@@ -92,7 +95,7 @@ def _adaptive(operator: Any, count: int, input: Tensor, output_size: Any) -> Any
             n if bins is None else bins
             for bins, n in zip(each("output_size", size, count, takes_none=True), lengths)
         ]
-    return operator(widened(input, "cpu") if count == 3 else input, size, layout=layout)
+    return noted(operator, widened(input, "cpu") if count == 3 else input, size, layout=layout)
 
 
 def adaptive_avg_pool(count: int, input: Tensor, output_size: Any) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 
 from stridewise._dispatch.call import Array
 from stridewise._dispatch.kinds import spec_of
-from stridewise._dispatch.out import check_out
+from stridewise._dispatch.out import check_out, may_overlap
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.layout import Layout, find_spatial_axes, names_every_axis
 from stridewise._geometry.spec import Shape, spec
@@ -216,12 +216,11 @@ def _safe_to_overwrite(x: Any, outs: list[Any]) -> tuple[Any, bool]:
     """`x` or a copy, and whether it is itself a result, whose rows are stored after their last reading."""
     if is_torch(x):
         memory = x.untyped_storage().data_ptr()
-        return x.clone() if any(
-            is_torch(o) and o.untyped_storage().data_ptr() == memory for o in outs
-        ) else x, False
+        is_shared = any(is_torch(out) and out.untyped_storage().data_ptr() == memory for out in outs)
+        return x.clone() if is_shared else x, False
     if not isinstance(x, np.ndarray):
         return x, False
-    shared = [out for out in outs if isinstance(out, np.ndarray) and np.may_share_memory(x, out)]
+    shared = [out for out in outs if isinstance(out, np.ndarray) and may_overlap(x, out)]
     if all(out.__array_interface__ == x.__array_interface__ for out in shared):
         return x, bool(shared)
     return x.copy(), False

@@ -77,7 +77,7 @@ def place_of(x: Any) -> Host:
 
 def on_host(name: str, tensor: Tensor) -> Any:
     try:
-        return tensor.numpy()
+        return readable(tensor).numpy()
     except (TypeError, RuntimeError):
         return to_array(name, tensor)
 
