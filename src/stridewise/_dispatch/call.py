@@ -10,7 +10,8 @@ from stridewise._problems.base import Problem
 
 Array: TypeAlias = Any  # any kind of array from a caller; its Spec inside an operator's body
 
-DIFFERENTIABLE = -1  # a step from one call to another; any other step is the place of an input
+# Steps from one call to another. Any other step is the place of an input, and leads to its gradient.
+DIFFERENTIABLE, SHORT_INDICES = -1, -2
 
 
 class Call(NamedTuple):
@@ -37,9 +38,11 @@ class Call(NamedTuple):
         return outputs if self.shape is None else tuple([spec(self.shape, out.dtype) for out in outputs])
 
     def derived(self, step: int) -> Call | None:
-        """This call with the further results that its gradient needs, or the gradient of one input."""
+        """This call with the further results that its gradient needs, with int32 indices, or its gradient."""
         if step == DIFFERENTIABLE:
             return self._replace(problem=self.problem.differentiable())
+        if step == SHORT_INDICES:
+            return self._replace(problem=self.problem.with_short_indices())
         if (gradient := self.problem.gradient(step)) is None:
             return None
         problem, saved, prepare = gradient

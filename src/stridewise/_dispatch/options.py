@@ -13,6 +13,10 @@ import numpy as np
 _INT = {int}
 
 
+class OptionError(TypeError):
+    """An option holds something that is more than its value."""
+
+
 def plain(value: Any, name: str = "an option") -> Any:
     """The same values in Python's own numbers and sequences, or in NumPy arrays."""
     if type(value) is dict:
@@ -22,11 +26,15 @@ def plain(value: Any, name: str = "an option") -> Any:
         return items if isinstance(value, list) else tuple(items)
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         if value.requires_grad and torch.is_grad_enabled():
-            raise TypeError(
+            raise OptionError(
                 f"{name} is a tensor that needs a gradient, but an option gets none; "
                 "pass its detach(), or apply it to the result with torch's operators"
             )
         return value.tolist()  # its pickle would hold the whole of its storage
+    if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
+        if isinstance(value, jax.core.Tracer):
+            raise OptionError(f"{name} is a JAX tracer, but an option must be known when a call is traced")
+        return value.tolist()
     return value.item() if isinstance(value, np.integer | np.bool_ | np.floating) else value
 
 

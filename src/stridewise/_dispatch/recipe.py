@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from stridewise import _cpu
-from stridewise._dispatch.call import DIFFERENTIABLE, Call
+from stridewise._dispatch.call import Call
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape, dense_strides
 from stridewise._jit import Operand, Step
@@ -110,7 +110,7 @@ class Recipe:
     def derived(self, step: int) -> Recipe:
         """The recipe of `Call.derived`, for the same numbers."""
         if step not in self._derived:
-            call, is_gradient = self.call, self.is_gradient or step != DIFFERENTIABLE
+            call, is_gradient = self.call, self.is_gradient or step >= 0
             self._derived[step] = Recipe(
                 lambda n: call(n).derived(step), self._count, self._on_growth, is_gradient
             )

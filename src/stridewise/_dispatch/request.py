@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.job import Job, job_of
-from stridewise._dispatch.options import blanked, filled, freeze, freeze_exactly, is_exact, plain
+from stridewise._dispatch.options import OptionError, blanked, filled, freeze, freeze_exactly, is_exact, plain
 from stridewise._dispatch.recipe import Recipe, kept_recipe
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import MAX_BYTES, Shape, Spec, nbytes, spec
@@ -153,7 +153,7 @@ class Request(NamedTuple):
             named = itertools.zip_longest(args, self.operator.positional[: len(args)], fillvalue="an option")
             return pickle.dumps((tuple(itertools.starmap(plain, named)), plain(options)))
         except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
-            if "needs a gradient" not in str(error):
+            if not isinstance(error, OptionError):
                 self.call(tuple(map(spec, shapes, dtypes)))  # it knows which argument is wrong
             raise TypeError(f"{self.operator.name}: {error}") from None
 

@@ -50,8 +50,11 @@ def cache_info() -> CacheInfo:
     return CacheInfo(**_counts)
 
 
-def compile_function(name: str, function: Callable[..., None]) -> Code:
-    """Compile a function of 64-bit integers. Its code stays loaded until the process ends."""
+def compile_function(name: str, function: Callable[..., None], is_kept: bool = True) -> Code:
+    """Compile a function of 64-bit integers. Its code stays loaded until the process ends.
+
+    It `is_kept` on disk, which is of no use if it holds addresses of this process.
+    """
     parameters = [Value(f"%a{i}", i64) for i in range(function.__code__.co_argcount)]
     name = f"stridewise_{name}"
     with compile_lock:
@@ -67,7 +70,7 @@ def compile_function(name: str, function: Callable[..., None]) -> Code:
         if key not in _addresses:
             cached = disk.read(key)
             image = cached or _emit(ir, here, "emit_object")
-            if not cached:
+            if is_kept and not cached:
                 disk.write(key, image)
             _addresses[key] = _link(image, name, symbols | IMPLIED_SYMBOLS)
             _counts["loaded" if cached else "compiled"] += 1

@@ -60,6 +60,10 @@ class Problem(ABC):
         """This problem, with any further outputs that its gradient needs."""
         return self
 
+    def with_short_indices(self) -> Problem:
+        """This problem, with int32 for any output of int64 indices."""
+        return self
+
     def gradient(self, place: int = 0) -> Gradient | None:
         """Of the input at this place; None if no kernel gives it."""
         return None

@@ -35,6 +35,9 @@ class ZeroUnusedLanes(Overwritten):
     def differentiable(self) -> Problem:
         return ZeroUnusedLanes(self.inner.differentiable(), self.blocks)
 
+    def with_short_indices(self) -> Problem:
+        return ZeroUnusedLanes(self.inner.with_short_indices(), self.blocks)
+
     def gradient(self, place: int = 0) -> Gradient | None:
         inner = self.inner.gradient(place)
         return inner and inner._replace(problem=ZeroUnusedLanes(inner.problem, self.blocks))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.pooling import MAX_PLACES, Encoding, Pooling, position_encoding, window_encoding
 from stridewise._geometry.spec import Region, Shape, Spec, region_shape, spec, whole_region
@@ -54,6 +56,13 @@ class MaxPool(PoolProblem):
         if self.pooling.adaptive or self.pooling.places > MAX_PLACES:
             return replace(self, encoding=position_encoding(self.pooling.shape, self.pooling.axes))
         return replace(self, encoding=window_encoding(self.pooling))
+
+    def with_short_indices(self) -> Problem:
+        if not self.encoding or self.encoding.dtype.itemsize <= 4:
+            return self
+        if self.encoding.limit > 2**31:
+            raise ValueError(f"indices up to {self.encoding.limit - 1} need int64; set jax_enable_x64")
+        return replace(self, encoding=self.encoding._replace(dtype=np.dtype(np.int32)))
 
     def gradient(self, place: int = 0) -> Gradient:
         assert self.encoding, "take the gradient of differentiable()"
