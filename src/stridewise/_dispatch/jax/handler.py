@@ -128,9 +128,8 @@ def _handle(address: Value) -> None:
         status.value = _run(directory, frame, Pointer.at(entry))
     with when(status.value != 0):
         message, request = call(word(directory, _DESCRIBE), status.value), local(32)
-        request.store(
-            constant([28, 0, 0, _INVALID_ARGUMENT], i64)
-        )  # its size, no extension, the text, a code
+        # Its size, no extension, the text and a code.
+        request.store(constant([28, 0, 0, _INVALID_ARGUMENT], i64))
         (request + 16).store(message)
         finish(call(word(_follow(frame, _API), _CREATE_ERROR), request))
 

@@ -35,14 +35,12 @@ def _program(job: Job, samples: Shape) -> Program:
     return Program([batch([each], len(specs))])
 
 
-@run_job.def_impl
 def _run(*inputs: Any, job: Job, samples: Shape) -> list[Any]:
     results = [arrays.empty(spec(samples + shape, dtype)) for shape, dtype, _ in job.results]
     _program(job, samples).run(*[np.asarray(arrays.view("an array", x), order="C") for x in inputs], *results)
     return [arrays.to_jax(result, inputs) for result in results]
 
 
-@run_job.def_abstract_eval
 def _shapes(*_: Any, job: Job, samples: Shape) -> list[Any]:
     return [jax.core.ShapedArray(samples + shape, dtype) for shape, dtype, _ in job.results]
 
@@ -69,6 +67,8 @@ def batch_rule(primitive: Primitive) -> Any:
     return rule
 
 
+run_job.def_impl(_run)
+run_job.def_abstract_eval(_shapes)
 mlir.register_lowering(run_job, _refuse)
 mlir.register_lowering(run_job, _compile, platform="cpu")
 batching.primitive_batchers[run_job] = batch_rule(run_job)
