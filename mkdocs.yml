@@ -17,7 +17,7 @@ plugins:
 nav:
   - index.md
   - Using it: [arrays.md, plans.md, peers.md, torch.md, jax.md, dask.md, tiles.md, gpu.md, cli.md]
-  - Operators: [patches.md, transposes.md, pooling.md, resize.md, lrn.md]
+  - Operators: [patches.md, transposes.md, pooling.md, resize.md, warps.md, lrn.md]
   - Speed: [speed.md, scoreboard.md]
   - reference.md
   - Working on it: [architecture.md, kernels.md, testing.md]

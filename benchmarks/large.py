@@ -2,8 +2,8 @@
 
     python benchmarks/large.py [PART ...] [--folder DIR]
 
-The parts `memory` and `slide` need about 10 GB of disk in the folder. dask-image is left out if it is not
-installed.
+The parts `memory`, `deskew` and `slide` need about 10 GB of disk in the folder. dask-image is left out if it
+is not installed.
 """
 
 from __future__ import annotations
@@ -124,6 +124,19 @@ def memory(folder, counts=((3, 4, 2), (30, 4, 2), (4, 8, 8))):
             in_a_process(name, source.nbytes, *job, Path(here, "a.zarr"), Path(here, "b.zarr"))
 
 
+def deskew(folder, shape=(2048, 1024, 2048), shear=1.5):
+    """A light-sheet stack, each plane of which lies further along than the last, from Zarr to Zarr."""
+    size = (*shape[:2], shape[2] + int(shear * shape[0]))
+    script = (
+        "import sys, zarr, dask.array as da, stridewise as sw; x = zarr.open_array(sys.argv[1]);"
+        f"y = sw.warp(da.from_zarr(x), [[1, 0, 0, 0], [0, 1, 0, 0], [{-shear}, 0, 1, 0]], {size});"
+        "y.to_zarr(sys.argv[2], compressors=x.compressors)"
+    )
+    with tempfile.TemporaryDirectory(dir=folder) as here:
+        source = stored(Path(here, "a.zarr"), shape, CHUNK, "uint16")
+        in_a_process("deskew", source.nbytes, "-c", script, Path(here, "a.zarr"), Path(here, "b.zarr"))
+
+
 def slide(folder):
     """An identity model over 40,000 x 40,000, from Zarr to Zarr."""
     script = (
@@ -139,7 +152,7 @@ def slide(folder):
             )
 
 
-PARTS = {part.__name__: part for part in (graph, speed, peers, memory, slide)}
+PARTS = {part.__name__: part for part in (graph, speed, peers, memory, deskew, slide)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -61,9 +61,35 @@ def labels(shape, dtype, size, **options):
     return make
 
 
+def warped(operator, shape, dtype, mapping, size=None, **options):
+    """`mapping` is the shape of the matrix or of the points."""
+
+    def make():
+        x, rng = values(shape, dtype, operator), np.random.default_rng(0)
+        x = x % 3 if options.get("method") == "label" else x
+        given = rng.uniform(-0.2, 0.2, mapping)
+        if operator is sw.warp:
+            given = given * [[1], [1], [0.1]][: mapping[-2]] + np.eye(*mapping[-2:])
+        else:
+            given = rng.uniform(-3, 9, mapping)
+            given.flat[:3] = np.nan, np.inf, 2.0**40 + 0.25
+        return problem_of(
+            operator, [x, given.astype("f8" if dtype == "float64" else "f4")], *[size] * bool(size), **options
+        )
+
+    return make
+
+
 NCHW, NHWC, HWC = ({"layout": name} for name in ("NCHW", "NHWC", "HWC"))
 LRN = dict(alpha=0.5, k=1.5)
 CHOSEN = {
+    "warp": warped(sw.warp, (2, 3, 7, 9), "float32", (2, 2, 3), like="torch"),
+    "warp perspective": warped(sw.warp, (6, 7, 3), "uint8", (3, 3), (9, 5), fill=(1, 2, 3), like="opencv"),
+    "warp labels": warped(sw.warp, (6, 7), "int16", (2, 3), method="label", edge="wrap"),
+    "remap spline": warped(sw.remap, (5, 2), "float64", (20, 1), method="spline", edge="edge", layout="WC"),
+    "remap nearest": warped(
+        sw.remap, (5, 6, 8), "float16", (3, 4, 2), method="nearest", edge="reflect", **HWC
+    ),
     "transpose": call(sw.transpose, (72, 132), "float32"),
     "transpose odd": call(sw.transpose, (3, 5, 7, 67), BF16, (2, 3, 0, 1)),
     "transpose rows": call(sw.transpose, (3, 5, 16), "float16", (1, 0, 2)),
@@ -218,10 +244,10 @@ def with_gradient(problem, inputs):
     ):
         return
     forward = problem.differentiable()
-    if not forward.differentiable_inputs or (found := forward.gradient()) is None:
-        return
-    gradient, saved, _ = found
-    if 0 not in gradient.outputs[0].shape:
+    for wanted in forward.differentiable_inputs[: 2 if problem.family == "warp" else 1]:
+        if (found := forward.gradient(wanted)) is None or 0 in found.problem.outputs[0].shape:
+            continue
+        gradient, saved, _ = found
         results = runner_for(forward)(*inputs)
         arrays = [*inputs, *(results if isinstance(results, tuple) else [results])]
         yield gradient, [random_array(*gradient.inputs[0][:2], seed=1), *(arrays[place] for place in saved)]

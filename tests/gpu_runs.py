@@ -64,6 +64,8 @@ def is_float(dtype):
 
 def is_exact(problem):
     name = type(getattr(problem, "inner", problem)).__name__
+    if name == "Warp":
+        return problem.rule.method in ("nearest", "label") and problem.gives[0][0] == "y"
     if name == "Resize":
         arithmetic = getattr(problem, "inner", problem).arithmetic
         return arithmetic.kind != "float" or not arithmetic.fused

@@ -42,6 +42,10 @@ def _preprocess(x):
     return sw.preprocess(x, shortest=5, crop=4, patch=2, layout="CHW", to="WHC", **options)
 
 
+def _points(x):
+    return sw.transpose(x[:, :2], (0, 2, 3, 1))
+
+
 DIFFERENTIABLE = {
     "transpose": lambda x: sw.transpose(x, (0, 3, 1, 2)),
     "contiguous": lambda x: sw.contiguous(x),
@@ -67,6 +71,8 @@ DIFFERENTIABLE = {
     "lrn_blocked": _blocked_lrn,
     "lrn_backward": _lrn_backward,
     "preprocess": _preprocess,
+    "warp": lambda x: sw.warp(x, x[:, :, 0, :3], (3, x.shape[3]), fill=(1, 2, 3), like="opencv", **NCHW),
+    "remap": lambda x: sw.remap(x, _points(x), method="cubic", edge="reflection", like="torch"),
 }
 CALLS = {
     **DIFFERENTIABLE,

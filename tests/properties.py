@@ -12,6 +12,7 @@ import stridewise as sw
 from stridewise._cpu.repack import choice, routes
 from stridewise._dispatch.numpy import runner_for
 from stridewise._jit import Work
+from stridewise._problems.guided import Guided
 from stridewise._runtime.program import Program
 
 REFERENCE_SCALE = 24
@@ -119,15 +120,27 @@ def ignores_the_batch_size(trial, base):
 
 def restricts_to_the_same_bits(trial, plan, base, dice):
     problem = plan._problem
+    if not isinstance(problem, Guided):
+        return _restricts(problem, trial.arrays, results_of(base), dice)
+    for (own, places), result in zip(problem.apart(), results_of(base)):
+        _restricts(own, [trial.arrays[place] for place in places], [result], dice)
+
+
+def _restricts(problem, arrays, results, dice):
     region = []
     for length, source in zip(problem.outputs[0].shape, problem.sources):
         start = dice.upto(length - 1, 0)
         cut = slice(start, dice.upto(length, start + 1))
         region.append(slice(0, length) if source is None else dice.pick([cut, slice(0, length)]))
-    part, needs = problem.restrict(tuple(region))
-    pieces = [x.reshape(whole.shape)[need] for x, whole, need in zip(trial.arrays, problem.inputs, needs)]
+    guide = getattr(problem, "guide", None)
+    part, needs = (
+        problem.restrict(tuple(region))
+        if guide is None
+        else problem.restrict_knowing(tuple(region), arrays[guide])
+    )
+    pieces = [x.reshape(whole.shape)[need] for x, whole, need in zip(arrays, problem.inputs, needs)]
     got = runner_for(part)(*(laid_out(piece, "page end") for piece in pieces))
-    assert_same(got, tuple(y.reshape(problem.outputs[0].shape)[tuple(region)] for y in results_of(base)))
+    assert_same(got, tuple(y.reshape(problem.outputs[0].shape)[tuple(region)] for y in results))
 
 
 @np.errstate(all="ignore")

@@ -7,6 +7,7 @@ import numpy as np
 from arrays import random_array
 from ml_dtypes import bfloat16
 from reference import lrn, patches, pool, resize, transpose
+from warp_cases import random_warp
 
 import stridewise as sw
 
@@ -228,6 +229,10 @@ def _normalization(dice, name):
     return (dy, x), (size,), options, lambda: lrn.lrn_backward(dy, x, *numbers)
 
 
+def _warps(dice, name):
+    return random_warp(dice, name, NUMBERS, FLOATS)
+
+
 MAKERS = {
     **dict.fromkeys(["transpose", "contiguous", "reorder", "space_to_depth", "depth_to_space"], _transposes),
     **dict.fromkeys(["patches", "fold"], _patches),
@@ -235,8 +240,9 @@ MAKERS = {
     **dict.fromkeys(["resize", "resize labels", "resize_backward", "resize_argmax"], _resizes),
     **dict.fromkeys(["resize exactly", "preprocess"], _exact_resize),
     **dict.fromkeys(["lrn", "lrn_backward"], _normalization),
+    **dict.fromkeys(["warp", "remap", "warp_backward", "remap_backward"], _warps),
 }
-_ARITHMETIC = ("fold", "avg", "backward", "lrn", "preprocess")
+_ARITHMETIC = ("fold", "avg", "backward", "lrn", "preprocess", "warp", "remap")
 
 
 def make_trial(name, dice):

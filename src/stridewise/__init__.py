@@ -36,6 +36,10 @@ if _typing.TYPE_CHECKING:
     from stridewise._ops.transpose import reorder as reorder
     from stridewise._ops.transpose import space_to_depth as space_to_depth
     from stridewise._ops.transpose import transpose as transpose
+    from stridewise._ops.warp import remap as remap
+    from stridewise._ops.warp import remap_backward as remap_backward
+    from stridewise._ops.warp import warp as warp
+    from stridewise._ops.warp import warp_backward as warp_backward
     from stridewise._workflows.identify import Match as Match
     from stridewise._workflows.identify import identify as identify
     from stridewise._workflows.map_tiles.api import map_tiles as map_tiles
@@ -52,6 +56,7 @@ _HOMES = {
     "_ops.pool": "argmax_pool avg_pool avg_pool_backward max_pool max_pool_backward unpool",
     "_ops.resize": "resize resize_argmax resize_backward",
     "_ops.transpose": "contiguous depth_to_space reorder space_to_depth transpose",
+    "_ops.warp": "remap remap_backward warp warp_backward",
     "_workflows.identify": "Match identify",
     "_workflows.map_tiles.api": "map_tiles",
     "_workflows.preprocess": "preprocess",

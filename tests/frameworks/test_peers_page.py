@@ -14,6 +14,7 @@ import pytest
 from arrays import random_array
 from real_peers import run_native, run_onnx
 from reference import lrn, patches, pool, resize, transpose
+from warp_peers import itk_image
 
 import stridewise as sw
 
@@ -28,6 +29,9 @@ MODULES = {
     "Pillow": {"Image": "PIL.Image"},
     "OpenCV": {"cv2": "cv2"},
     "SciPy": {"ndimage": "scipy.ndimage"},
+    "scikit-image": {"transform": "skimage.transform"},
+    "ITK": {"sitk": "SimpleITK"},
+    "nibabel": {"nibabel": "nibabel", "processing": "nibabel.processing"},
     "torch": {"torch": "torch", "F": "torch.nn.functional"},
     "JAX": {"jax": "jax"},
     "ONNX": {"onnxruntime": "onnxruntime"},
@@ -35,6 +39,11 @@ MODULES = {
 
 nchw, image = random_array((2, 4, 8, 10)) * 3, random_array((9, 12, 3), "uint8")
 nhwc = nchw.transpose(0, 2, 3, 1)
+TILT = np.array([[0.913, 0.42, -0.21], [-0.31, 1.137, 0.73], [0.011, -0.02, 1]])
+AFFINE, OTHER = (
+    np.diag([2.0, 1, 1, 1]),
+    np.array([[0.8, -0.6, 0, 1.1], [0.6, 0.8, 0, 0.33], [0, 0, 1.5, 0.4], [0, 0, 0, 1]]),
+)
 
 
 def xnnpack_unpooled():
@@ -124,6 +133,12 @@ STAND_INS = {
 def scope_for(peer):
     scope = {"np": np, "sw": sw, "image": image, "nchw": nchw, "nhwc": nhwc, "volume": nchw[0]}
     scope |= {name: pytest.importorskip(module) for name, module in MODULES.get(peer, {}).items()}
+    scope |= {"plane": nchw[0, 0] / 8, "points": np.abs(nchw[1, :2].T), "matrix": TILT[:2], "tilt": TILT}
+    scope |= {"affine": AFFINE, "other": OTHER}
+    if peer == "ITK":
+        scope |= {"scan": itk_image(nchw[0], AFFINE), "reference": itk_image(np.zeros((5, 6, 7)), OTHER)}
+    if peer == "nibabel":
+        scope["nifti"] = scope["nibabel"].Nifti1Image(nchw[0], AFFINE)
     if peer == "Pillow":
         scope["photo"] = scope["Image"].fromarray(image)
     if peer == "torch":

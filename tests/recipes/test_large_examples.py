@@ -13,10 +13,13 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     [
         ("ct_volume", [], "(112, 112, 100) int16, labels [0, 1, 7]"),
         ("tiled_inference", ["torch", "zarr", "rich"], "have the right label"),
+        ("oblique_grid", ["matplotlib"], "on the CT's grid (150, 130, 64)"),
         ("pyramid", ["dask", "zarr", "typer"], "level 2: scale"),
     ],
 )
-def test_example(name, needs, printed, capsys):
+def test_example(name, needs, printed, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [name])
     for package in needs:
         pytest.importorskip(package)
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")

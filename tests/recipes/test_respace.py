@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from arrays import assert_same_bits, random_array
+from warp_peers import itk_image
 
 import stridewise as sw
 
@@ -81,3 +82,62 @@ def test_a_tensor_that_carries_an_affine_does_not_pass_it_on():
 def test_bad_arguments(shape, affine, spacing, message):
     with pytest.raises(ValueError, match=f"^respace: .*{message}"):
         sw.respace(np.zeros(shape), affine, spacing)
+
+
+def grid(linear, offset):
+    return AFFINE @ np.block([[np.array(linear, float), np.array(offset, float)[:, None]], [np.eye(4)[3]]])
+
+
+def by_itk(x, shape, affine, interpolator):
+    sitk = pytest.importorskip("SimpleITK")
+    images = itk_image(x, AFFINE), itk_image(np.zeros(shape), affine)
+    return sitk.GetArrayFromImage(
+        sitk.Resample(*images, sitk.Transform(), getattr(sitk, interpolator), -9.0)
+    ).T
+
+
+GRIDS = {
+    "oblique": grid([[0.7, 0.2, -0.1], [-0.3, 0.9, 0.2], [0.1, 0.3, 1.1]], [-1.03, 1.07, -3.01]),
+    "parallel": grid(np.diag([0.7, 1.3, 0.45]), [-1.13, -0.41, 2.02]),
+    "flipped and permuted": grid([[0, -0.7, 0], [0, 0, 1.3], [-0.9, 0, 0]], [8.03, -2.91, 7.27]),
+    "apart": grid(np.eye(3), [0, 40, 0]),
+}
+
+
+@pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.parametrize(
+    ("method", "interpolator"), [("linear", "sitkLinear"), ("nearest", "sitkNearestNeighbor")]
+)
+def test_another_grid_is_as_in_itk(name, method, interpolator):
+    x, shape = random_array((7, 9, 8)), (12, 13, 10)
+    volume, affine = sw.respace(x, AFFINE, to=(shape, GRIDS[name]), method=method, antialias=False, fill=-9)
+    np.testing.assert_allclose(volume, by_itk(x, shape, GRIDS[name], interpolator), atol=2e-6, strict=True)
+    assert (affine == GRIDS[name]).all()
+
+
+def test_a_parallel_grid_is_antialiased():
+    x = random_array((2, 8, 12, 6))
+    coarse, affine = sw.respace(x, AFFINE, (5, 2.1, 0.9), layout="CZYX")
+    volume, _ = sw.respace(x, AFFINE, to=(coarse.shape[1:], affine), layout="CZYX")
+    np.testing.assert_allclose(volume, coarse, atol=1e-6)
+
+
+def test_the_same_grid_from_a_file_in_float32_changes_nothing():
+    x = random_array((5, 6, 7))
+    stored = grid([[0, 0, 1], [-1, 0, 0], [0, 1, 0]], [0, 5, 0]).astype("f4")
+    assert_same_bits(sw.respace(x, AFFINE, to=((6, 7, 5), stored))[0], x[:, ::-1].transpose(1, 2, 0).copy())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(), "exactly one"),
+        (dict(spacing=1, to=((4, 4, 4), AFFINE)), "exactly one"),
+        (dict(to=AFFINE), "a pair"),
+        (dict(to=((4, 4, 4), np.eye(3))), r"the affine in to has shape \(3, 3\)"),
+        (dict(to=((4, 4, 4), GRIDS["oblique"]), antialias=True), "oblique"),
+    ],
+)
+def test_bad_grids(options, message):
+    with pytest.raises(ValueError, match=f"^respace: .*{message}"):
+        sw.respace(np.zeros((4, 4, 4)), AFFINE, **options)

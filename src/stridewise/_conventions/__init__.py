@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from stridewise._conventions.eigen import EIGEN
+from stridewise._conventions.itk import ITK
 from stridewise._conventions.miopen import MIOPEN
 from stridewise._conventions.onednn import ONEDNN
 from stridewise._conventions.onnx import ONNX
@@ -12,6 +13,7 @@ from stridewise._conventions.opencv import OPENCV
 from stridewise._conventions.peer import Peer
 from stridewise._conventions.pillow import PILLOW, PILLOW_12
 from stridewise._conventions.scipy import SCIPY
+from stridewise._conventions.skimage import SKIMAGE
 from stridewise._conventions.tensorflow import TENSORFLOW
 from stridewise._conventions.torch import TORCH
 from stridewise._conventions.xnnpack import XNNPACK
@@ -19,7 +21,21 @@ from stridewise._geometry import arguments
 
 PEERS = {
     peer.name: peer
-    for peer in (TORCH, PILLOW, PILLOW_12, OPENCV, TENSORFLOW, ONNX, ONEDNN, XNNPACK, SCIPY, EIGEN, MIOPEN)
+    for peer in (
+        TORCH,
+        PILLOW,
+        PILLOW_12,
+        OPENCV,
+        TENSORFLOW,
+        ONNX,
+        ONEDNN,
+        XNNPACK,
+        SCIPY,
+        EIGEN,
+        MIOPEN,
+        SKIMAGE,
+        ITK,
+    )
 }
 
 

@@ -14,6 +14,7 @@ from stridewise._conventions.resampling import (
     exact_place,
     spelled,
 )
+from stridewise._conventions.torch import GRID_SAMPLE
 from stridewise._geometry.sampling import RESULT_SINGLE, SINGLE, Filter, Place
 from stridewise._jit.symbols import single
 
@@ -57,4 +58,5 @@ ONNX = Peer(
         keeps_scale=True,
         antialiases=True,
     ),
+    warp=GRID_SAMPLE._replace(fields={**GRID_SAMPLE.fields, "folds_first": False}),
 )

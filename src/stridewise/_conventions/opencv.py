@@ -20,6 +20,7 @@ from stridewise._conventions.resampling import (
     spelled,
     sums_bytes,
 )
+from stridewise._conventions.warping import WarpRules, edges_named
 from stridewise._geometry.sampling import DOUBLE, RESULT_SINGLE, Filter, Place, Sampling
 from stridewise._problems.resize import Arithmetic
 
@@ -162,5 +163,14 @@ OPENCV = Peer(
         size=lambda length, scale: round(length * scale),
         keeps_scale=True,
         scheme=_scheme,
+    ),
+    warp=WarpRules(
+        ("nearest", "linear", "cubic"),
+        edges_named(
+            constant="constant", replicate="edge", reflect="symmetric", reflect_101="reflect", wrap="wrap"
+        ),
+        {"cubic_a": -0.75, "ties": "even"},
+        width_first=True,
+        inverts=True,
     ),
 )

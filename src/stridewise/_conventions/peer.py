@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from stridewise._conventions.resampling import ResizeRules
+from stridewise._conventions.warping import WarpRules
 
 CHANNELS_FIRST = {4: "NCHW", 5: "NCDHW"}
 CHANNELS_LAST = {4: "NHWC", 5: "NDHWC"}
@@ -54,3 +55,4 @@ class Peer(NamedTuple):
     lrn: LrnRules | None = None
     depth: DepthRules | None = None
     resize: ResizeRules | None = None
+    warp: WarpRules | None = None

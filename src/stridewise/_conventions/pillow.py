@@ -19,6 +19,7 @@ from stridewise._conventions.resampling import (
     sums_bytes,
     with_weights,
 )
+from stridewise._conventions.warping import WITHIN_EXTENT, WarpRules
 from stridewise._geometry.sampling import DOUBLE, Filter, Place
 from stridewise._jit import maximum
 from stridewise._jit.symbols import single
@@ -68,6 +69,14 @@ def _rules(height_first: Callable[[Extent, Extent], bool]) -> ResizeRules:
     return ResizeRules(spelled(methods, bilinear="linear", bicubic="cubic"), adapt=_adapt, scheme=scheme)
 
 
+_TRANSFORM = WarpRules(
+    ("nearest", "linear", "cubic"),
+    {"constant": WITHIN_EXTENT},
+    {"cubic_a": -1.0},
+    units=("corner",),
+    width_first=True,
+)
+
 PILLOW = Peer(
     "pillow",
     "13.0",
@@ -75,6 +84,7 @@ PILLOW = Peer(
     resize=_rules(
         lambda rows, columns: rows.length - rows.size > maximum(0, 2 * (columns.length - columns.size))
     ),
+    warp=_TRANSFORM,
 )
 PILLOW_12 = Peer(
     "pillow-12",

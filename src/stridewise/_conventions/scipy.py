@@ -1,4 +1,4 @@
-"""`scipy.ndimage.zoom` of order 0 or 1, with `mode="nearest"`."""
+"""`scipy.ndimage`: `zoom` of order 0 or 1 with `mode="nearest"`, `affine_transform` and `map_coordinates`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from stridewise._conventions.resampling import (
     spelled,
     with_weights,
 )
+from stridewise._conventions.warping import WarpRules, edges_named
 from stridewise._geometry.sampling import Filter, Place
 from stridewise._problems.resize import Arithmetic
 
@@ -42,6 +43,13 @@ _METHODS = {
     for shape in ("nearest", "linear")
 }
 
+_MODES = {
+    "constant": {"edge": "reflect", "margin": 0.0},
+    "wrap": {"edge": "reflect", "overlaps": True},
+    **edges_named(nearest="edge", reflect="symmetric", mirror="reflect"),
+    **edges_named(**{"grid-constant": "constant", "grid-mirror": "symmetric", "grid-wrap": "wrap"}),
+}
+
 SCIPY = Peer(
     "scipy",
     "1.17",
@@ -50,5 +58,12 @@ SCIPY = Peer(
         spelled(_METHODS, bilinear="linear", trilinear="linear"),
         size=lambda length, scale: round(length * scale),
         adapt=_adapt,
+    ),
+    warp=WarpRules(
+        ("nearest", "linear", "spline"),
+        _MODES,
+        {"folds_first": True, "rounds_away": True},
+        coordinates_first=True,
+        takes_linear=True,
     ),
 )

@@ -11,6 +11,8 @@ TESTS, SCRIPT, SOURCE = "tests", "script", "source"
 
 _FILTERS = "linear cubic lanczos box hamming"
 _TF_FILTERS = "linear cubic lanczos lanczos5 mitchell gaussian area"
+_WARPS, _GRADIENTS = "warp remap", "warp_backward remap_backward"
+_TIES = "but for points at a tie"
 _POOLS = "max_pool argmax_pool"
 _DEPTHS = "space_to_depth depth_to_space"
 
@@ -22,6 +24,9 @@ _CLAIMS: dict[str, tuple[Any, ...]] = {
         ("resize", "nearest", "uint8 uint16 int32 float32", EXACT),
         ("resize", _FILTERS, "uint8 uint16", EXACT),
         ("resize", _FILTERS, "float32", ROUNDING),
+        ("warp", "nearest", "uint8", EXACT, _TIES),
+        ("warp", "linear cubic", "uint8", WITHIN_ONE),
+        ("warp", "linear cubic", "float32", ROUNDING),
     ),
     "pillow-12": (SCRIPT, ("resize", f"nearest {_FILTERS}", "uint8", EXACT)),
     "opencv": (
@@ -34,6 +39,9 @@ _CLAIMS: dict[str, tuple[Any, ...]] = {
         ("resize", "linear cubic", "uint16", WITHIN_ONE, "without IPP"),
         ("resize", "lanczos area", "float32", ROUNDING),
         ("resize", "linear cubic", "float32", ROUNDING, "without IPP"),
+        (_WARPS, "nearest", "uint8", EXACT, _TIES),
+        (_WARPS, "linear cubic", "uint8", WITHIN_ONE),
+        (_WARPS, "linear cubic", "float32", ROUNDING),
     ),
     "torch": (
         TESTS,
@@ -42,6 +50,8 @@ _CLAIMS: dict[str, tuple[Any, ...]] = {
         ("resize", "linear cubic lanczos area", "float32 float64", ROUNDING),
         (f"patches {_POOLS} {_DEPTHS}", "", "float32", EXACT),
         ("avg_pool lrn", "", "float32", ROUNDING),
+        (_WARPS, "nearest", "float32", EXACT, _TIES),
+        (f"{_WARPS} {_GRADIENTS}", "linear cubic", "float32", ROUNDING),
     ),
     "tensorflow": (
         SCRIPT,
@@ -59,6 +69,8 @@ _CLAIMS: dict[str, tuple[Any, ...]] = {
         (_POOLS, "", "float32", EXACT, "with explicit pads"),
         ("avg_pool", "", "float32", ROUNDING, "with explicit pads"),
         ("fold lrn", "", "float32", ROUNDING),
+        ("warp", "nearest", "float32", EXACT, _TIES),
+        ("warp", "linear cubic", "float32", ROUNDING),
     ),
     "onednn": (
         TESTS,
@@ -73,6 +85,20 @@ _CLAIMS: dict[str, tuple[Any, ...]] = {
         ("resize", "nearest", "uint8 float32", EXACT),
         ("resize", "linear", "uint8", WITHIN_ONE),
         ("resize", "linear", "float32", ROUNDING),
+        (_WARPS, "nearest", "float32", EXACT),
+        (_WARPS, "linear spline", "uint8", WITHIN_ONE),
+        (_WARPS, "linear spline", "float32", ROUNDING),
+    ),
+    "skimage": (
+        TESTS,
+        ("warp", "nearest", "float32", EXACT, _TIES),
+        ("warp", "linear cubic", "float32", ROUNDING, "with clip=False"),
+    ),
+    "itk": (
+        TESTS,
+        ("warp", "nearest", "uint8", EXACT, _TIES),
+        ("warp", "linear spline", "uint8", WITHIN_ONE),
+        ("warp", "linear spline", "float32", ROUNDING),
     ),
     "eigen": (TESTS, ("patches", "", "float32", EXACT)),
     "miopen": (SOURCE, ("lrn", "", "float16 float32", ROUNDING)),

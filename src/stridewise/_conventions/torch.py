@@ -19,7 +19,9 @@ from stridewise._conventions.resampling import (
     sums_bytes,
     with_weights,
 )
+from stridewise._conventions.warping import WarpRules, edges_named
 from stridewise._geometry.sampling import DOUBLE, RESULT_SINGLE, Filter, Place
+from stridewise._geometry.warps.windows import Interpolation
 from stridewise._jit.symbols import single
 
 
@@ -98,6 +100,19 @@ def _scheme(style: Style, extents: Sequence[Extent], channels: int) -> Scheme:
     return Scheme(samplings, arithmetic, last_axis_first(extents) if arithmetic is BYTES else order)
 
 
+def _clip_linear(rule: Interpolation) -> Interpolation:
+    return rule._replace(clips=rule.method == "linear" and rule.edge != "constant")
+
+
+GRID_SAMPLE = WarpRules(
+    ("nearest", "linear", "cubic"),
+    edges_named(constant="constant", zeros="constant", border="edge", reflection="symmetric"),
+    {"cubic_a": -0.75, "ties": "even", "folds_first": True},
+    _clip_linear,
+    ("half_pixel", "align_corners"),
+    width_first=True,
+)
+
 TORCH = Peer(
     "torch",
     "2.13",
@@ -114,4 +129,5 @@ TORCH = Peer(
         adapt=_adapt,
         scheme=_scheme,
     ),
+    warp=GRID_SAMPLE,
 )

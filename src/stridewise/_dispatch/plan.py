@@ -63,7 +63,7 @@ class Plan(numpy.Runner):
             return "\n".join([*lines, self._kernels(problem)])
         here = target()
         lines.append(f"target: {here.name}, vectors of {here.vector_bytes} bytes{', checked' * here.checked}")
-        for code, work, scratch, _, _, constants in self._steps():
+        for code, work, scratch, _, _, constants, _ in self._steps():
             tuning = ", ".join(f"{name}={_shortened(value)}" for name, value in constants.items())
             lines.append(
                 f"kernel: {code.name}({tuning}); {work.tasks} tasks; scratch {scratch} bytes a thread"

@@ -24,7 +24,7 @@ from stridewise._gpu.language.indices import (
     value_of,
 )
 from stridewise._gpu.language.kernel import Kernel
-from stridewise._gpu.language.memory import Point, holds, offset_of, raise_to, read
+from stridewise._gpu.language.memory import Point, atomically, holds, offset_of, read
 from stridewise._gpu.language.values import (
     Mask,
     State,
@@ -199,7 +199,7 @@ def _check(job: Job, problem: Scatter, indices: View) -> View:
         found = select(in_range, select(owned, fine, _STRAY), _OUT_OF_RANGE)
         worst = worst.call("maximum", select(_counts(kernel, problem, indices, point), found, fine))
     worst = worst.across("max")
-    raise_to(kernel, verdict, [0], worst, worst > _IN_WINDOWS)
+    atomically(kernel, "max", verdict, [0], worst, worst > _IN_WINDOWS)
     return verdict
 
 
@@ -217,7 +217,7 @@ def _winners(job: Job, problem: Scatter | Gather, indices: View, image: View) ->
     for point in points(kernel, indices, _plain_cell(indices)):
         element, in_range, _ = _decode(kernel, problem, indices, point)
         counts = both(in_range, _counts(kernel, problem, indices, point))
-        raise_to(kernel, winners, element, _rank(kernel, indices, point, winners.dtype), counts)
+        atomically(kernel, "max", winners, element, _rank(kernel, indices, point, winners.dtype), counts)
     return winners
 
 

@@ -65,6 +65,9 @@ class Step(NamedTuple):
     words: list[Any]
     tables: list[Any]  # the arrays that the words point into
     constants: dict[str, Any]
+    # Memory for the steps of a program to share, in the slot after the call's arrays: that slot, and its
+    # bytes.
+    temporary: tuple[int, int] | None = None
 
 
 class _Packer:

@@ -163,7 +163,14 @@ def _check_factor(method: Method, extent: Extent) -> None:
         )
 
 
+def overhanging(box: list[tuple[float, float]]) -> Any:
+    """A `box` of our own that may pass the ends of the array, though the centre of no output does."""
+    return {"overhanging": box}
+
+
 def _boxes(box: Any, lengths: list[int], methods: tuple[Method, ...]) -> list[tuple[float, float]]:
+    if isinstance(box, dict) and "overhanging" in box:
+        return [(start, stop) for start, stop in box["overhanging"]]
     count = len(lengths)
     pairs: Any = box if arguments.is_sequence(box) else ()
     if count == 1 and len(pairs) == 2 and not arguments.is_sequence(pairs[0]):

@@ -27,12 +27,13 @@ from stridewise._runtime import openmp, pool
 from stridewise._runtime.pool import TaskRun, word
 
 DONE, MISMATCH, NO_MEMORY, INTERRUPTED = range(4)  # a higher status is a kernel's failure
+# A program is the number of its steps, the slot and the size of its temporary memory, and then each step.
+_TEMPORARY_SLOT, _TEMPORARY_BYTES, _FIRST_STEP = 8, 16, 24
 _SLICE_COST = 256 << 20  # for each thread: a longer step runs in slices, between which it can be stopped
 
 
 def each_step(program: Pointer) -> Iterator[Pointer]:
-    """A program is the number of its steps, and then each step."""
-    place = Var(8)
+    place = Var(_FIRST_STEP)
     for _ in loop(word(program)):
         step = program + place.value
         yield step
@@ -52,7 +53,22 @@ class Launch(NamedTuple):
 
     def run(self, program: Pointer) -> Value:
         """Returns the status. No step runs after one that fails."""
-        status = Var(DONE)
+        slot, size = word(program, _TEMPORARY_SLOT), word(program, _TEMPORARY_BYTES)
+        status, memory, addresses = Var(DONE), Var(0), Var(self.addresses.address)
+        with when(size > 0):  # a longer table of addresses comes first
+            memory.value = addresses.value = call("PyMem_RawMalloc", 8 * slot + 8 + size + CACHE_LINE)
+            status.value = select(memory.value == 0, as_value(NO_MEMORY), DONE)
+        with when(memory.value != 0):
+            table, end = Pointer.at(memory.value), memory.value + 8 * slot + 8
+            for place in loop(slot):
+                (table + 8 * place).store(word(self.addresses, 8 * place))
+            (table + 8 * slot).store(end + (-end & (CACHE_LINE - 1)))
+        self._replace(addresses=Pointer.at(addresses.value))._run_steps(program, status)
+        with when(memory.value != 0):
+            call("PyMem_RawFree", memory.value)
+        return status.value
+
+    def _run_steps(self, program: Pointer, status: Var) -> None:
         for step in each_step(program):
             threads, tasks = minimum(self.threads, useful_threads(step)), word(step, pool.TASKS)
             slices = clamp(tasks // threads, 1, word(step, pool.COST) // (_SLICE_COST * threads) + 1)
@@ -62,7 +78,6 @@ class Launch(NamedTuple):
                     status.value = self.between_slices()
                 with when(status.value == DONE), standard_floats():
                     status.value = self._run_slice(step, start, minimum(start + size, tasks), threads)
-        return status.value
 
     def _run_slice(self, step: Pointer, start: Value, stop: Value, wanted: Value) -> Value:
         threads, status, memory = Var(wanted), Var(NO_MEMORY), Var(0)

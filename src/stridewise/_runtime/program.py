@@ -21,8 +21,8 @@ _MAX_COST = 2**50  # so that sums of costs fit a word
 
 
 def program_words(steps: Sequence[Step]) -> list[Any]:
-    words: list[Any] = [len(steps)]
-    for code, (tasks, cost), scratch, own, _, _ in steps:
+    words: list[Any] = [len(steps), *next((step.temporary for step in steps if step.temporary), (0, 0))]
+    for code, (tasks, cost), scratch, own, *_ in steps:
         size = pool.KERNEL_WORDS + 8 * len(own)
         words += (code.address, tasks, minimum(cost, _MAX_COST), scratch, size, *own)
     return words

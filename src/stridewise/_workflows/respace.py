@@ -1,4 +1,4 @@
-"""Resampling a volume to a voxel spacing."""
+"""Resampling a volume to a voxel spacing, or onto another's grid."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.layout import find_spatial_axes
 from stridewise._geometry.spec import Shape
 from stridewise._ops.resize import resize
+from stridewise._ops.warp import warp
+from stridewise._workflows import grids
 
 _SAME_SPACING = 1e-12  # relative: the rounding error of a rotated column's length
 
@@ -24,14 +26,16 @@ _SAME_SPACING = 1e-12  # relative: the rounding error of a rotated column's leng
 def respace(
     x: Array,
     affine: ArrayLike,
-    spacing: float | Sequence[float],
+    spacing: float | Sequence[float] | None = None,
     *,
+    to: tuple[Sequence[int], ArrayLike] | None = None,
+    fill: Any = 0,
     method: str | Sequence[str] = "linear",
     antialias: bool | None = None,
     dtype: Any = None,
     layout: str | None = None,
 ) -> tuple[Array, NDArray[np.float64]]:
-    """Resample a volume to a voxel spacing. Returns the new volume and its affine.
+    """Resample a volume to a voxel spacing, or onto another's grid. Returns the new volume and its affine.
 
     The spacing is exact, a length becomes `max(1, floor(n * old / new + 0.5))`, the centre of the volume
     stays fixed, and the new affine keeps every point where it was. A subclass of `torch.Tensor` gives a plain
@@ -41,6 +45,10 @@ def respace(
         x: A volume of three axes, or an array with a `layout` of three spatial axes.
         affine: The 4x4 map from voxel centres to the world. Column i belongs to the i-th spatial axis.
         spacing: The new spacing in the affine's units: one for all spatial axes, or one each.
+        to: In place of `spacing`, the `(shape, affine)` of a grid, which may be flipped, permuted or oblique.
+            If its axes are parallel to those of `x` this is a resize, and otherwise a `warp`, which takes one
+            method for all axes and does not antialias.
+        fill: With `to`, the value more than half a voxel past the outermost centres of `x`.
         method: As for `resize`. Use `"label"` for a segmentation.
         antialias: As for `resize`.
         dtype: The result's dtype.
@@ -54,22 +62,40 @@ def respace(
     with arguments.errors_named("respace"):
         shape = spec_of("x", x).shape
         lengths = _spatial_lengths(shape, layout)
-        matrix = _checked_affine(affine)
+        matrix = _checked_affine("affine", affine)
+        if (spacing is None) == (to is None):
+            raise ValueError("give exactly one of spacing and to")
+        options: dict[str, Any] = {"method": method, "antialias": antialias, "dtype": dtype, "layout": layout}
+        if to is not None:
+            return _onto(x, lengths, matrix, to, fill, options)
         factors = _factors(matrix, spacing, lengths)
     sizes = [max(1, math.floor(length * factor + 0.5)) for length, factor in zip(lengths, factors)]
-    volume = resize(
-        x,
-        sizes,
-        factors=factors,
-        coords="half_pixel_symmetric",
-        method=method,
-        antialias=antialias,
-        dtype=dtype,
-        layout=layout,
-    )
+    volume = resize(x, sizes, factors=factors, coords="half_pixel_symmetric", **options)
     to_old_voxels = np.diag([*(1 / factor for factor in factors), 1.0])
     to_old_voxels[:3, 3] = [(n - 1) / 2 - (size - 1) / 2 / f for n, size, f in zip(lengths, sizes, factors)]
     return _without_geometry(volume), matrix @ to_old_voxels
+
+
+def _onto(
+    x: Array, lengths: list[int], affine: NDArray[np.float64], to: Any, fill: Any, options: dict[str, Any]
+) -> tuple[Array, NDArray[np.float64]]:
+    if (
+        not isinstance(to, tuple | list)
+        or len(to) != 2
+        or not arguments.is_sequence(to[0])
+        or len(to[0]) != 3
+    ):
+        raise ValueError(f"to must be a pair of three lengths and a 4x4 affine, but it is {to!r}")
+    shape, target = arguments.wholes("the shape in to", to[0]), _checked_affine("the affine in to", to[1])
+    if np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise ValueError(f"affine is {affine.tolist()}; its axes lie in one plane, so it has no inverse")
+    offsets = target[:3] - affine[:3] * [0, 0, 0, 1]
+    matrix = grids.snapped(np.linalg.solve(affine[:3, :3], offsets), shape)
+    if grids.is_parallel(matrix):
+        return _without_geometry(grids.resize_onto(x, lengths, matrix, shape, fill, options)), target
+    if options.pop("antialias"):
+        raise ValueError("antialias is True, but the grid in to is oblique, and a warp does not antialias")
+    return _without_geometry(warp(x, matrix, shape, edge="extent", fill=fill, **options)), target
 
 
 def _without_geometry(volume: Array) -> Array:
@@ -92,15 +118,15 @@ def _spatial_lengths(shape: Shape, layout: Any) -> list[int]:
     return [shape[axis] for axis in spatial]
 
 
-def _checked_affine(affine: Any) -> NDArray[np.float64]:
+def _checked_affine(name: str, affine: Any) -> NDArray[np.float64]:
     try:
         matrix = np.array(affine, np.float64)
     except (TypeError, ValueError):
-        raise TypeError(f"affine is {affine!r}; it must be a 4x4 array of numbers") from None
+        raise TypeError(f"{name} is {affine!r}; it must be a 4x4 array of numbers") from None
     if matrix.shape != (4, 4):
-        raise ValueError(f"affine has shape {matrix.shape}; it must be (4, 4)")
+        raise ValueError(f"{name} has shape {matrix.shape}; it must be (4, 4)")
     if not np.isfinite(matrix).all() or not matrix[:3, :3].any(axis=0).all():
-        raise ValueError(f"affine is {matrix.tolist()}; it must be finite, with no column of zeros")
+        raise ValueError(f"{name} is {matrix.tolist()}; it must be finite, with no column of zeros")
     return matrix
 
 

@@ -6,7 +6,7 @@ except ModuleNotFoundError as error:
     error.msg = f"{error.msg}; stridewise.onnx needs it: pip install 'stridewise[onnx]'"
     raise
 
-from stridewise.onnx import _operators, _resize
+from stridewise.onnx import _operators, _resize, _warps
 
 OPS: list[type[_OpRun]] = [
     _resize.Resize,
@@ -20,6 +20,8 @@ OPS: list[type[_OpRun]] = [
     _operators.Col2Im,
     _operators.SpaceToDepth,
     _operators.DepthToSpace,
+    _warps.GridSample,
+    _warps.AffineGrid,
 ]
 
 __all__ = ["OPS"]

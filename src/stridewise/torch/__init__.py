@@ -35,6 +35,7 @@ from stridewise.torch._pooling import (
     max_unpool2d,
     max_unpool3d,
 )
+from stridewise.torch._warps import affine_grid, grid_sample
 
 __all__ = [
     "accelerate",
@@ -44,10 +45,12 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
     "fold",
+    "grid_sample",
     "interpolate",
     "local_response_norm",
     "max_pool1d",

@@ -17,6 +17,7 @@ from torch import nn
 from torch.compiler import is_compiling
 from torch.overrides import TorchFunctionMode, _get_current_function_mode
 
+from stridewise.torch import _warps as _has_drop_ins_but_no_modules  # noqa: F401
 from stridewise.torch._drop_in import DROP_INS
 from stridewise.torch._mentions import can_call
 from stridewise.torch._modules import SUBCLASSES

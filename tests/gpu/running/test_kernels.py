@@ -93,3 +93,23 @@ def test_a_large_window_gives_the_same_bits_by_one_thread_as_by_many():
     for operator in (sw.adaptive_avg_pool, sw.adaptive_max_pool):
         whole, part = (run(*problem_of(operator, [each], 1, layout="NHWC"), True)[0] for each in (x, x[:2]))
         assert_same(whole[:2], part)
+
+
+def test_a_warp_has_derivatives_of_the_second_order():
+    problem, (x, matrix) = CHOSEN["warp"]()
+    of_matrix, dy = problem.gradient(1).problem, random_array(x.shape, seed=1)
+    for place in range(3):
+        second, saved, _ = of_matrix.gradient(place)
+        check(
+            second,
+            [matrix[::-1].copy(), *((dy, np.nan_to_num(x, posinf=0), matrix)[at] for at in saved)],
+            "dense",
+        )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_scatter_keeps_small_sums_beside_large_and_wild_ones(dtype):
+    dy = np.array([1e6, *[1e-9] * 100, np.inf, np.inf, -np.inf, 3], dtype)
+    points = np.array([0, *[1] * 100, 2, 3, 3, 4.25], dtype)[:, None]
+    dx, _ = run(*problem_of(sw.remap_backward, [dy, np.zeros(6, dtype), points]), False)
+    assert_no_drift(dx, [1e6, 100 * float(dy[1]), np.inf, np.nan, 2.25, 0.75])

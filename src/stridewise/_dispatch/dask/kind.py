@@ -15,6 +15,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from stridewise._dispatch.call import Call, pack
+from stridewise._dispatch.dask.boxes import lazy_result
 from stridewise._dispatch.dask.chunks import Merged, output_edges
 from stridewise._dispatch.dask.expressions import as_expression, as_graph
 from stridewise._dispatch.dask.reads import Reads
@@ -22,6 +23,7 @@ from stridewise._dispatch.dask.tasks import Chunk
 from stridewise._dispatch.numpy import as_ndarray
 from stridewise._dispatch.request import Planner
 from stridewise._geometry.spec import Spec, spec, whole_region
+from stridewise._problems.guided import Guided
 
 _LAZY = (Array, da.Array)  # two classes under `array.query-planning`
 
@@ -49,11 +51,20 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
     planner._job([x.shape for x in specs], tuple([x.dtype for x in specs]))  # a plan refuses other shapes
     call = request.call(specs)
     results = call.results
-    if 0 in results[0].shape:
+    if 0 in results[0].shape and not isinstance(call.problem, Guided):
         return pack(call.pair, [da.zeros(shape, dtype=dtype, chunks=-1) for shape, dtype, _ in results])
     model = next(array for array in arrays if isinstance(array, _LAZY))
     inputs = [as_graph(x) if isinstance(x, _LAZY) else _as_dask(np.asarray(x), model) for x in arrays]
-    lazy = _lazy_results(request.operator.name, call, inputs)
+    if isinstance(call.problem, Guided):
+        given = [None if isinstance(x, _LAZY) else np.asarray(x) for x in arrays]
+        lazy = [
+            lazy_result(
+                request.operator.name, problem, [inputs[at] for at in places], [given[at] for at in places]
+            )
+            for problem, places in call.problem.apart()
+        ]
+    else:
+        lazy = _lazy_results(request.operator.name, call, inputs)
     return pack(call.pair, lazy if isinstance(model, Array) else list(map(as_expression, lazy)))
 
 

@@ -27,7 +27,7 @@ class Rim:
     depths: list[list[int]]
 
     def __call__(self, chunk: Any) -> list[NDArray]:
-        chunk = _as_declared(chunk, self.shape, self.dtype)
+        chunk = as_declared(chunk, self.shape, self.dtype)
         return [
             chunk[(*[slice(None)] * axis, part)].copy()
             for axis, (first, last) in enumerate(self.depths)
@@ -41,7 +41,7 @@ class Pieces:
         self._dtype, self.spans = dtype, spans
         shapes = itertools.product(*[[stop - start for start, stop in row] for row in spans])
         self._chunks: list[Any] = [
-            chunk if type(chunk) is list else _as_declared(chunk, shape, dtype)
+            chunk if type(chunk) is list else as_declared(chunk, shape, dtype)
             for chunk, shape in zip(chunks, shapes)
         ]
         self.whole = self._side_by_side()
@@ -116,7 +116,7 @@ def _from_rim(faces: list[NDArray], shape: Shape, taken: Region) -> NDArray:
     raise AssertionError("no face of the rim holds the box")
 
 
-def _as_declared(chunk: Any, shape: Shape, dtype: DType) -> NDArray:
+def as_declared(chunk: Any, shape: Shape, dtype: DType) -> NDArray:
     """Dask takes a function's word for what it returns."""
     array = as_ndarray("a chunk", chunk)
     if array.shape == shape and array.dtype == dtype:

@@ -19,7 +19,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from stridewise._dispatch.dask.chunks import HELD_BYTES
 from stridewise._dispatch.dask.pieces import Rim, Spans
-from stridewise._dispatch.dask.reread import relabelled, second_reading
+from stridewise._dispatch.dask.reread import SecondReading, relabelled
 from stridewise._geometry.spec import Region
 
 RIM_BYTES = 1 << 20  # a smaller chunk is not worth a second task
@@ -40,7 +40,7 @@ class Reads:
         self._x, self._rim_name = x, rim_name
         self._edges = [[0, *itertools.accumulate(map(int, lengths))] for lengths in x.chunks]
         self._chunk_bytes = math.prod(x.chunksize) * x.dtype.itemsize
-        self._has_rims = self._chunk_bytes >= RIM_BYTES and not _is_in_memory(x)
+        self._has_rims = self._chunk_bytes >= RIM_BYTES and not is_in_memory(x)
         self._depths = [[[0, 0] for _ in lengths] for lengths in x.chunks]  # of the rims, from each end
         self._rim_keys: set[tuple[Any, ...]] = set()
         self._runs: list[
@@ -92,7 +92,11 @@ class Reads:
         section = self._chunk_bytes * math.prod(counts[:-1])
         chunks = {key: (x.name, *key[1:]) for key in sorted(self._rim_keys)}
         label, rims = tokenize(self._rim_name), {}
-        if len(counts) > 1 and section > HELD_BYTES and (copies := second_reading(x, chunks.values(), label)):
+        if (
+            len(counts) > 1
+            and section > HELD_BYTES
+            and (copies := SecondReading(x).tasks(chunks.values(), label))
+        ):
             rims, chunks = copies, {key: relabelled(chunk, label) for key, chunk in chunks.items()}
         below = [] if rims else [x]
         for key, chunk in chunks.items():
@@ -102,7 +106,7 @@ class Reads:
         return HighLevelGraph.merge(x.dask, HighLevelGraph.from_collections(self._rim_name, rims, below))
 
 
-def _is_in_memory(x: Any) -> bool:
+def is_in_memory(x: Any) -> bool:
     layer = x.dask.layers.get(x.name)
     first = (x.name, *[0] * x.ndim)
     return layer is not None and layer.is_materialized() and isinstance(layer.get(first), np.ndarray)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
@@ -25,6 +26,7 @@ from stridewise._dispatch.torch.tensors import (
 from stridewise._geometry.spec import Spec
 from stridewise._problems.base import Problem
 
+_COORDINATES = ("matrix", "points")  # geometry is often worked out in NumPy, and so is taken beside tensors
 _PLAIN = (Tensor, torch.nn.Parameter)
 _dispatch_modes, _is_jit_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 
@@ -60,6 +62,12 @@ SHORTCUTS[Tensor] = _shortcut
 
 def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
     first, dtypes = arrays[0], []
+    if (
+        not isinstance(arrays[-1], Tensor)
+        and isinstance(first, Tensor)
+        and planner._names[-1] in _COORDINATES
+    ):
+        arrays = (*arrays[:-1], torch.tensor(np.ascontiguousarray(arrays[-1]), device=first.device))
     # Whatever records torch's operations would miss a kernel that writes through a pointer.
     is_recorded = _dispatch_modes() or _is_jit_tracing()
     for name, tensor in zip(planner._names, arrays):

@@ -53,7 +53,7 @@ def round_away(value: Value) -> Value:
     return select(value < 0, whole * -1, whole)
 
 
-def _round_even(value: Value) -> Value:
+def round_even(value: Value) -> Value:
     size, large = value.call("abs"), 2.0 ** np.finfo(value.dtype).nmant
     whole = size + large - large  # from `large` up, every float is whole
     return select(size < large, select(value < 0, whole * -1, whole), value)
@@ -75,7 +75,7 @@ def _float_to_integer(value: Value, dtype: DType) -> Value:
         # Next to this number, floats lie 1 apart, so the sum's low bits are the rounded value.
         shifted = value.call("minimum", limits.max) + 1.5 * 2.0 ** np.finfo(value.dtype).nmant
         return shifted.view(f"i{value.dtype.itemsize}").cast(dtype)
-    value = _round_even(value)
+    value = round_even(value)
     over = value >= float(limits.max + 1)
     return select(over, limits.max, select(over, 0, value).cast(dtype))
 

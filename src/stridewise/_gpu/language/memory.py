@@ -118,10 +118,12 @@ def _store(kernel: Kernel, view: View, offset: Whole, value: Value, mask: Mask, 
     kernel.do(f"tl.{how}({address}, {value}{options})")
 
 
-def raise_to(kernel: Kernel, view: View, point: Sequence[Whole], value: Value, when: Mask) -> None:
-    """An atomic maximum."""
+def atomically(
+    kernel: Kernel, how: str, view: View, point: Sequence[Whole], value: Value, when: Mask
+) -> None:
+    """An atomic "max", "add" or "or"."""
     if (mask := both(when, holds(kernel, view, point))) is not False:
-        _store(kernel, view, offset_of(kernel, view, point), value, mask, "atomic_max")
+        _store(kernel, view, offset_of(kernel, view, point), value, mask, f"atomic_{how}")
 
 
 def write(kernel: Kernel, view: View, results: Iterable[tuple[Point, Value]]) -> None:

@@ -1,0 +1,38 @@
+"""Warps and their gradients. `_geometry/warps` has the formulas and their words.
+
+The outputs are cut into *tiles*, and a tile into *blocks* of one vector. `tiles` first finds the windows of
+each block of a tile and keeps them in scratch memory. Then every *plane*, which is an index of the channels
+and of the batch axes that share the mapping, goes over those blocks: `sample` gives the warp, `spread` the
+gradient of x, and `slope` that of the mapping. A spline reads coefficients, which `prefilter` makes first.
+"""
+
+from __future__ import annotations
+
+from stridewise._cpu.warp.prefilter import coefficients_of, transposed_coefficients
+from stridewise._cpu.warp.sample import sample
+from stridewise._cpu.warp.slope import slope
+from stridewise._cpu.warp.spread import spread
+from stridewise._cpu.warp.workspace import Workspace
+from stridewise._jit import Operand, Step
+from stridewise._problems.warp import Warp
+
+
+def lower(problem: Warp, *operands: Operand) -> list[Step]:
+    mappings = problem.taken("mapping", operands) + problem.taken("direction", operands)
+    xs, dys = problem.taken("x", operands), problem.taken("y", operands)
+    steps: list[Step] = []
+    workspace = Workspace(len(operands))
+    for (role, _), result in zip(problem.gives, operands[len(problem.takes) :]):
+        workspace.clear()
+        if result.size == 0:
+            continue
+        if role == "x":
+            gradient, after = transposed_coefficients(problem, result, workspace)
+            steps += [spread(problem, gradient, dys[0], mappings), *after]
+        elif role == "y":
+            x, before = coefficients_of(problem, xs[0], workspace)
+            steps += [*before, sample(problem, x, result, mappings)]
+        else:
+            x, before = coefficients_of(problem, xs[0], workspace)
+            steps += [*before, *slope(problem, x, dys[0], mappings, result, workspace)]
+    return workspace.attached(steps)

@@ -1,0 +1,70 @@
+"""A quicker way from a matrix to windows in the interior, where the weights are float32.
+
+Next to BIAS, a float64 has 32 bits after the point. So a coordinate that BIAS is added to holds its fraction
+in its low word and its index in its high one. Less BIAS, it is a point that gives the same windows the slow
+way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from stridewise._geometry.warps.coordinates import Matrix
+from stridewise._geometry.warps.jets import Jet
+from stridewise._geometry.warps.windows import (
+    PERIODIC,
+    Extent,
+    Interior,
+    Interpolation,
+    Window,
+    rounded,
+    tap_weights,
+)
+from stridewise._jit import DType, Value, clamp, constant, f32, fma, i32, minimum, u32
+
+BIAS = 2.0**20
+_HIGH_WORD = (1023 + 20) << 20  # of BIAS
+
+
+def serves(rule: Interpolation, sums: DType) -> bool:
+    """Not where the last bit of a point can decide between two samples, or between one and the fill."""
+    return sums == f32 and rule.method != "nearest" and rule.margin is None
+
+
+def project(matrix: Matrix, index: Sequence[Jet]) -> list[Value]:
+    """BIAS more than each coordinate."""
+    is_affine, sums = len(matrix) == len(index), []
+    for row in matrix:
+        *outer, last = [(entry.value, at.value) for entry, at in zip(row, index)]
+        total = row[-1].value
+        for entry, at in outer:
+            total = fma(entry, at, total)
+        sums.append(fma(*last, total + BIAS if is_affine else total))
+    return sums if is_affine else [fma(each, 1.0 / sums[-1], BIAS) for each in sums[:-1]]
+
+
+def interior(rule: Interpolation, point: Jet, biased: Value, extent: Extent) -> Interior:
+    holds, start = _start(rule, biased, extent)
+    fraction = point.to(f32).with_value(biased.view(u32)[0::2].to(f32) * 2.0**-32)
+    if rule.clips and len(point.parts) > 1:
+        holds &= start > 0
+    return Interior(holds, Window(start, tap_weights(rule, fraction)))
+
+
+def serves_nearest(rule: Interpolation) -> bool:
+    rounds_first = rule.margin is None and not (rule.folds_first and rule.edge in PERIODIC)
+    return rule.method == "nearest" and rounds_first
+
+
+def nearest(rule: Interpolation, point: Jet, extent: Extent, sums: DType) -> Interior:
+    """The point is exact, and BIAS is added once it is whole."""
+    holds, start = _start(rule, rounded(rule, point).value + BIAS, extent)
+    return Interior(holds, Window(start, [point.language.jet(constant(1, sums))]))
+
+
+def _start(rule: Interpolation, biased: Value, extent: Extent) -> tuple[Value, Value]:
+    """The high word holds indices below BIAS. Points past that take the slow way."""
+    first = minimum(extent.low + rule.back, int(BIAS))
+    start = biased.view(i32)[1::2] - (first + _HIGH_WORD).wrap(i32)
+    starts = clamp(extent.held - (rule.taps - 1), 0, int(BIAS) - first)
+    return start.view(u32) < starts.wrap(u32), start.wrap(first.dtype)

@@ -1,0 +1,208 @@
+"""Finding the windows of each block of a tile."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from stridewise._cpu.warp import fixed_point
+from stridewise._cpu.warp.blocks import EDGE, FILLS, INTERIOR, WRAPS, Block, record_bytes
+from stridewise._cpu.warp.entries import load_entries
+from stridewise._cpu.warp.language import language_of
+from stridewise._cpu.warp.walks import Style, Walk, dot
+from stridewise._geometry.warps import windows
+from stridewise._geometry.warps.coordinates import Matrix, project
+from stridewise._geometry.warps.jets import Jet, moving
+from stridewise._geometry.warps.windows import Extent, Interior, Window
+from stridewise._jit import (
+    CACHE_LINE,
+    DType,
+    Int,
+    Value,
+    Var,
+    any_of,
+    as_value,
+    branch,
+    clamp,
+    constant,
+    f64,
+    i64,
+    iota,
+    loop,
+    minimum,
+    select,
+    unravel,
+)
+
+
+class Tiles:
+    """In a kernel, the tiles of one sample of the batch.
+
+    A block's record has its "kind"; the offset in "y" and each "index" of its first output; the lanes that
+    it "repeats" of the block before, which a row's last does; and unless it only fills, its "offsets" in x,
+    the weights, and the weight of the "fill".
+    """
+
+    def __init__(self, walk: Walk, style: Style, sample: Value, band: Extent | None = None) -> None:
+        """A `band` is the only part of the first spatial axis of x whose taps count."""
+        self.walk, self.style, self._is_banded = walk, style, band is not None
+        self.sample = unravel(sample, walk.samples) if walk.samples else []
+        self.language = language_of(style.lanes)
+        extents = [band or walk.extents[0], *walk.extents[1:]]
+        self.extents = [Extent._make(as_value(n).wrap(style.indices) for n in extent) for extent in extents]
+        self._fields: dict[Hashable, tuple[int, DType, int]] = {}
+        self._used = Var(0)
+        self.lengths = self._jets([extent.length for extent in walk.extents], style.points)
+        if style.rows:
+            self.sizes = self._jets(walk.sizes, f64)
+            self.given = [[self._entry(i, j) for j in range(len(extents) + 1)] for i in range(style.rows)]
+            self.matrix: Matrix = style.coordinates.pixel_matrix(self.given, self.lengths, self.sizes)
+
+    def _jets(self, numbers: Sequence[Value], dtype: DType) -> list[Jet]:
+        return [self.language.jet(number.to(dtype)) for number in numbers]
+
+    def _entry(self, row: int, column: int) -> Jet:
+        if column == self.style.columns:
+            return self.language.jet(constant(0, f64))
+        places = [each.at(self.sample) + dot((row, column), each.entries) for each in self.walk.mappings]
+        return moving(
+            self.language, [at.load(each.dtype).to(f64) for at, each in zip(places, self.walk.mappings)]
+        )
+
+    @property
+    def _pitch(self) -> int:
+        assert record_bytes(self._fields) <= self.style.most_record_bytes(len(self.walk.mappings) - 1)
+        return -(-record_bytes(self._fields) // CACHE_LINE) * CACHE_LINE
+
+    def blocks(self) -> Iterator[Block]:
+        """Those of the tile that was located last."""
+        for at in loop(0, self._used.value, self._pitch):
+            yield Block(self.walk.records + at, self._fields, self.style)
+
+    def locate(self, tile: Value) -> Iterator[Block]:
+        """Write the records of a tile. The caller may add fields to each."""
+        walk, style = self.walk, self.style
+        index = [at * side for at, side in zip(unravel(tile, style.tile_counts(walk.shape)), style.sides)]
+        along, lanes, left = style.along, style.lanes, index[style.along]
+        last = walk.shape[along] - lanes
+        first_lanes, last_lanes = (self.whole_index([at] * len(index))[along].value for at in (left, last))
+        self._used.value = 0
+        for row in self._rows(index):
+            whole, next_lanes = self.whole_index(row), Var(first_lanes)
+            for wanted in loop(left, minimum(left + style.sides[along], walk.shape[along]), lanes):
+                row[along] = minimum(wanted, last)
+                whole[along] = self.language.jet(minimum(next_lanes.value, last_lanes))
+                next_lanes.value += float(lanes)
+                block = Block(walk.records + self._used.value, self._fields, style)
+                block.put("y", dot(row, walk.y.targets))
+                block.put("repeats", wanted - row[along])
+                self._find_windows(block, row, whole)
+                for axis, at in enumerate(row if style.slopes else ()):
+                    block.put(f"index {axis}", at)
+                yield block
+                self._used.value += self._pitch
+
+    def _rows(self, corner: list[Value]) -> Iterator[list[Value]]:
+        axis = self.style.across
+        if axis is None:
+            yield corner
+            return
+        for at in loop(corner[axis], minimum(corner[axis] + self.style.sides[axis], self.walk.shape[axis])):
+            yield [*corner[:axis], at, *corner[axis + 1 :]]
+
+    def whole_index(self, index: Sequence[Value]) -> list[Jet]:
+        """Of each lane, in the whole result."""
+        found = self._jets([at + start for at, start in zip(index, self.walk.origin)], f64)
+        found[self.style.along] += self.language.jet(iota(self.style.lanes, f64))
+        return found
+
+    def _given_point(self, index: Sequence[Value]) -> list[Jet]:
+        style, vectors = self.style, []
+        for points in self.walk.mappings:
+            start, steps = points.at(self.sample, index), (points.entries[0], points.targets[style.along])
+            entries = load_entries(start, points.dtype, len(self.extents), style.lanes, *steps)
+            vectors.append([entry.to(style.points) for entry in entries])
+        return [moving(self.language, entries) for entries in zip(*vectors)]
+
+    def _unknowns(self, point: list[Jet]) -> list[Jet]:
+        return [at.as_unknown(place) for place, at in enumerate(point)] if self.style.slopes else point
+
+    def _point(self, index: Sequence[Value], whole: Sequence[Jet]) -> tuple[list[Jet], list[Interior]]:
+        """The point of each lane, and what holds along each axis if it is in the interior."""
+        style, rule, extents = self.style, self.style.rule, self.extents
+        if style.rows and len(self.walk.mappings) == 1 and fixed_point.serves(rule, style.sums):
+            biased = fixed_point.project(self.matrix, whole)
+            point = self._unknowns([self.language.jet(at - fixed_point.BIAS) for at in biased])
+            return point, [fixed_point.interior(rule, *axis) for axis in zip(point, biased, extents)]
+        if style.rows:
+            point = self._unknowns(project(self.matrix, whole)[0])
+        else:
+            point = style.coordinates.pixel_point(self._unknowns(self._given_point(index)), self.lengths)
+        interior = (
+            fixed_point.nearest if style.rows and fixed_point.serves_nearest(rule) else windows.interior
+        )
+        return point, [interior(rule, at, extent, style.sums) for at, extent in zip(point, extents)]
+
+    def _find_windows(self, block: Block, index: Sequence[Value], whole: Sequence[Jet]) -> None:
+        style, rule, extents = self.style, self.style.rule, self.extents
+        point, interior = self._point(index, whole)
+        for meets_edge in branch(any_of(~_all([axis.holds for axis in interior]))):
+            if not meets_edge:
+                self._keep(block, [axis.window for axis in interior])
+                continue
+            settled = [windows.settle(rule, *axis) for axis in zip(point, extents)]
+            reads = _all([mask for _, mask in settled] + [extent.held > 0 for extent in extents])
+            if self._is_banded:
+                (length, low, held), at = extents[0], settled[0][0].value
+                at = clamp(at, 0, length.to(at.dtype))
+                reads &= (at > (low - rule.taps).to(at.dtype)) & (at < (low + held + rule.taps).to(at.dtype))
+            for reads_any in branch(any_of(reads)):
+                if reads_any:
+                    found = [
+                        windows.edge_window(rule, at, mask, extent, span, style.sums)
+                        for (at, mask), extent, span in zip(settled, extents, style.spans)
+                    ]
+                    self._keep(block, found)
+                else:
+                    block.put("kind", as_value(FILLS))
+
+    def _keep(self, block: Block, found: list[Window]) -> None:
+        style = self.style
+        strides = [as_value(stride).wrap(style.indices) for stride in self.walk.strides]
+        block.put("offsets", dot([window.start for window in found], strides))
+        wraps = []
+        for axis, (window, extent, span) in enumerate(zip(found, self.extents, style.spans)):
+            for tap, weight in enumerate(window.weights if style.weighs else ()):
+                block.put_jet(f"weight {axis} {tap}", weight)
+            if span.wraps:
+                block.put(f"start {axis}", window.start)
+                wraps.append(window.start + span.width > extent.held)
+        kind = as_value(EDGE if found[0].lost else INTERIOR)
+        if style.fills and (found[0].lost or not style.copies):
+            block.put_jet("fill", windows.fill_weight(found) if found[0].lost else Jet(self.language, {}))
+        if wraps and found[0].lost:
+            kind = select(any_of(functools.reduce(operator.or_, wraps)), WRAPS, kind)
+        block.put("kind", kind)
+
+    @property
+    def wraps(self) -> bool:
+        return any(span.wraps for span in self.style.spans)
+
+    def tap_offset(
+        self, block: Block, taps: Sequence[Int], lane: Int | None = None, wraps: bool = True
+    ) -> Any:
+        """From the first tap of a lane's windows to this one. Unless some window `wraps`, all lanes agree."""
+        offset: Any = 0
+        for axis, (tap, extent, span) in enumerate(zip(taps, self.extents, self.style.spans)):
+            steps = tap.wrap(self.style.indices) if isinstance(tap, Value) else tap
+            if span.wraps and wraps:
+                start = block.get(f"start {axis}", lane)
+                steps = windows.tap_index(self.language, start, steps, extent, span) - start
+            offset += (steps.wrap(i64) if isinstance(steps, Value) else steps) * self.walk.strides[axis]
+        return offset
+
+
+def _all(masks: Sequence[Value]) -> Value:
+    return functools.reduce(operator.and_, masks)

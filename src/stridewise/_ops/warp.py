@@ -1,0 +1,192 @@
+"""Resampling at points that a matrix or an array gives, and its gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise._dispatch.call import Array, Call
+from stridewise._dispatch.operator import operator
+from stridewise._geometry import dtypes
+from stridewise._geometry.spec import Spec
+from stridewise._ops.warp_options import Options, make_warp
+
+
+class WarpGradients(NamedTuple):
+    dx: Array
+    dmatrix: Array
+
+
+class RemapGradients(NamedTuple):
+    dx: Array
+    dpoints: Array
+
+
+@operator("x", "matrix", varying=("size",))
+def warp(
+    x: Array,
+    matrix: Array,
+    size: int | Sequence[int] | None = None,
+    *,
+    method: str = "linear",
+    edge: str = "constant",
+    fill: Any = 0,
+    coords: str | None = None,
+    dtype: Any = None,
+    layout: str | None = None,
+    axes: int | Sequence[int] | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """Resample so that the output at index `i` reads the point `matrix @ [*i, 1]`.
+
+    Args:
+        x: An array of numbers.
+        matrix: For `d` spatial axes, `(d, d + 1)`, or `(d + 1, d + 1)`, which may be a perspective. It may
+        have
+            batch axes of `x` in front. Coordinates are in the order of the axes, with centres at whole
+            numbers.
+        size: The length of each spatial axis of the result. Default: that of `x`.
+        method: `"nearest"`, `"linear"`, `"cubic"`, `"spline"` (the cubic B-spline through the samples) or
+            `"label"` (the value with the most linear weight, the lowest on a tie). None is antialiased.
+        edge: How `x` goes on, as in `np.pad`: `"constant"`, `"edge"`, `"reflect"`, `"symmetric"` or `"wrap"`.
+            `"extent"` is `"edge"` for half a pixel, and `fill` beyond.
+        fill: The constant, and the value at a point that is not finite: one number, or one for each channel.
+        coords: Like torch or ONNX, whether -1 and 1 are the array's outer edges (`"half_pixel"`, the default)
+        or
+            its outermost centres (`"align_corners"`).
+        dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
+        layout: The axes of `x`, such as `"HWC"` or `"NCDHW"`. Default: all are spatial.
+        axes: The spatial axes, in place of `layout`.
+        like: `"scipy"`, `"torch"`, `"opencv"`, `"pillow"`, `"skimage"`, `"itk"` or `"onnx"`: the matrix and
+        the
+            names of edges mean what they do to that peer.
+        out: An array to write the result into.
+
+    Examples:
+        >>> sw.warp(np.float32([[1, 2, 3], [4, 5, 6]]), [[0, -1, 1], [1, 0, 0]], (3, 2))
+        array([[4., 1.],
+               [5., 2.],
+               [6., 3.]], dtype=float32)
+        >>> sw.warp(np.float32([10, 20, 30]), [[1, 0.5]])
+        array([15., 25., 15.], dtype=float32)
+    """
+    options = Options(method, edge, fill, coords, layout, axes, like)
+    return _forward(x, "matrix", matrix, size, dtype, options)
+
+
+@operator("x", "points")
+def remap(
+    x: Array,
+    points: Array,
+    *,
+    method: str = "linear",
+    edge: str = "constant",
+    fill: Any = 0,
+    coords: str | None = None,
+    dtype: Any = None,
+    layout: str | None = None,
+    axes: int | Sequence[int] | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """Resample so that the output at index `i` reads the point `points[i]`. The options are those of `warp`.
+
+    Args:
+        x: An array of numbers.
+        points: For `d` spatial axes, `(*size, d)`; like SciPy, `(d, *size)`. If `size` has `d` axes, batch
+        axes
+            of `x` may stand in front of it.
+
+    Examples:
+        >>> sw.remap(np.float32([[1, 2], [3, 4]]), [[0, 0], [0.5, 0.5], [np.nan, 0]], fill=-1)
+        array([ 1. ,  2.5, -1. ], dtype=float32)
+    """
+    return _forward(x, "points", points, None, dtype, Options(method, edge, fill, coords, layout, axes, like))
+
+
+@operator("dy", "x", "matrix", varying=("size",))
+def warp_backward(
+    dy: Array,
+    x: Array,
+    matrix: Array,
+    size: int | Sequence[int] | None = None,
+    *,
+    method: str = "linear",
+    edge: str = "constant",
+    fill: Any = 0,
+    coords: str | None = None,
+    dtype: Any = None,
+    layout: str | None = None,
+    axes: int | Sequence[int] | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """The gradients `(dx, dmatrix)` of `warp`. The other options are those of the forward call.
+
+    Args:
+        dy: The gradient of the forward result, a float.
+        dtype: The dtype of `dx`, a float. Default: that of `x` if it is a float, else that of `dy`.
+        out: A pair of arrays to write the results into.
+
+    Examples:
+        >>> sw.warp_backward(np.float32([1, 0, 0]), np.float32([10, 20, 30]), [[1, 0.5]])
+        WarpGradients(dx=array([0.5, 0.5, 0. ], dtype=float32), dmatrix=array([[ 0., 10.]]))
+    """
+    options = Options(method, edge, fill, coords, layout, axes, like)
+    return _backward(dy, x, "matrix", matrix, size, dtype, options)._replace(pair=WarpGradients)
+
+
+@operator("dy", "x", "points")
+def remap_backward(
+    dy: Array,
+    x: Array,
+    points: Array,
+    *,
+    method: str = "linear",
+    edge: str = "constant",
+    fill: Any = 0,
+    coords: str | None = None,
+    dtype: Any = None,
+    layout: str | None = None,
+    axes: int | Sequence[int] | None = None,
+    like: str | None = None,
+    out: Array = None,
+) -> Call:
+    """The gradients `(dx, dpoints)` of `remap`. The options are those of `warp_backward`.
+
+    Examples:
+        >>> sw.remap_backward(np.float32([2]), np.float32([10, 20, 30]), np.float32([[1.25]]))
+        RemapGradients(dx=array([0. , 1.5, 0.5], dtype=float32), dpoints=array([[20.]], dtype=float32))
+    """
+    options = Options(method, edge, fill, coords, layout, axes, like)
+    return _backward(dy, x, "points", points, None, dtype, options)._replace(pair=RemapGradients)
+
+
+def _forward(x: Spec, name: str, mapping: Spec, size: Any, dtype: Any, options: Options) -> Call:
+    result = x.dtype if dtype is None else dtypes.as_dtype("dtype", dtype)
+    dtypes.require_number("x", x.dtype)
+    dtypes.require_number("the result", result)
+    problem = make_warp(x, name, mapping, size, None, result, options)
+    return Call(problem, keeps_channels_last=True)
+
+
+def _backward(dy: Spec, x: Spec, name: str, mapping: Spec, size: Any, dtype: Any, options: Options) -> Call:
+    dtypes.require_float("dy", dy.dtype)
+    dtypes.require_number("x", x.dtype)
+    if dtype is None:
+        dtype = (x if dtypes.is_float(x.dtype) else dy).dtype
+    dtypes.require_float("the result", dx := dtypes.as_dtype("dtype", dtype))
+    forward = make_warp(x, name, mapping, size, dy.shape, dy.dtype, options)
+    if forward.rule.method == "label":
+        raise ValueError("method is 'label', which has no gradient")
+    if forward.y_shape != dy.shape:
+        raise ValueError(f"dy has shape {dy.shape}; the forward call gives shape {forward.y_shape}")
+    dmapping = mapping.dtype if dtypes.is_float(mapping.dtype) else np.dtype(np.float64)
+    problem = replace(
+        forward, takes=(("y", dy.dtype), *forward.takes), gives=(("x", dx), ("mapping", dmapping))
+    )
+    return Call(problem, keeps_channels_last=True)
