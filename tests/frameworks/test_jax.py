@@ -110,6 +110,14 @@ def test_traced_indices_are_int32_and_a_bad_one_is_an_error():
         jax.jit(lambda x: sw.resize(x, 3, dtype="float64"))(values)
 
 
+def test_a_queued_call_outlives_its_compiled_function():
+    slow = jax.jit(lambda a: jax.lax.fori_loop(0, 40, lambda _, a: a @ a, a))(jnp.eye(400))
+    y = jax.jit(lambda a: sw.avg_pool(a, (400, 400)))(slow)
+    jax.clear_caches()
+    gc.collect()
+    np.testing.assert_allclose(y, [[1 / 400]])
+
+
 def test_a_traced_option_is_refused():
     with pytest.raises(TypeError, match="mean is a JAX tracer"):
         jax.grad(lambda mean: sw.preprocess(jnp.ones((4, 4, 3)), mean=mean, rescale=1).sum())(jnp.ones(3))

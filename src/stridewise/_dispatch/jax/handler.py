@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import weakref
+import threading
 
 import jax
 
@@ -33,38 +33,28 @@ _COUNT, _BUFFERS, _VALUES = 16, 32, 40  # in each of its three lists
 _EXTENSION_TYPE, _METADATA, _ASKS_FOR_METADATA, _EXECUTE = 8, 24, 1, 3
 _BUFFER_DATA, _SCALAR_VALUE, _CREATE_ERROR, _INVALID_ARGUMENT = 24, 8, 48, 3
 
-# Ours. A directory holds a chain of entries for each bucket of digests. An entry is never freed.
+# Ours. A directory holds a chain of entries for each bucket of digests.
 _BUCKETS = 1024
 _DIGEST, _NEXT, _PROGRAM, _THREADS = range(4)
 _RUN, _POOL, _DESCRIBE = (8 * (_BUCKETS + place) for place in range(3))
 _directory = (ctypes.c_int64 * (_BUCKETS + 3))()
-_entries: dict[int, ctypes.Array[ctypes.c_int64]] = {}
+_entries: dict[int, tuple[ctypes.Array[ctypes.c_int64], Program]] = {}
+_lock = threading.Lock()
 
 
-class Registration:
-    """While it lives, the handler finds the program by its digest."""
+def register(digest: int, program: Program) -> None:
+    """Let the handler run it, on as many threads as a call from here may use.
 
-    def __init__(self, digest: int, program: Program) -> None:
+    It is kept for good: XLA may still have a call in its queue when Python drops the compiled function.
+    """
+    threads = 1 + start_workers(get_num_threads() - 1)
+    with _lock:
+        _install()
         if digest not in _entries:
-            _entries[digest] = (ctypes.c_int64 * 4)(digest, _directory[digest % _BUCKETS])
-            _directory[digest % _BUCKETS] = ctypes.addressof(_entries[digest])
-        self._entry, self._program = _entries[digest], program
-        self._entry[_PROGRAM] = id(program.words) + BYTES_FIELD
-
-    def __del__(self) -> None:
-        if self._entry[_PROGRAM] == id(self._program.words) + BYTES_FIELD:
-            self._entry[_PROGRAM] = 0
-
-
-_registered: weakref.WeakValueDictionary[int, Registration] = weakref.WeakValueDictionary()
-
-
-def register(digest: int, program: Program) -> Registration:
-    """It runs on as many threads as a call from here may use."""
-    _install()
-    found = _registered.get(digest) or _registered.setdefault(digest, Registration(digest, program))
-    _entries[digest][_THREADS] = 1 + start_workers(get_num_threads() - 1)
-    return found
+            words, bucket = id(program.words) + BYTES_FIELD, digest % _BUCKETS
+            _entries[digest] = (ctypes.c_int64 * 4)(digest, _directory[bucket], words, threads), program
+            _directory[bucket] = ctypes.addressof(_entries[digest][0])
+        _entries[digest][0][_THREADS] = threads
 
 
 @functools.cache
@@ -124,7 +114,7 @@ def _handle(address: Value) -> None:
         finish(0)
     digest = word(_follow(_follow(_follow(frame, _ATTRIBUTES + _VALUES)), _SCALAR_VALUE))
     entry, status = _find(directory, digest), Var(MISMATCH)
-    with when(entry != 0), when(Pointer.at(entry).item(i64, _PROGRAM) != 0):
+    with when(entry != 0):
         status.value = _run(directory, frame, Pointer.at(entry))
     with when(status.value != 0):
         message, request = call(word(directory, _DESCRIBE), status.value), local(32)
@@ -139,6 +129,7 @@ def _install() -> None:
     describe = ctypes.cast(_describe, ctypes.c_void_p).value
     for place, address in ((_RUN, native_entry()), (_POOL, pool_address), (_DESCRIBE, describe or 0)):
         _directory[place // 8] = address
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_directory))  # XLA's threads may outlive this module
+    # XLA's threads may outlive this module.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((_directory, _entries)))
     handler = compile_function("xla_handler", _handle, is_kept=False).address
     jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(handler), platform="cpu")

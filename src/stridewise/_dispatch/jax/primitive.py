@@ -48,7 +48,7 @@ def _shapes(*_: Any, job: Job, samples: Shape) -> list[Any]:
 def _compile(context: Any, *inputs: Any, job: Job, samples: Shape) -> Any:
     described = repr((job.call.problem, job.inputs, job.results, samples)).encode()
     digest = int.from_bytes(hashlib.sha256(described).digest()[:8]) >> 1
-    context.module_context.add_keepalive(handler.register(digest, _program(job, samples)))
+    handler.register(digest, _program(job, samples))
     return jax.ffi.ffi_lowering(handler.TARGET)(context, *inputs, program=np.int64(digest))
 
 
