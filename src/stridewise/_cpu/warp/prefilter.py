@@ -92,7 +92,7 @@ def _pass(problem: Warp, axis: int, source: Operand, result: Operand, transposed
     rule, fills, spatial = problem.rule, problem.fills, problem.axes.spatial
     edge, before, after = rule.edge, 1.0, 1.0
     if transposed:
-        fills = np.zeros(1, fills.dtype)
+        fills = np.frombuffer(bytes(fills.itemsize), fills.dtype)
         if source.shape[axis] > 1:
             edge, before, after = transposed_prefilter(edge)
     own = Filter(edge, before, after, rule.radius, problem.sums, (source.dtype, result.dtype, fills.dtype))

@@ -128,23 +128,27 @@ def edge_window(
         first = _within(language, rule.edge, first, extent.length)
     if span.wraps:
         return Window(first, weights, lost)
-    shares = []
+    start = language.clamp(first, extent.low, extent.low + extent.held - span.width)
+    shares = []  # a place in the window, as a value plus a constant, and a weight for it
     for tap, weight in enumerate(weights):
         index = _within(language, rule.edge, first + tap, extent.length)
-        if rule.edge == "constant" or (rule.edge == "edge" and rule.radius):
+        if rule.edge == "constant" and not rule.radius:
+            lost += weight.where(language.differs(first + tap, index))
+            shares.append((first - start, tap, weight))
+            continue
+        if rule.radius and rule.edge not in PERIODIC:
             beyond = weight * language.jet(_fade(language, rule, first + tap - index, dtype))
             if rule.edge == "constant":
                 lost += beyond
             else:  # the edge sample is `(c[0] - POLE * c[1]) / (1 - POLE)` of the coefficients
                 beyond *= -POLE / (1 - POLE)
                 inward = language.select(index > 0, index - 1, index + 1)
-                shares.append((_within(language, "edge", inward, extent.length), beyond))
+                shares.append((_within(language, "edge", inward, extent.length) - start, 0, beyond))
             weight -= beyond
-        shares.append((index, weight))
-    start = language.clamp(first, extent.low, extent.low + extent.held - span.width)
+        shares.append((index - start, 0, weight))
     merged = []
     for place in range(span.width):
-        own = [weight.where(~language.differs(index - start, place)) for index, weight in shares]
+        own = [weight.where(~language.differs(at, place - more)) for at, more, weight in shares]
         merged.append(sum(own[1:], own[0]))
     return Window(start - extent.low, merged, lost)
 
@@ -234,13 +238,11 @@ def _within(language: Language, edge: str, index: Value, length: Value) -> Value
 
 
 def _fade(language: Language, rule: Interpolation, offset: Value, dtype: np.dtype[Any]) -> Value:
-    """How much of a tap, `offset` samples outside the array, is the value out there.
+    """How much of a spline's tap, `offset` samples outside the array, is the value out there.
 
-    A spline's coefficients approach that value from the outermost one by POLE a sample, so none is stored.
+    The coefficients approach that value from the outermost one by POLE a sample, so none is stored.
     """
     one = language.constant(1, dtype)
-    if not rule.radius:
-        return language.select(language.differs(offset, 0), one, 0)
     distance, left = language.select(offset < 0, offset * -1, offset), one
     for bit in range((rule.reach + 2).bit_length()):
         left = language.select(language.differs(distance & 1 << bit, 0), left * POLE ** (1 << bit), left)
