@@ -84,6 +84,9 @@ def random_warp(dice, name, numbers, floats):
         [dict(zip(axes, size)).get(axis, n) for axis, n in enumerate(shape)], x.dtype, special=False
     )
 
+    if not is_remap:  # a matrix's terms are multiplied by an index, and the tolerance is for terms near 1
+        dy = (dy / max(size)).astype(dy.dtype)
+
     def backward():
         dx, dmappings = map(np.array, zip(*each_sample(getattr(reference, name), dy, x)))
         return np.moveaxis(dx, 1, channel), dmappings

@@ -30,7 +30,7 @@ def load_entries(start: Pointer, dtype: DType, count: int, lanes: int, gap: Int,
 def store_entries(start: Pointer, dtype: DType, values: Sequence[Value], gap: Int, step: Int) -> None:
     size, lanes = dtype.itemsize, values[0].lanes
     if _are_interleaved(len(values), size, gap, step) and lanes > 1 and size == 1:
-        words = [value.to(dtype).wrap(u32) << 8 * place for place, value in enumerate(values)]
+        words = [value.to(dtype).wrap(u8).wrap(u32) << 8 * place for place, value in enumerate(values)]
         pixels = functools.reduce(operator.or_, words).view(u8)
         start.store(shuffle(pixels, [at for at in range(4 * lanes) if at % 4 < len(values)]))
         return
