@@ -81,6 +81,12 @@ def test_nearest_casts_as_reorder_does(source, dtype):
     assert_same_bits(got, sw.reorder(x[::-1], "W", "W", dtype=dtype))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "bool"])
+def test_channels_of_one_byte_stay_apart(dtype):
+    x = random_array((5, 20, 3), dtype)
+    assert_same_bits(sw.warp(x, SAME, layout="HWC"), x)
+
+
 def test_all_nans_are_one_label_and_the_highest():
     x = np.float32([[np.nan, 1, 5], [-np.nan, np.nan, 5]])
     y = sw.remap(x, [[0.5, 0.5], [0, 0.5], [0.5, 1.5]], method="label")
@@ -128,6 +134,19 @@ def test_new_values_compile_nothing():
     before = sw.cache_info()
     sw.warp(x, TURN)
     assert sw.cache_info() == before
+
+
+def test_a_repeated_call_notices_another_matrix():
+    x = random_array((9, 40))
+    for matrix in [
+        SAME,
+        SAME.astype("f4"),
+        SAME.astype("i8"),
+        SAME.astype(">f8"),
+        np.eye(3),
+        np.eye(3, 2).T,
+    ] * 3:
+        assert_same_bits(sw.warp(x, matrix), x)
 
 
 def test_an_empty_result_has_gradients_of_zero():

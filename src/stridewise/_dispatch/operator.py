@@ -42,6 +42,7 @@ def operator(
     def decorate(body: Callable[P, Call]) -> Callable[P, Any]:
         definition = Operator(body, leading, optional, varying, takes_list, read_picture)
         takes_one_array = len(leading) == 1 and not optional
+        takes_several = len(leading) > 1 and not optional and not takes_list
         find = definition.shortcuts.get
 
         @functools.wraps(body)
@@ -61,6 +62,16 @@ def operator(
                         return y
                 elif out is None and (y := SHORTCUTS[type(x)](find, frozen, x)) is not None:
                     return y
+            elif takes_several and not ("torch._dynamo" in modules and is_compiling()):
+                # The arrays after the first are part of the key, as options are.
+                given = args[: len(leading)]
+                kinds = [
+                    (x.shape, x.dtype.num) for x in given if type(x) is ndarray and x.dtype.isbuiltin == 1
+                ]
+                if len(kinds) == len(leading):
+                    frozen = freeze((args[len(leading) :], options, kinds))
+                    if (runner := find((frozen, given[0].shape, given[0].dtype))) is not None:
+                        return runner(*given, out=out)
             request, arrays = definition.split(args, options, frozen)
             return kind_of(arrays).apply(request, arrays, out)
 
