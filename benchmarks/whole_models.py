@@ -4,7 +4,6 @@ python benchmarks/whole_models.py [NAME ...] [--train] [--batch N] [--seconds S]
 """
 
 import argparse
-import collections
 import itertools
 import statistics
 import time
@@ -34,7 +33,7 @@ def step(model, x):
 def compare(model, x, seconds):
     """One model takes both forms in turn, so that the two share their weights' memory."""
     forms = {"torch": restore, "ours": lambda model: accelerate(model, functional=True)}
-    times, deadline = collections.defaultdict(list), time.perf_counter() + seconds
+    times, deadline = {name: [] for name in forms}, time.perf_counter() + seconds
     while len(times["ours"]) < 8 or time.perf_counter() < deadline:
         for name in ("torch", "ours", "ours", "torch"):
             times[name].append(step(forms[name](model), x))

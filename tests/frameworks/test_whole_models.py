@@ -18,7 +18,7 @@ from stridewise import torch as ours  # noqa: E402
 from stridewise.torch import accelerate, restore  # noqa: E402
 
 SHAPE = (2, 4, 8, 12)
-WORDS = ("pool", "upsample", "im2col", "col2im", "shuffle", "grid_sampler")
+WORDS = ("pool", "upsample", "im2col", "col2im", "shuffle", "grid_sampler", "affine_grid")
 
 
 def torchs_calls(call, *inputs):
@@ -30,6 +30,11 @@ def torchs_calls(call, *inputs):
 
 def helper(x):
     return F.interpolate(x, scale_factor=2.0, mode="bilinear")
+
+
+def warped(x):
+    theta = torch.tensor([[[0.9, 0.1, 0.05], [-0.1, 1.1, 0]]]).expand(len(x), 2, 3)
+    return F.grid_sample(x, F.affine_grid(theta, x.shape, False), align_corners=False)
 
 
 class Helper:
@@ -88,6 +93,7 @@ MODELS = {
     "indices": lambda: Calls(lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)),
     "with_indices": lambda: Calls(lambda x: sum(F.adaptive_max_pool2d_with_indices(x, 2))),
     "fold": lambda: Calls(lambda x: F.fold(F.unfold(input=x, kernel_size=2), SHAPE[2:], 2)),
+    "warp": lambda: Calls(warped),
     "subclass": lambda: Derived(2),
     "decorated": Decorated,
     "nested": lambda: nn.Sequential(nn.ReLU(), Calls(nn.Sequential(Segmenter(), Calls(helper)))),
