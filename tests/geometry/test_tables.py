@@ -4,7 +4,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from reference import resize as reference
 
-from stridewise._geometry import builders, tables
+from stridewise._geometry import tables
 from stridewise._geometry.sampling import Filter, Place, Sampling
 from stridewise._geometry.taps import whole_taps
 
@@ -68,18 +68,19 @@ def test_fixed_point_weights_are_those_of_the_c_librarys_sines(shape, length, si
     assert (dense(whole_taps(fixed)) == np.trunc(scaled + np.copysign(0.5, scaled))).all()
 
 
-def test_a_weight_next_to_a_half_is_left_to_the_c_library(monkeypatch):
-    answers = []
+def test_a_weight_next_to_a_half_is_left_to_the_c_library():
+    pair = sampling(2, 1, "lanczos3", antialias=True, weights="fixed", bits=0)
+    for step in np.linspace(1, 3, 100).tolist():  # quick sines leave some of these a little under a half
+        table = tables.build_table(pair._replace(place=pair.place._replace(step=step)))
+        assert table.weights.tolist() == [[1, 1]]
 
-    def weigh(*arguments, **constants):
-        answers.append(real(*arguments, **constants))
-        return answers[-1]
 
-    real = builders.weigh
-    monkeypatch.setattr(builders, "weigh", weigh)
-    table = tables.build_table(sampling(2, 1, "lanczos3", antialias=True, weights="fixed", bits=0))
-    assert answers[0][0] == builders.IN_DOUBT
-    assert table.weights.tolist() == [[1, 1]]
+@given(length=lengths, size=lengths, outputs=st.integers(0, 130), groups=st.integers(1, 3))
+def test_advance_is_the_most_that_starts_move(length, size, outputs, groups):
+    table = whole_taps(sampling(length, size, "linear", antialias=True)).table()
+    starts = np.concatenate([table.starts + group * length for group in range(groups)])
+    apart = min(outputs, len(starts) - 1)
+    assert table.advance(outputs, groups, length) == (starts[apart:] - starts[: len(starts) - apart]).max()
 
 
 @given(length=lengths, size=lengths, transposed=st.booleans(), data=st.data())

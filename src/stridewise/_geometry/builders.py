@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,12 @@ from stridewise._jit import (
     Pointer,
     Value,
     Var,
+    any_of,
+    branch,
     builder,
     ceil,
     clamp,
+    concat,
     constant,
     f32,
     f64,
@@ -29,18 +33,21 @@ from stridewise._jit import (
     loop,
     maximum,
     minimum,
+    opaque,
     repeat,
     round_even,
     select,
     spans,
-    splat,
+    split,
+    target,
     when,
 )
+from stridewise._jit.lanes import transpose_blocks
 
 LANES = 8  # outputs at a time
-NOTES = 5  # float64 words that `weigh` keeps for each output, beside its taps
-IN_DOUBT = 0  # returned if a weight came so close to a half that only the C library's sine can say
-_NEGLIGIBLE = 2.0**-44  # a weight no greater is the rounding error of a zero
+_COLUMNS = 4  # of a table, that are written at a time
+_FLOATS = ("float32", "float64")
+NEGLIGIBLE = 2.0**-44  # a weight no greater is the rounding error of a zero
 _DOUBT = 2.0**-22  # of a fixed-point unit; our sines move a weight by less than a tenth of this
 
 
@@ -64,20 +71,49 @@ def pick(starts: Pointer, weights: Pointer, n: Numbers, *, form: str, dtype: DTy
     return 0
 
 
-class _Rows(NamedTuple):
-    """Scratch: NOTES arrays of one word an output, then each run's taps, with outputs side by side."""
+class _Draft(NamedTuple):
+    """A table in scratch, before its width is known. A block holds outputs side by side, tap by tap."""
 
-    firsts: Pointer  # the input that tap 0 reads
+    firsts: Pointer  # of each output, as int32: the input that tap 0 reads
     lows: Pointer  # the first and last input that have weight
     highs: Pointer
-    heads: Pointer  # the merged weights of the axis's first and last input
-    tails: Pointer
-    taps: Pointer
+    spare: Pointer  # one more block
+    blocks: Pointer
+    reach: Value
+    lanes: int
+
+    @staticmethod
+    def within(scratch: Pointer, size: Value, reach: Value, lanes: int) -> _Draft:
+        padded, blocks = size + -size % lanes, scratch + 8 * lanes * reach
+        notes = [blocks + padded * (8 * reach + 4 * place) for place in range(3)]
+        return _Draft(notes[0], notes[1], notes[2], scratch, blocks, reach, lanes)
+
+    def block(self, o: Value) -> Pointer:
+        return self.blocks + 8 * o * self.reach
+
+    def taps(self, o: Value, first: Value) -> Iterator[tuple[Pointer, Value]]:
+        """Where each tap of the block of output `o` lies, and the inputs that it reads."""
+        j = Var(first)
+        for tap in loop(self.reach):
+            yield self.block(o) + 8 * self.lanes * tap, j.value
+            j.value += 1.0
+
+
+def block_lanes() -> int:
+    """The outputs that `weigh` does best to take at a time: two registers hide each other's latency."""
+    return max(2 * target().lanes(f64), LANES)
+
+
+def table_bytes(size: Any, reach: Any, dtype: DType, lanes: int) -> tuple[Any, Any, Any]:
+    """What `weigh` needs for its starts, its weights and its scratch. `pick` needs the first two."""
+    padded = size + -size % lanes
+    weights = (padded * reach + _COLUMNS) * dtype.itemsize
+    return 4 * padded, weights, 8 * reach * (padded + lanes) + 12 * padded
 
 
 @builder
 def weigh(
-    table: Pointer,
+    starts: Pointer,
     weights: Pointer,
     scratch: Pointer,
     n: Numbers,
@@ -90,53 +126,32 @@ def weigh(
 ) -> Value:
     """The table of any other filter. Returns `32 * width + bits`. `kind` is its `weights`, or "apart"."""
     size, length, reach = (value.wrap(i64) for value in (n.size, n.length, n.reach))
-    padded = (size + lanes - 1) // lanes * lanes
-    rows = _Rows._make(scratch + padded * (8 * place) for place in range(NOTES + 1))
-    peak = _evaluate(n, rows, shape, form, kind, lanes, compensated)
-    if kind == "apart":
-        width = reach
-        for o in loop(size):
-            (table + o * 4).store(rows.firsts.item(f64, o).wrap(i32))
-    else:
-        width = _place_windows(table, size, length, lambda o: (p.item(f64, o).wrap(i64) for p in rows[1:3]))
-    bits = Var(n.bits.wrap(i64))
-    if kind == "fitted":
-        for leave_if in repeat():
-            leave_if((peak * (1 << bits.value).to(f64) + 0.5 < 2**15) | (bits.value == 1))
-            bits.value -= 1
-    dtype = np.dtype(kind if kind.startswith("float") else "int32")
-    unit, nearest_half = (1 << bits.value).to(f64), Var(0.0)
-
-    def put(place: Pointer, w: Value) -> None:
-        if kind in ("fixed", "fitted"):
-            if shape in SINES:
-                nearest_half.value = maximum(abs(w * unit - round_even(w * unit)), nearest_half.value)
-            w = w * unit + select(w < 0, -0.5, 0.5)
-        place.store(w.to(dtype) if dtype.kind == "f" else w.wrap(i32))
-
-    for o in loop(size):
-        start, row = table.item(i32, o).wrap(i64), weights + o * width * dtype.itemsize
-        skip = start - rows.firsts.item(f64, o).wrap(i64)
-        taps = rows.taps + ((o & -lanes) * reach + (o & lanes - 1)) * 8
-        for column in loop(width):
-            tap = clamp(column + skip, 0, reach - 1)
-            put(row + column * dtype.itemsize, select(tap == column + skip, taps.item(f64, tap * lanes), 0.0))
-        if kind != "apart":
-            with when(start + width == length):
-                put(row + (width - 1) * dtype.itemsize, rows.tails.item(f64, o))
-            with when(start == 0):
-                put(row, rows.heads.item(f64, o))
-    doubts = (nearest_half.value > 0.5 - _DOUBT) & (n.asks_library == 0)
-    return select(doubts, IN_DOUBT, 32 * width + bits.value)
+    draft, asks_library, answer = _Draft.within(scratch, size, reach, lanes), Var(kind == "float64"), Var(0)
+    for leave_if in repeat():
+        peak = _evaluate(n, draft, shape, form, kind, compensated, asks_library.value)
+        if kind == "apart":
+            width = reach
+            for o in loop(0, size, lanes):
+                (starts + 4 * o).store((draft.firsts + 4 * o).load(i32, lanes))
+        else:
+            width = place_windows(
+                starts, size, length, lambda o: (p.item(i32, o).wrap(i64) for p in draft[1:3])
+            )
+        bits = _fitting_bits(peak, n.bits.wrap(i64)) if kind == "fitted" else n.bits.wrap(i64)
+        is_near_a_half = _write_rows(weights, draft, starts, size, width, bits, kind)
+        answer.value = 32 * width + bits
+        # Only the C library's sine can say which way a peer rounds such a weight.
+        leave_if(asks_library.value | ~is_near_a_half if shape in SINES else True)
+        asks_library.value = True
+    return answer.value
 
 
 def _evaluate(
-    n: Numbers, rows: _Rows, shape: str, form: str, kind: str, lanes: int, compensated: bool
+    n: Numbers, draft: _Draft, shape: str, form: str, kind: str, compensated: bool, asks_library: Value
 ) -> Value:
-    """Fills `rows` with rescaled weights, and returns the greatest."""
-    zero, last, reach = constant(0.0, f64, lanes), n.length - 1, n.reach.wrap(i64)
-    peak = Var(zero)
-    negligible = _NEGLIGIBLE / n.stretch if compensated else _NEGLIGIBLE  # so many small ones would add up
+    """Fills `draft` with rescaled weights, and returns the greatest."""
+    lanes, last = draft.lanes, n.length - 1
+    zero, peak = constant(0.0, f64, lanes), Var(constant(0.0, f64, lanes))
     for o, placed, inside in _blocks(n, form, lanes):
         x = placed
         if shape in (*CELLS, "box"):  # a window that starts in the last input or past it gives that input
@@ -148,50 +163,147 @@ def _evaluate(
         if (kind, form) == ("float64", "affine") and shape not in ("box", "bins", "gaussian"):  # no steps
             whole, rest = split_coordinates(n, iota(lanes, f64) + o.to(f64), x)
             rest = select(x == placed, rest, x - whole)
-        taps = rows.taps + o * reach * 8
-        total = Total(zero.to(f32) if shape.endswith("-single") else zero, compensated)
-        for tap in loop(reach):
-            j = first + tap.to(f64)
-            counts = (j < stop) & ((j >= 0) & (j <= last) | (n.drops == 0))
-            w = select(counts, weight(n, rest, j - whole, shape), 0.0)
-            (taps + tap * lanes * 8).store(w)
-            total.add(w.to(f32) if shape.endswith("-single") else w)
-        low, high, mass = Var(splat(last, lanes)), Var(zero), total.value.to(f64)
-        head, tail = Total(zero, compensated), Total(zero, compensated)
-        for tap in loop(reach):
-            j, w = first + tap.to(f64), (taps + tap * lanes * 8).load(f64, lanes)
-            w = _rescaled(
-                n,
-                select(w > n.slack * minimum(n.stretch, 1.0), w, 0.0) if shape == "area" else w,
-                mass,
-                shape,
-            )
-            w = select((abs(w) > negligible) & inside & (mass != 0), w, 0.0)
-            if kind in ("even", "apart"):
-                w = round_even(w * (1 << n.bits.wrap(i64)).to(f64))
-            (taps + tap * lanes * 8).store(w)
-            read = clamp(j, 0.0, last)
-            low.value = select(w != 0, minimum(low.value, read), low.value)
-            high.value = select(w != 0, read, high.value)
-            head.add(select(read == 0, w, 0.0))
-            tail.add(select(read == last, w, 0.0))
-            if kind == "fitted":
-                merged = select(read == last, tail.value, select(j == 0, head.value, select(j < 0, 0.0, w)))
-                peak.value = maximum(select(iota(lanes, f64) + o.to(f64) < n.size, merged, 0.0), peak.value)
-        for notes, value in zip(rows, (first, low.value, high.value, head.value, tail.value)):
-            (notes + o * 8).store(value)
+        block = _Block(o, first, select(n.drops != 0, minimum(stop, n.length), stop), whole, rest, inside)
+
+        for asks in branch(asks_library if shape in SINES and kind not in _FLOATS else kind == "float64"):
+            sines = "library" if asks else "quick" if shape in SINES and kind not in _FLOATS else "series"
+            _fill_block(n, draft, block, shape, kind, sines, compensated)
+        moved, greatest = first if kind == "apart" else clamp(first, 1 - n.reach, last), Var(zero)
+        (draft.firsts + 4 * o).store(moved.wrap(i32))
+        if kind != "apart":
+            with when((n.drops == 0) & any_of((first < 0) | (first + n.reach > n.length))):
+                greatest.value = _merge_edges(draft, o, first, moved, last, compensated)
+        if kind == "fitted":
+            for place, _ in draft.taps(o, first):
+                greatest.value = maximum(place.load(f64, lanes), greatest.value)
+            exists = iota(lanes, f64) + o.to(f64) < n.size
+            peak.value = maximum(select(exists, greatest.value, 0.0), peak.value)
     return functools.reduce(maximum, peak.value)
 
 
+class _Block(NamedTuple):
+    """The outputs from `o` on, a lane each."""
+
+    o: Value
+    first: Value  # the inputs that each may weigh
+    stop: Value
+    whole: Value  # its coordinate, in two parts
+    rest: Value
+    inside: Value
+
+
+def _fill_block(
+    n: Numbers, draft: _Draft, block: _Block, shape: str, kind: str, sines: str, compensated: bool
+) -> None:
+    """Stores the weights of a block, and notes which inputs have any."""
+    zero, is_single = constant(0.0, f64, draft.lanes), shape.endswith("-single")
+    total = Total(zero.to(f32) if is_single else zero, compensated)
+    for place, j in draft.taps(block.o, block.first):
+        w = select(j < block.stop, weight(n, block.rest, j - block.whole, shape, sines), 0.0)
+        place.store(w)
+        total.add(w.to(f32) if is_single else w)
+
+    negligible = NEGLIGIBLE / n.stretch if compensated else NEGLIGIBLE  # so many small ones would add up
+    low, high, mass = Var(zero + math.inf), Var(zero), total.value.to(f64)
+    least = select(block.inside & (mass != 0), negligible + zero, math.inf)
+    for place, j in draft.taps(block.o, block.first):
+        w = place.load(f64, draft.lanes)
+        w = w * (1 / mass) if sines == "quick" else _rescaled(n, w, mass, shape)
+        counts = abs(w) > least
+        if kind in ("even", "apart"):
+            w = round_even(w * (1 << n.bits.wrap(i64)).to(f64))
+            counts &= w != 0
+        place.store(select(counts, w, 0.0))
+        low.value = select(counts, minimum(low.value, j), low.value)
+        high.value = select(counts, j, high.value)
+    for notes, end in ((draft.lows, low), (draft.highs, high)):
+        (notes + 4 * block.o).store(clamp(end.value, 0.0, n.length - 1).wrap(i32))
+
+
+def _merge_edges(
+    draft: _Draft, o: Value, first: Value, moved: Value, last: Value, compensated: bool
+) -> Value:
+    """Gives the weights of taps outside the axis to its ends. The taps then count from `moved`.
+
+    Returns the most that the last input's weight was on the way, which torch counts when it fits its bits.
+    """
+    zero = constant(0.0, f64, draft.lanes)
+    head, tail, greatest = Total(zero, compensated), Total(zero, compensated), Var(zero)
+    for place, j in draft.taps(o, first):
+        w, read = place.load(f64, draft.lanes), clamp(j, 0.0, last)
+        head.add(select(read == 0, w, 0.0))
+        tail.add(select(read == last, w, 0.0))
+        greatest.value = maximum(tail.value, greatest.value)
+    for place, j in draft.taps(o, moved):
+        w = select((j > 0) & (j < last), place.load(f64, draft.lanes), 0.0)
+        place.store(select(j == 0, head.value, select(j == last, tail.value, w)))
+    return greatest.value
+
+
+def _fitting_bits(peak: Value, most: Value) -> Value:
+    bits = Var(most)
+    for leave_if in repeat():
+        leave_if((peak * (1 << bits.value).to(f64) + 0.5 < 2**15) | (bits.value == 1))
+        bits.value -= 1
+    return bits.value
+
+
+def _write_rows(
+    weights: Pointer, draft: _Draft, starts: Pointer, size: Value, width: Value, bits: Value, kind: str
+) -> Value:
+    """Rounds the weights and stores them output by output. Tells whether one came very close to a half."""
+    lanes, unit, dtype = draft.lanes, (1 << bits).to(f64), np.dtype(kind if kind in _FLOATS else "int32")
+    nearest_half = Var(constant(0.0, f64, lanes))
+
+    def rounded(w: Value) -> Value:
+        if kind in ("fixed", "fitted"):
+            nearest_half.value = maximum(abs(w * unit - round_even(w * unit)), nearest_half.value)
+            w = w * unit + select(w < 0, -0.5, 0.5)
+        return w.to(dtype) if kind in _FLOATS else w.wrap(i32)
+
+    for o in loop(0, size, lanes):
+        skips = (starts + 4 * o).load(i32, lanes) - (draft.firsts + 4 * o).load(i32, lanes)
+        block = _from_starts(draft, o, select(iota(lanes) < (size - o).wrap(i32), skips, 0), width)
+        # From the last columns back, because those may spill into the next row.
+        for back in loop(0, width, _COLUMNS):
+            column = (width - 1 & -_COLUMNS) - back
+            places = [block + 8 * lanes * minimum(column + at, width - 1) for at in range(_COLUMNS)]
+            for lane, row in enumerate(_rows_of([rounded(place.load(f64, lanes)) for place in places])):
+                (weights + ((o + lane) * width + column) * dtype.itemsize).store(row)
+    return any_of(nearest_half.value > 0.5 - _DOUBT)
+
+
+def _from_starts(draft: _Draft, o: Value, skips: Value, width: Value) -> Pointer:
+    """The block of output `o`, without the first `skips` taps of each output. Most blocks skip none."""
+    must_shift, lanes = any_of(skips != 0), draft.lanes
+    with when(must_shift):
+        for column in loop(width):
+            wanted = skips.wrap(i64) + column
+            tap = clamp(wanted, 0, draft.reach - 1)
+            found = draft.block(o).gather(f64, 8 * (tap * lanes + iota(lanes, i64)))
+            (draft.spare + 8 * lanes * column).store(select(tap == wanted, found, 0.0))
+    return draft.spare.where(must_shift, draft.block(o))
+
+
+def _rows_of(columns: Sequence[Value]) -> list[Value]:
+    """Four columns, transposed."""
+    if columns[0].lanes == 1 or columns[0].dtype == f64:
+        return [concat(row) for row in zip(*columns)]
+    rows = [split(opaque(each), _COLUMNS) for each in transpose_blocks(columns)]
+    return [row for four in zip(*rows) for row in four]
+
+
 def _rescaled(n: Numbers, w: Value, total: Value, shape: str) -> Value:
+    if shape == "area":
+        w = select(w > n.slack * minimum(n.stretch, 1.0), w, 0.0)
     if shape == "lanczos4-single":
         return (w.to(f32) * (1 / total.to(f32))).to(f64)
     if shape.endswith("-single"):
         return select(n.drops != 0, w / total, w)
-    return w / total * select(n.sums_to_step != 0, n.step, 1.0)
+    return w / total * select(n.sums_to_step != 0, n.step, 1.0) if shape == "area" else w / total
 
 
-def _place_windows(starts: Pointer, rows: Value, length: Value, span: Callable[[Value], Any]) -> Value:
+def place_windows(starts: Pointer, rows: Value, length: Value, span: Callable[[Value], Any]) -> Value:
     """Stores starts that never decrease and stay in bounds, and returns the least width for them."""
     start, width = Var(length - 1), Var(1)
     for back in loop(rows):
@@ -199,8 +311,8 @@ def _place_windows(starts: Pointer, rows: Value, length: Value, span: Callable[[
         start.value = minimum(low, start.value)
         width.value = maximum(high + 1 - start.value, width.value)
         (starts + (rows - 1 - back) * 4).store(start.value.wrap(i32))
-    for row in loop(rows):
-        (starts + row * 4).store(minimum(starts.item(i32, row), (length - width.value).wrap(i32)))
+    for part in spans(rows, LANES):
+        part.store(starts, minimum(part.load(starts, i32), (length - width.value).wrap(i32)))
     return width.value
 
 
@@ -235,7 +347,7 @@ def transposed_starts(
     for o, i, _ in _weighted_taps(starts, weights, outputs, width, dtype):
         (lows + i * 4).store(minimum(lows.item(i32, i), o.wrap(i32)))
         (highs + i * 4).store(o.wrap(i32))
-    return _place_windows(
+    return place_windows(
         new_starts, inputs, outputs, lambda i: (p.item(i32, i).wrap(i64) for p in (lows, highs))
     )
 
@@ -277,11 +389,25 @@ def start_of(starts: Pointer, output: Value) -> Value:
 @builder
 def advance(starts: Pointer, count: Value, outputs: Value, groups: Value, inputs: Value) -> Value:
     (crossed, rest), most = divmod(outputs, count), Var(0)
-    for o in loop(minimum(count, groups * count - outputs)):
-        wraps = o + rest >= count
-        later = starts.item(i32, select(wraps, o + rest - count, o + rest)) - starts.item(i32, o)
-        most.value = maximum(later.wrap(i64) + (crossed + wraps.wrap(i64)) * inputs, most.value)
+    stop = minimum(count, groups * count - outputs)
+    for wraps in loop(2):  # the outputs whose partner lies in the next group come second
+        first, last = wraps * (count - rest), minimum(count - (1 - wraps) * rest, stop)
+        with when(first < last):
+            moved = _greatest_gap(starts + 4 * first, 4 * (rest - wraps * count), last - first)
+            most.value = maximum(moved.wrap(i64) + (crossed + wraps) * inputs, most.value)
     return most.value
+
+
+def _greatest_gap(starts: Pointer, distance: Value, count: Value) -> Value:
+    def gaps(at: Value, lanes: int) -> Value:
+        return (starts + 4 * at + distance).load(i32, lanes) - (starts + 4 * at).load(i32, lanes)
+
+    most, whole = Var(constant(-(2**31), i32, LANES)), count - count % LANES
+    for at in loop(0, whole, LANES):
+        most.value = maximum(gaps(at, LANES), most.value)
+    for at in loop(whole, count):
+        most.value = maximum(gaps(at, 1), most.value)
+    return functools.reduce(maximum, most.value)
 
 
 @builder

@@ -6,7 +6,7 @@ Peers' results hang on the last bit, so each formula keeps its order of operatio
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from stridewise._geometry.sampling import CELLS, DOUBLE, RADII, SINGLE
 from stridewise._jit import (
     Value,
     Var,
-    branch,
     concat,
     f32,
     f64,
     floor,
+    fma,
     i64,
     libm,
     maximum,
@@ -29,6 +29,19 @@ from stridewise._jit import (
 
 SINES = ("hamming", "lanczos3", "lanczos4", "lanczos5")
 _SINE_SERIES = [(-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11)]
+# Chebyshev's fit of sin(pi r) / (pi r) by powers of r * r, for r up to 1. It is within 4e-16.
+_SINC_FIT = (
+    0.9999999999999997,
+    -1.6449340668481671,
+    0.8117424252813926,
+    -0.19075182409696004,
+    0.026147847654102503,
+    -0.00234608042348004,
+    0.0001484273974247041,
+    -6.973900041946727e-06,
+    2.5142862347865403e-07,
+    -6.4928942992284556e-09,
+)
 
 
 class Numbers(NamedTuple):
@@ -52,7 +65,6 @@ class Numbers(NamedTuple):
     fills: Value
     sums_to_step: Value
     rounds_down: Value
-    asks_library: Value  # for sines
 
 
 def _single(value: Value) -> Value:
@@ -70,7 +82,8 @@ def coordinates(n: Numbers, o: Value, form: str, running: Var) -> Value:
     if form == "whole":
         return ((2 * o.wrap(i64) + 1) * n.length.wrap(i64) // (2 * n.size.wrap(i64))).to(f64) + 0.5
     x = (o + n.before) * n.times
-    x = select(n.precision == SINGLE, _single(_single(x) / n.over), x / n.over) + n.after
+    x = select(n.precision == SINGLE, _single(x), x) / n.over
+    x = select(n.precision == SINGLE, _single(x), x) + n.after
     x = select(n.precision != 0, _single(x), x)
     if form == "grained":
         return round_even(x * 1024) / 1024
@@ -102,8 +115,11 @@ def window(n: Numbers, x: Value, shape: str) -> tuple[Value, Value]:
     return select(n.drops != 0, maximum(first, 0.0), first), stop
 
 
-def weight(n: Numbers, x: Value, j: Value, shape: str) -> Value:
-    """The weight of input `j`, before a row is rescaled."""
+def weight(n: Numbers, x: Value, j: Value, shape: str, sines: str = "series") -> Value:
+    """The weight of input `j`, before a row is rescaled.
+
+    `sines` are the C "library"'s very bits, or our "series", within 1e-15. "quick" ones may vary as much.
+    """
     if shape.endswith("-single"):
         x -= n.origin
         return _single_weight(n, (x - floor(x)).to(f32), (j - floor(x)).to(f32), shape).to(f64)
@@ -111,15 +127,17 @@ def weight(n: Numbers, x: Value, j: Value, shape: str) -> Value:
         low = x + (0.5 - n.origin - n.stretch / 2)
         overlap = maximum(minimum(j + 1, low + n.stretch) - maximum(j, low), 0.0)
         return overlap if shape == "area" else (overlap > minimum(1 / n.size, n.stretch) / 4).to(f64)
+    if (shape, sines) == ("lanczos3", "quick"):
+        return _quick_lanczos((j - (x - n.origin)) * (1 / (3 * n.stretch)))
     signed = (j - x + n.origin) * (1 / n.stretch)
     if shape == "gaussian":  # it ends in a step, and float32 decides which taps are beyond it
         signed = _single(_single(j - x + n.origin) * _single(1 / n.stretch))
     if shape == "box":
         return ((signed > -0.5) & (signed <= 0.5)).to(f64)
-    return select(abs(signed) < RADII[shape], _curve(n, abs(signed), shape), 0.0)
+    return select(abs(signed) < RADII[shape], _curve(n, abs(signed), shape, sines), 0.0)
 
 
-def _curve(n: Numbers, v: Value, shape: str) -> Value:
+def _curve(n: Numbers, v: Value, shape: str, sines: str) -> Value:
     a = n.cubic_a
     if shape == "linear":
         return 1 - v
@@ -129,23 +147,30 @@ def _curve(n: Numbers, v: Value, shape: str) -> Value:
         return select(v < 1, (7 / 6 * v - 2) * v * v + 8 / 9, ((-7 / 18 * v + 2) * v - 10 / 3) * v + 16 / 9)
     if shape == "gaussian":
         return concat([libm("exp", lane) for lane in -2 * v * v])
-    sinc = _wave(n, "sin", v) / (v * math.pi)
+    sinc = _wave(sines, "sin", v) / (v * math.pi)
     if shape == "hamming":
-        taper = float(np.float32(0.54)) + float(np.float32(0.46)) * _wave(n, "cos", v)
+        taper = float(np.float32(0.54)) + float(np.float32(0.46)) * _wave(sines, "cos", v)
     else:
-        taper = _wave(n, "sin", v / RADII[shape]) / (v / RADII[shape] * math.pi)
+        taper = _wave(sines, "sin", v / RADII[shape]) / (v / RADII[shape] * math.pi)
     return select(v == 0, 1.0, sinc * taper)
 
 
-def _wave(n: Numbers, name: str, turns: Value) -> Value:
-    """`sin` or `cos` of `turns * pi`: the C library's very bits if they are asked for, else within 1e-15."""
-    result = Var(turns)
-    for asks in branch(n.asks_library != 0):
-        if asks:
-            result.value = concat([libm(name, lane) for lane in turns * math.pi])
-        else:
-            result.value = _sine(turns if name == "sin" else turns + 0.5)
-    return result.value
+def _wave(sines: str, name: str, turns: Value) -> Value:
+    """`sin` or `cos` of `turns * pi`."""
+    if sines == "library":
+        return concat([libm(name, lane) for lane in turns * math.pi])
+    return _sine(turns if name == "sin" else turns + 0.5)
+
+
+def _quick_lanczos(r: Value) -> Value:
+    """At `r` times the radius. With t = pi r, sin 3t is sin t (3 - 4 sin^2 t), so one polynomial does."""
+    square = r * r
+    terms: list[Any] = list(_SINC_FIT)
+    power = square
+    while len(terms) > 1:  # Estrin's scheme: its chains are a third as long as Horner's
+        terms = [*(fma(power, b, a) for a, b in zip(terms[::2], terms[1::2])), *terms[len(terms) & ~1 :]]
+        power *= power
+    return terms[0] * terms[0] * fma(terms[0] * terms[0], square * (-4 / 3 * math.pi**2), 1.0)
 
 
 def _sine(turns: Value) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stridewise._geometry import builders
-from stridewise._geometry.builders import IN_DOUBT, LANES, NOTES
+from stridewise._geometry.builders import LANES
 from stridewise._geometry.filters import Numbers
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
 from stridewise._jit import Buffer, DType, Scratch, f32, f64, i32, minimum
@@ -95,33 +95,29 @@ def _cached(build: Callable[P, Table]) -> Callable[P, Table]:
     return find  # type: ignore[return-value]
 
 
-def _numbers(sampling: Sampling, slack: float, bits: int, asks_library: bool) -> Numbers:
+def _numbers(sampling: Sampling, slack: float, bits: int) -> Numbers:
     length, size, place, own = sampling
     flags = own.edge == "drop", own.fills, own.sums_to_step, own.rounding in ("floor", "round_prefer_ceil")
     numbers = (*place[:7], length, size, sampling.reach, sampling.stretch, own.cubic_a, slack, bits, *flags)
-    return Numbers._make([1.0 * number for number in (*numbers, asks_library)])
+    return Numbers._make([1.0 * number for number in numbers])
 
 
 @_cached
 def build_table(sampling: Sampling) -> Table:
     (_, size, place, own), reach = sampling, sampling.reach
-    lanes = LANES if reach <= _LONG_ROW or size >= LANES else 1
-    padded, dtype = size + -size % lanes, _DTYPES.get(own.weights, i32)
-    sizes = 4 * padded, padded * reach * dtype.itemsize
+    lanes = builders.block_lanes() if reach <= _LONG_ROW or size >= LANES else 1
+    dtype = _DTYPES.get(own.weights, i32)
+    *sizes, scratch = builders.table_bytes(size, reach, dtype, lanes)
     if own.shape == "nearest":
         slack = 0.5 + own.slack if own.rounding.startswith("round") else 0.0
         bits = min(own.bits, 14) if own.weights == "fitted" else own.bits
         _, starts, weights = builders.pick(
-            sizes, _numbers(sampling, slack, bits, False), form=place.form, dtype=dtype
+            sizes, _numbers(sampling, slack, bits), form=place.form, dtype=dtype
         )
         return Table(starts, weights, size, 1, dtype, bits)
-    kind, scratch = "apart" if own.edge == "apart" else own.weights, Scratch(8 * padded * (NOTES + reach))
+    kind, numbers = "apart" if own.edge == "apart" else own.weights, _numbers(sampling, own.slack, own.bits)
     constants = dict(shape=own.shape, form=place.form, kind=kind, lanes=lanes, compensated=own.compensated)
-    for asks_library in (own.weights == "float64", True):
-        numbers = _numbers(sampling, own.slack, own.bits, asks_library)
-        found, starts, weights = builders.weigh(sizes, scratch, numbers, **constants)
-        if found != IN_DOUBT:
-            break
+    found, starts, weights = builders.weigh(sizes, Scratch(scratch), numbers, **constants)
     return Table(starts, weights, size, found // 32, dtype, found % 32 if kind == "fitted" else own.bits)
 
 

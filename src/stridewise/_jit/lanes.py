@@ -100,7 +100,7 @@ def zip_blocks(a: Value, b: Value) -> tuple[Value, Value]:
     return shuffle((a, b), low), shuffle((a, b), [lane + block // 2 for lane in low])
 
 
-def _transpose_blocks(rows: Sequence[Value]) -> list[Value]:
+def transpose_blocks(rows: Sequence[Value]) -> list[Value]:
     """Transpose each square of 16 bytes a side: there are as many rows as lanes in 16 bytes."""
     rows, half = list(rows), len(rows) // 2
     for _ in range(half.bit_length()):
@@ -112,7 +112,7 @@ def transpose_square(rows: Sequence[Value]) -> list[Value]:
     """Transpose n vectors of n lanes, for n a power of two."""
     count = len(rows)
     block = min(16 // rows[0].dtype.itemsize, count)
-    rows = [row for at in range(0, count, block) for row in _transpose_blocks(rows[at : at + block])]
+    rows = [row for at in range(0, count, block) for row in transpose_blocks(rows[at : at + block])]
     even = [at + i for at in range(0, 2 * count, 2 * block) for i in range(block)]
     for _ in range((count // block).bit_length() - 1):
         pairs = [(rows[at], rows[at + block]) for at in range(count) if at // block % 2 == 0]
