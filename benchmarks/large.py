@@ -1,4 +1,4 @@
-"""Larger than memory: Dask, pyramids and tiled inference.
+"""Larger than memory: Dask and tiled inference.
 
     python benchmarks/large.py [PART ...] [--folder DIR]
 
@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -97,14 +98,28 @@ def stored(path, shape, chunk, dtype):
     return array
 
 
-def in_a_process(name, size, *arguments):
-    start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, used = os.wait4(child.pid, 0)
-    assert status == 0, name
-    seconds, cpu = time.perf_counter() - start, used.ru_utime + used.ru_stime
-    peak = used.ru_maxrss * 1024
-    print(f"{name:16} {size / 1e9:5.2f} GB: {seconds:5.1f} s, {cpu:5.1f} s of CPU, peak {peak / 1e9:.2f} GB")
+class Used(NamedTuple):
+    cpu: float
+    seconds: float
+    peak: float  # bytes
+
+    def __str__(self):
+        return f"{self.seconds:5.1f} s, {self.cpu:5.2f} s of CPU, peak {self.peak / 1e9:.2f} GB"
+
+
+# A child's peak starts at its parent's, so a small process stands between it and this one.
+MEASURE = """
+import os, subprocess, sys
+_, status, used = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
+sys.exit(status != 0)
+"""
+
+
+def in_a_process(*arguments):
+    start, words = time.perf_counter(), [sys.executable, "-S", "-c", MEASURE, sys.executable, *arguments]
+    cpu, peak = map(float, subprocess.check_output(list(map(str, words))).split())
+    return Used(cpu, time.perf_counter() - start, peak)
 
 
 def memory(folder, counts=((3, 4, 2), (30, 4, 2), (4, 8, 8))):
@@ -116,12 +131,12 @@ def memory(folder, counts=((3, 4, 2), (30, 4, 2), (4, 8, 8))):
     jobs = {
         "sw.resize": ("-c", script),
         "resize command": ("-m", "stridewise", "resize", "--scale", 0.5),
-        "pyramid command": ("-m", "stridewise", "pyramid"),
     }
     for (name, job), count in itertools.product(jobs.items(), counts):
         with tempfile.TemporaryDirectory(dir=folder) as here:
             source = stored(Path(here, "a.zarr"), np.multiply(count, CHUNK).tolist(), CHUNK, "uint16")
-            in_a_process(name, source.nbytes, *job, Path(here, "a.zarr"), Path(here, "b.zarr"))
+            used = in_a_process(*job, Path(here, "a.zarr"), Path(here, "b.zarr"))
+            print(f"{name:16} {source.nbytes / 1e9:5.2f} GB: {used}")
 
 
 def deskew(folder, shape=(2048, 1024, 2048), shear=1.5):
@@ -147,9 +162,8 @@ def slide(folder):
     for dtype in ("uint8", "float32"):
         with tempfile.TemporaryDirectory(dir=folder) as here:
             source = stored(Path(here, "a.zarr"), (40_000, 40_000), (1024, 1024), dtype)
-            in_a_process(
-                f"tiles, {dtype}", source.nbytes, "-c", script, Path(here, "a.zarr"), Path(here, "b.zarr")
-            )
+            used = in_a_process("-c", script, Path(here, "a.zarr"), Path(here, "b.zarr"))
+            print(f"tiles, {dtype:9} {source.nbytes / 1e9:5.2f} GB: {used}")
 
 
 PARTS = {part.__name__: part for part in (graph, speed, peers, memory, deskew, slide)}

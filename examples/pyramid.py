@@ -1,4 +1,4 @@
-"""Build a pyramid of a Zarr volume: with the command, which writes OME-Zarr, and one level with Dask.
+"""Build an OME-Zarr pyramid of a light-sheet stack, from Python and with the command.
 
 python examples/pyramid.py
 """
@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 
-import dask.array as da
 import numpy as np
 import zarr
 
@@ -15,18 +14,15 @@ import stridewise as sw
 
 with tempfile.TemporaryDirectory() as folder:
     volume = np.random.default_rng(0).integers(0, 4096, (45, 300, 530), "uint16")
-    zarr.create_array(f"{folder}/volume.zarr", data=volume, chunks=(32, 128, 128))
+    stack = zarr.create_array(f"{folder}/stack.zarr", data=volume, chunks=(32, 128, 128))
 
-    arguments = ["pyramid", f"{folder}/volume.zarr", f"{folder}/volume.ome.zarr", "--levels", "3"]
-    subprocess.run([sys.executable, "-m", "stridewise", *arguments], check=True)
-    pyramid = zarr.open_group(f"{folder}/volume.ome.zarr", mode="r")
+    # Z is four times as coarse as Y and X, so the first level halves only those two.
+    pyramid = sw.pyramid(stack, f"{folder}/a.ome.zarr", layout="ZYX", spacing=(2, 0.5, 0.5), factors="auto")
     for level in pyramid.attrs["ome"]["multiscales"][0]["datasets"]:
-        scale, translation = (np.round(step[step["type"]], 3) for step in level["coordinateTransformations"])
+        scale, translation = (step[step["type"]] for step in level["coordinateTransformations"])
         print(f"level {level['path']}: scale {scale}, translation {translation}")
+    assert np.array_equal(pyramid["1"][...], sw.resize(volume, scale=0.5, axes=(1, 2)))
 
-    # The same level from Python. Nothing is read until it is stored, and the chunks leave no seams.
-    half = sw.resize(da.from_zarr(f"{folder}/volume.zarr"), scale=0.5, layout="ZYX")
-    half.to_zarr(f"{folder}/half.zarr")
-    whole = sw.resize(volume, scale=0.5, layout="ZYX")
-    assert np.array_equal(zarr.open_array(f"{folder}/half.zarr")[...], whole)
-    assert np.array_equal(pyramid["1"][...], whole)
+    words = [f"{folder}/stack.zarr", f"{folder}/b.ome.zarr", "--voxel-size", "2,0.5,0.5", "--factors", "auto"]
+    subprocess.run([sys.executable, "-m", "stridewise", "pyramid", *words], check=True)
+    assert np.array_equal(zarr.open_array(f"{folder}/b.ome.zarr/2")[...], pyramid["2"][...])

@@ -13,6 +13,7 @@ from stridewise._runtime.threads import threads as threads
 
 if _typing.TYPE_CHECKING:
     from stridewise._conventions.table import conventions as conventions
+    from stridewise._images.pyramid import pyramid as pyramid
     from stridewise._ops.adaptive_pool import adaptive_argmax_pool as adaptive_argmax_pool
     from stridewise._ops.adaptive_pool import adaptive_avg_pool as adaptive_avg_pool
     from stridewise._ops.adaptive_pool import adaptive_avg_pool_backward as adaptive_avg_pool_backward
@@ -49,6 +50,7 @@ if _typing.TYPE_CHECKING:
 # Each family is imported on first use, which keeps `import stridewise` short.
 _HOMES = {
     "_conventions.table": "conventions",
+    "_images.pyramid": "pyramid",
     "_ops.adaptive_pool": "adaptive_argmax_pool adaptive_avg_pool adaptive_avg_pool_backward "
     "adaptive_max_pool adaptive_max_pool_backward",
     "_ops.lrn": "lrn lrn_backward",

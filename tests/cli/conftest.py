@@ -3,6 +3,15 @@ import sys
 
 import pytest
 
+try:
+    import zarrs  # noqa: F401
+except ModuleNotFoundError:
+    pass
+except ImportError:  # installed from Linux for wine 8, which cannot load it; Zarr would then open no array
+    import zarr.registry
+
+    vars(zarr.registry)["__pipeline_registry"].lazy_load_list.clear()
+
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
@@ -12,27 +21,32 @@ def command(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def run(*arguments, fails=False):
-        monkeypatch.setattr(sys, "argv", ["stridewise", *map(str, arguments)])
-        before = sorted(tmp_path.iterdir())
+        words = arguments[0].split() + list(arguments[1:])
+        monkeypatch.setattr(sys, "argv", ["stridewise", *map(str, words)])
+        before = sorted(tmp_path.rglob("*"))
         with pytest.raises(SystemExit) as ending:
             main()
-        printed = capsys.readouterr()
+        printed, code = capsys.readouterr(), ending.value.code
         assert not printed.err
         if not fails:
-            assert not ending.value.code
-            assert not list(tmp_path.glob(".*"))
+            assert not code, code
+            assert not list(tmp_path.rglob(".stridewise*"))
             return printed.out
-        assert ending.value.code and "\n" not in str(ending.value.code)
-        assert sorted(tmp_path.iterdir()) == before
-        return ending.value.code
+        assert code and "\n" not in str(code)
+        assert sorted(tmp_path.rglob("*")) == before
+        return code
 
     return run
 
 
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Small files are taken the way of large ones."""
+    monkeypatch.setattr("stridewise._images.blocks.BLOCK_BYTES", 2500)
+    monkeypatch.setattr("stridewise._images.zarr_arrays.CHUNK_BYTES", 1250)
+
+
 @pytest.fixture(params=["in memory", "in blocks"])
-def either_way(request, monkeypatch):
-    """Small files are also taken the way of large ones."""
+def either_way(request):
     if request.param == "in blocks":
-        monkeypatch.setattr("stridewise._cli.stored.BLOCK_BYTES", 5000)
-        monkeypatch.setattr("stridewise._cli.formats.tiff.BLOCK_BYTES", 5000)
-        monkeypatch.setattr("stridewise._cli.formats.zarrs.CHUNK_BYTES", 2500)
+        request.getfixturevalue("small_blocks")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from arrays import random_array
+from cli.samples import make_ome_zarr
 
 tifffile, nibabel, zarr, Image = map(pytest.importorskip, ("tifffile", "nibabel", "zarr", "PIL.Image"))
 
@@ -48,28 +49,46 @@ def test_ctrl_c_leaves_the_old_result(command, either_way, monkeypatch):
 
     np.save("a.npy", VOLUME)
     Path("b.npy").write_text("old")
-    monkeypatch.setattr("stridewise._cli.stored.Mapped.__setitem__", interrupt)
+    monkeypatch.setattr("stridewise._images.dense.Dense.__setitem__", interrupt)
     assert command("resize", "a.npy", "b.npy", "--scale", 0.5, "--force", fails=True) == 130
     assert Path("b.npy").read_text() == "old"
 
 
-@pytest.mark.parametrize("name", ["a.npy", "a.zarr"])
-def test_replacing_takes_force_and_may_replace_the_source(command, either_way, name):
-    np.save("source.npy", VOLUME)
-    command("resize", "source.npy", name, "--scale", 1)
-    assert f"{name} exists; add --force" in command("resize", name, name, "--scale", 0.5, fails=True)
-    command("resize", name, name, "--scale", 0.5, "--force")
-    assert (np.load(name) if name == "a.npy" else zarr.open_array(name)).shape == (6, 10, 13)
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("a.nrrd", b"NRRD0004\n"),
+        ("a.dcm", bytes(128) + b"DICM"),
+        ("a.h5", b"\x89HDF\r\n\x1a\n"),
+        ("a.dng", None),
+    ],
+)
+def test_a_format_that_is_not_read_is_called_that(command, name, start):
+    Path(name).write_bytes(start + bytes(99)) if start else tifffile.imwrite(name, VOLUME)
+    line = command("resize", name, "b.npy", "--scale", 0.5, fails=True)
+    assert "does not read" in line and "damaged" not in line
 
 
-def test_force_spares_a_folder_of_other_files(command):
-    np.save("a.npy", VOLUME)
-    Path("results").mkdir()
-    Path("results/thesis.txt").touch()
-    assert "not a Zarr store" in command("pyramid", "a.npy", "results", "--force", fails=True)
-    assert "cannot read results: it is not a Zarr store" in command(
-        "pyramid", "results", "b.zarr", fails=True
+def test_a_version_that_is_not_read_is_called_that(command):
+    make_ome_zarr("a.zarr", VOLUME, "zyx", version="0.6.dev2")
+    assert "OME-Zarr 0.6.dev2" in command("pyramid a.zarr b.zarr", fails=True)
+
+
+def test_content_counts_for_more_than_a_name(command):
+    tifffile.imwrite("a.qptiff", VOLUME)
+    Image.fromarray(VOLUME[0]).save("b.tif", "PNG")
+    assert "ZYX" in command("resize a.qptiff a.npy --scale 1") and "YX" in command(
+        "resize b.tif b.npy --scale 1"
     )
+
+
+@pytest.mark.parametrize(
+    ("result", "size"),
+    [("b.ico", "300x20"), ("b.jpg", "70000x2"), ("b.png", "30000x30000"), ("b.icns", "9x9")],
+)
+def test_a_size_that_a_format_cannot_hold(command, result, size):
+    np.save("a.npy", VOLUME[0])
+    assert size in command("resize a.npy", result, "--size", size, fails=True)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +101,8 @@ def test_force_spares_a_folder_of_other_files(command):
         ("b.npy --size 1,2,3,4", "--size has 4 values"),
         ("b.npy --size 99999999999,4", "99999999999"),
         ("b.npy --scale nan", "--scale is 'nan'"),
-        ("b.npy --scale 0,5", "--scale is '0,5'"),
+        ("b.npy --scale 1e3", "the disk has"),
+        ("b.zarr --scale 1e4", "the limit is"),
         ("b.npy --scale 1,5", "--scale is '1,5'"),
         ("b.npy --scale 1e5", "shape"),
         ("b.npy --spacing 1", "voxel size"),
@@ -91,7 +111,7 @@ def test_force_spares_a_folder_of_other_files(command):
         ("b.npy --scale 2 --layout YX", "--layout is 'YX'"),
         ("b.doc --scale 2", "cannot write b.doc"),
         ("b.png --scale 2", "cannot write b.png"),
-        ("nowhere/b.npy --scale 2", "cannot write nowhere/b.npy"),
+        ("nowhere/b.npy --scale 2", "cannot write nowhere"),
     ],
 )
 def test_wrong_options(command, arguments, message):

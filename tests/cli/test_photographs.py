@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from arrays import assert_same_bits, random_array
+from cli.samples import halved, opened, pixels
 
 import stridewise as sw
 
@@ -13,20 +14,6 @@ tifffile, imagecodecs = map(pytest.importorskip, ("tifffile", "imagecodecs"))
 
 RGB = random_array((24, 36, 3), "uint8")
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-
-
-def opened(path):
-    with Image.open(path) as image:
-        image.load()
-        return image
-
-
-def pixels(path, mode=None):
-    return np.asarray(opened(path).convert(mode) if mode else opened(path))
-
-
-def halved(x, **options):
-    return sw.resize(x, scale=0.5, layout="HWC"[: x.ndim], **options)
 
 
 @pytest.mark.parametrize("suffix", [".PNG", ".Tif", ".bmp", ".ppm"])
@@ -42,7 +29,7 @@ def test_names_as_people_give_them(command, suffix, mode):
 def test_like_pillow_gives_its_bytes(command, mode):
     image = Image.fromarray(random_array((24, 36, len(mode)), "uint8"))
     image.save("a.png")
-    command("resize", "a.png", "b.png", "--size", "10x50", "--method", "cubic", "--like", "pillow")
+    command("resize", "a.png", "b.png", "--size", "50x10", "--method", "cubic", "--like", "pillow")
     assert_same_bits(pixels("b.png"), np.asarray(image.resize((50, 10), Image.BICUBIC)))
 
 
@@ -122,7 +109,7 @@ def test_orientation_is_applied_once_and_the_profile_kept(command, suffix, orien
     assert_same_bits(pixels("b.png"), expected)
     assert opened("b.png").info["icc_profile"] == PROFILE
     exif = opened("b.png").getexif()
-    assert (exif.get(0x0112, 1), exif.get(0x010F)) == (1, None if suffix == ".tif" else "Maker")
+    assert (exif.get(0x0112, 1), exif.get(0x010F)) == (1, "Maker")
 
 
 @pytest.mark.parametrize("result", ["b.jpg", "b.webp", "b.tif"])
@@ -150,9 +137,15 @@ def test_a_scan_whose_zero_is_white(command, bits):
     assert (pixels("b.png") == 255).all()
 
 
-def test_an_animation_is_not_cut_to_one_frame(command):
-    Image.fromarray(RGB).save("a.gif", append_images=[Image.fromarray(~RGB)], save_all=True)
-    assert "a.gif: it holds 2 frames" in command("resize", "a.gif", "b.gif", "--scale", 2, fails=True)
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_identify_knows_that_pillow_weighs_by_alpha(command, mode):
+    image = Image.fromarray(random_array((24, 36, len(mode)), "uint8"))
+    image.save("a.png"), image.resize((15, 11), Image.BILINEAR).save("b.png")
+    assert command("identify a.png b.png").splitlines()[1].split() == [
+        "0",
+        "like='pillow',",
+        "method='linear'",
+    ]
 
 
 def test_identify(command):
@@ -178,8 +171,7 @@ def test_a_slide_in_blocks_gives_the_same_picture(command, monkeypatch, kind):
     }[kind]
     tifffile.imwrite("a.tif", data, **options)
     command("resize", "a.tif", "whole.png", "--scale", 0.4)
-    for module in ("stored", "formats.tiff"):
-        monkeypatch.setattr(f"stridewise._cli.{module}.BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("stridewise._images.blocks.BLOCK_BYTES", 4000)
     for result in ("b.png", "b.tif"):
         command("resize", "a.tif", result, "--scale", 0.4)
         assert_same_bits(pixels(result), pixels("whole.png"))

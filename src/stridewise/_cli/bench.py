@@ -1,4 +1,4 @@
-"""`stridewise bench`: a table of times on this machine."""
+"""A table of times on this machine."""
 
 from __future__ import annotations
 
@@ -13,16 +13,10 @@ from rich.console import Console
 from rich.table import Column, Table
 
 import stridewise as sw
-from stridewise._cli.showcase import SAMPLE, Job, load_photograph, make_jobs
+from stridewise._cli.showcase import Job
 from stridewise._jit import target
 
 TIME_EACH = 0.03  # seconds
-
-
-def bench() -> None:
-    """Time each operator on a photograph, beside a plain copy and beside NumPy or Pillow."""
-    photo = load_photograph(SAMPLE)
-    print_times(make_jobs(photo).values(), photo.shape)
 
 
 def print_times(jobs: Iterable[Job], shape: tuple[int, ...]) -> None:

@@ -9,9 +9,11 @@ import numpy as np
 import typer
 
 import stridewise as sw
-from stridewise._cli import files
-from stridewise._cli.formats.photo import without_palette
-from stridewise._cli.options import Layout, Source
+from stridewise._cli.files import read_whole
+from stridewise._cli.options import Layout, Series, Source
+from stridewise._images.blocks import as_array
+from stridewise._images.image import Image
+from stridewise._images.values import weighing_as_pillow, without_palette
 
 SHOWN = 8
 
@@ -19,14 +21,16 @@ SHOWN = 8
 def identify(
     source: Source,
     result: Annotated[Path, typer.Argument(metavar="RESULT", help="What some library made of SRC.")],
+    series: Series = None,
     layout: Layout = None,
 ) -> None:
     """Tell which library and method resized SRC into RESULT."""
-    before, after = (without_palette(files.read(path, layout).unscaled()) for path in (source, result))
-    if sorted(before.layout or "") == sorted(after.layout or "") != []:
-        after = after.ordered(before.layout or "")
+    before = without_palette(read_whole(source, series, layout))
+    after = without_palette(read_whole(result, None, layout))
+    if sorted(before.layout) == sorted(after.layout):
+        after = after.ordered(before.layout)
     try:
-        matches = sw.identify(np.asarray(before.data), np.asarray(after.data), layout=before.layout)
+        matches = _matches(before, after)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{result} cannot be a resized {source}: {error}") from None
     typer.echo("max error  options of stridewise.resize")
@@ -35,3 +39,17 @@ def identify(
         typer.echo(f"{error_size:9.4g}  {', '.join(shown)}")
     if matches[0].max_error:
         typer.echo("None is exact. Lossy compression, a crop or a change of colours would each cause that.")
+
+
+def _matches(before: Image, after: Image) -> list[sw.Match]:
+    """As `sw.identify`, but Pillow weighs colours by their alpha."""
+    x, y = (np.asarray(as_array(image.data)) for image in (before, after))
+    matches, colour = sw.identify(x, y, layout=before.layout), before.meaning.colour
+    if colour not in ("LA", "RGBA") or before.layout[-1] != "C" or not x.dtype == y.dtype == np.uint8:
+        return matches
+    multiplied, divided = weighing_as_pillow(colour)
+    for number, (options, _) in enumerate(matches):
+        if options.get("like", "").startswith("pillow") and options["method"] != "nearest":
+            attempt = divided(sw.resize(multiplied(x), **options))
+            matches[number] = sw.Match(options, float(abs(attempt.astype(np.int16) - y).max()))
+    return sorted(matches, key=lambda match: match.max_error)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-from importlib import metadata
 
 import typer
 
@@ -15,6 +14,8 @@ _PACKAGES = ("stridewise", "numpy", "llvmlite", "torch", "triton", "dask", "dist
 
 def info() -> None:
     """Show the instruction set, the threads, the kernel cache and the versions in use."""
+    from importlib import metadata
+
     here, kernels = target(), disk.files()
     megabytes = sum(path.stat().st_size for path in kernels) / 1e6
     rows = {

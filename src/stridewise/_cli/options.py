@@ -6,16 +6,28 @@ from typing import Annotated
 import typer
 
 Source = Annotated[
-    Path, typer.Argument(metavar="SRC", help="A photograph, TIFF, NIfTI, .npy or Zarr.", show_default=False)
+    Path,
+    typer.Argument(
+        metavar="SRC", help="A picture, TIFF, folder of TIFF slices, NIfTI, .npy or Zarr.", show_default=False
+    ),
 ]
 Method = Annotated[
-    str,
+    str | None,
     typer.Option(
-        metavar="M", help="nearest, linear, cubic, lanczos, area, box, hamming, or label for masks."
+        metavar="M",
+        help="nearest, linear, cubic, lanczos, area, box, hamming, or label for masks. "
+        "Default: label if the file says that it holds labels, else linear.",
     ),
+]
+Series = Annotated[
+    int | None, typer.Option(metavar="N", help="Which series, page or frame of SRC to take, from 0.")
 ]
 Layout = Annotated[
     str | None,
     typer.Option(metavar="AXES", help="The source's axes, such as CZYX, if it does not name them."),
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace DST if it exists.")]
+VoxelSize = Annotated[
+    str | None,
+    typer.Option(metavar="Z,Y,X", help="The source's, in micrometres, if it gives none or a wrong one."),
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace DST, if it is one file or one image.")]

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from stridewise._cli import files, job
-from stridewise._cli.options import Force, Layout, Method, Source
-from stridewise._cli.raster import Raster
-from stridewise._cli.resample import ready_for, resized
-from stridewise._cli.stored import loaded
-
-SMALLEST_SIDE = 256  # by default, levels end when none is longer
+from stridewise._cli import files, typed
+from stridewise._cli.options import Force, Layout, Method, Series, Source, VoxelSize
+from stridewise._images.errors import blaming
 
 
 def pyramid(
@@ -24,42 +20,55 @@ def pyramid(
         int | None,
         typer.Option(metavar="N", help="With the full size. Default: down to 256 elements a side."),
     ] = None,
-    method: Method = "linear",
+    method: Method = None,
+    factors: Annotated[
+        str | None,
+        typer.Option(
+            metavar="auto|Z,Y,X",
+            help="What each level divides the lengths by. auto halves the finest axes. Default: halves all.",
+        ),
+    ] = None,
+    chunks: Annotated[
+        str | None, typer.Option(metavar="Z,Y,X", help="Default: a Zarr source's, or about 4 MiB.")
+    ] = None,
+    shards: Annotated[
+        str | None, typer.Option(metavar="Z,Y,X", help="In whole chunks. Default: a Zarr source's, or none.")
+    ] = None,
+    ome_version: Annotated[
+        str, typer.Option(metavar="0.4|0.5", help="0.4 is Zarr 2, without shards.")
+    ] = "0.5",
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    series: Series = None,
     layout: Layout = None,
+    voxel_size: VoxelSize = None,
     force: Force = False,
 ) -> None:
-    """Write a multiscale OME-Zarr image, each level half the size of the one before."""
-    from stridewise._cli.formats import zarrs
+    """Write a multiscale OME-Zarr image, each level smaller than the one before."""
+    from stridewise._images.levels import Options, planned
 
-    files.check_destination(destination, force)
-    raster = files.read(source, layout).unscaled()
-    raster = zarrs.for_ome(ready_for(method, raster))
-    raster = replace(raster, affine=raster.aligned_grid)
-    longest = max(raster.data.shape[axis] for axis in raster.spatial)
-    if levels is None:
-        levels = 1 + (longest // (SMALLEST_SIDE + 1)).bit_length()
-    if not 1 <= levels <= longest.bit_length():
-        raise ValueError(f"--levels is {levels}; {source} has room for 1 to {longest.bit_length()}")
-    _halved(
-        replace(raster, data=raster.data[(slice(0, 4),) * raster.data.ndim]), method
-    )  # refuses a wrong method
-
-    with files.staged(destination, force) as draft, job.started(scheduler) as work:
-        stored: list[Raster] = []
-        for number in range(levels):
-            level = _halved(stored[-1], method) if stored else raster
-            array = zarrs.write_array(draft / str(number), level, work, f"level {number}")
-            stored.append(replace(level, data=loaded(destination, array)))
-        how = {"method": "stridewise.resize", "kwargs": {"method": method}}
-        zarrs.describe(draft, stored, name=source.absolute().name, type=method, metadata=how)
-    typer.echo(
-        f"Wrote {destination}: {raster.layout} " + ", ".join(str(level.data.shape) for level in stored)
-    )
-
-
-def _halved(raster: Raster, method: str) -> Raster:
-    size = [max(raster.data.shape[axis] // 2, 1) for axis in raster.spatial]
-    return resized(raster, "ZYX", method, size=size)
+    is_auto = typed.name(factors) == "auto"
+    texts = {"factors": None if is_auto else factors, "chunks": chunks, "shards": shards}
+    lists = {option: typed.wholes(option, text) for option, text in texts.items() if text is not None}
+    steps = None if voxel_size is None else typed.reals("voxel-size", voxel_size, "micrometer")
+    given = files.Source(source, series, layout, steps)
+    replacement = files.Replacement(given, destination, force)
+    with files.working(replacement, scheduler) as (draft, job):
+        parts = given.open(job)
+        image = files.suited(given.image(parts), destination).ordered("TCZYX")
+        replacement.admit(parts, image)
+        name = image.description.name or source.absolute().name
+        image = replace(image, description=replace(image.description, name=name))
+        spatial = "".join(image.spatial)
+        orders = [spatial, spatial.lstrip("Z"), "ZYX"]
+        lengths: dict[str, Any] = {
+            option: values.by_letter(orders + [image.layout] * (option != "factors"), spatial)
+            for option, values in lists.items()
+        }
+        version = ome_version.strip().lower().removeprefix("v").replace(",", ".")
+        lengths |= {"factors": "auto"} if is_auto else {}
+        plan = planned(image, Options(levels, typed.name(method), version, **lengths))
+        with blaming(destination, "write"):
+            stored = plan.write(draft, job)
+    typer.echo(f"Wrote {destination}: {image.layout} " + ", ".join(str(level.data.shape) for level in stored))

@@ -2,88 +2,100 @@
 
 from __future__ import annotations
 
-import math
-import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from stridewise._cli import files, job
-from stridewise._cli.options import Force, Layout, Method, Source
-from stridewise._cli.raster import MILLIMETRES, Raster
-from stridewise._cli.resample import resized, respaced
+from stridewise._cli import files, typed
+from stridewise._cli.options import Force, Layout, Method, Series, Source, VoxelSize
+from stridewise._cli.typed import Typed
+from stridewise._images.errors import blaming
+from stridewise._images.image import Image
+from stridewise._images.resample import Grid, by_scale, by_spacing, chosen, resampled
+from stridewise._images.streaming import Filter, Stretch
 
 
 def resize(
     source: Source,
     destination: Annotated[Path, typer.Argument(metavar="DST", help="Its suffix chooses the format.")],
     size: Annotated[
-        str | None, typer.Option(metavar="H,W", help="New lengths, in the array's order.")
+        str | None,
+        typer.Option(metavar="H,W", help="New lengths in the array's order, or width by height: 1920x1080."),
     ] = None,
-    scale: Annotated[str | None, typer.Option(metavar="S", help="A factor, or one for each axis.")] = None,
+    scale: Annotated[
+        str | None, typer.Option(metavar="S", help="A factor, such as 0.5, 50% or 1/2, or one for each axis.")
+    ] = None,
     spacing: Annotated[
-        str | None, typer.Option(metavar="MM", help="A voxel size, or one for each axis.")
+        str | None, typer.Option(metavar="MM", help="A new voxel size, or one for each axis.")
     ] = None,
-    method: Method = "linear",
+    method: Method = None,
     like: Annotated[str | None, typer.Option(metavar="PEER", help="pillow, opencv, torch...")] = None,
+    antialias: Annotated[
+        bool | None,
+        typer.Option(
+            help="Widen the filter when shrinking. Default: yes, or as the peer.", show_default=False
+        ),
+    ] = None,
+    series: Series = None,
     layout: Layout = None,
+    voxel_size: VoxelSize = None,
     force: Force = False,
 ) -> None:
-    """Resize a photograph or a volume, of any size. Give one of --size, --scale and --spacing."""
-    given = {
-        name: text for name, text in dict(size=size, scale=scale, spacing=spacing).items() if text is not None
-    }
-    if len(given) != 1:
+    """Resize a picture or a volume, of any size. Give one of --size, --scale and --spacing."""
+    extent, writer = _extent(size, scale, spacing), files.writer_for(destination)
+    how = Filter(typed.name(method), typed.name(like), antialias)
+    steps = None if voxel_size is None else typed.reals("voxel-size", voxel_size, "micrometer")
+    given = files.Source(source, series, layout, steps, len(extent.values))
+    replacement, results = files.Replacement(given, destination, force), list[Image]()
+    with files.working(replacement) as (draft, job):
+        parts = given.open(job)
+        for page in given.pages(parts):
+            left_out = [] if hasattr(writer, "HOLDS_LABELS") else list(page.labels)
+            page = files.suited(replace(page, labels={}) if left_out else page, destination, writer)
+            if not results:
+                replacement.admit(parts, page)
+                before = page.data.shape
+            results.append(resampled(page, _grid(source, page, extent, chosen(how, page)), how, job))
+        with blaming(destination, "write"):
+            writer.write(draft, results, job)
+    several = f"{len(results)} {parts.kind}, the first " if len(results) > 1 else ""
+    if left_out:
+        typer.echo(f"Only OME-Zarr holds labels too. Resize {source / 'labels' / left_out[0]} by itself.")
+    typer.echo(f"Wrote {destination}: {several}{results[0].layout} {before} -> {results[0].data.shape}")
+
+
+def _extent(size: str | None, scale: str | None, spacing: str | None) -> Typed:
+    if [size, scale, spacing].count(None) != 2:
         raise ValueError("give one of --size, --scale and --spacing")
-    ((option, text),) = given.items()
-    values, writer = _numbers(option, text), files.writer_for(destination)
-    files.check_destination(destination, force)
-    with job.started() as work:
-        work.bars.add_task("resizing", total=None)
-        raster = files.read(source, layout, len(values))
-        if not getattr(writer, "KEEPS_SCALING", False):
-            raster = raster.unscaled()
-        if option == "spacing":
-            result = _to_spacing(source, raster, values, method, like)
-        else:
-            letters = _letters(source, raster, option, len(values))
-            result = resized(
-                raster, letters, method, like, **{option: values if len(values) > 1 else values[0]}
-            )
-        with files.staged(destination, force) as draft:
-            writer.write(draft, result, work)
-    typer.echo(f"Wrote {destination}: {result.layout} {raster.data.shape} -> {result.data.shape}")
+    if size is not None:
+        return typed.reals("scale", size) if "%" in size else typed.wholes("size", size)
+    return (
+        typed.reals("scale", scale)
+        if scale is not None
+        else typed.reals("spacing", spacing or "", "millimeter")
+    )
 
 
-def _numbers(option: str, text: str) -> list[Any]:
-    try:
-        values = list(map(int if option == "size" else float, re.split("[,xX\u00d7]", text)))
-    except ValueError:
-        values = []
-    if not values or not all(0 < value < math.inf for value in values):
-        example = {"size": "480,640", "scale": "0.5", "spacing": "1.5 or 1,1,2.5"}[option]
-        raise ValueError(f"--{option} is {text!r}; give numbers above 0, such as {example}")
-    if option != "size" and re.fullmatch(r"\d+,\d+", text):
-        raise ValueError(f"--{option} is {text!r}; write {text.replace(',', '.')}, or {text}.0 for two")
-    return values
-
-
-def _letters(source: Path, raster: Raster, option: str, count: int) -> str:
-    """The axes that `count` values are for. Two leave Z alone, and so does one if it has a single slice."""
-    lengths = {letter: raster.data.shape[axis] for letter, axis in zip(raster.spacing, raster.spatial)}
-    if count == 1:
-        return "".join(letter for letter, length in lengths.items() if length > 1 or letter != "Z")
-    if count == len(lengths) or count == len(lengths) - 1 == 2:
-        return "".join(letter for letter in lengths if count == len(lengths) or letter != "Z")
-    raise ValueError(f"--{option} has {count} values, but the spatial axes of {source} are {lengths}")
-
-
-def _to_spacing(source: Path, raster: Raster, values: list[float], method: str, like: str | None) -> Raster:
-    if like is not None:
+def _grid(source: Path, image: Image, extent: Typed, how: Filter) -> Grid:
+    """Two values leave Z alone, and so does one size or scale if Z has a single slice."""
+    lengths, spatial = image.spatial, "".join(image.spatial)
+    flat = spatial.replace("Z", "")
+    is_flat = lengths.get("Z") == 1 and extent.option != "spacing"
+    values = extent.by_letter([spatial, flat], flat if is_flat else spatial)
+    if extent.option == "scale":
+        return Grid({letter: by_scale(lengths[letter], scale, how) for letter, scale in values.items()})
+    if extent.option == "size":
+        known = next(letter for letter, size in values.items() if size)
+        in_proportion = {a: max(round(lengths[a] * values[known] / lengths[known]), 1) for a in values}
+        return Grid({letter: Stretch(size or in_proportion[letter]) for letter, size in values.items()})
+    if how.like is not None:
         raise ValueError("--like goes with --size or --scale; no peer resamples to a spacing")
-    if raster.unit not in MILLIMETRES or len(raster.spatial) != 3:
-        raise ValueError(f"--spacing needs a volume with a voxel size, which {source} is not; use --scale")
-    if len(values) not in (1, 3):
-        raise ValueError(f"--spacing has {len(values)} values; give one, or one for each of the three axes")
-    return respaced(raster, values * (3 // len(values)), method)
+    steps = image.geometry.measured().steps("millimeter")
+    if unknown := [letter for letter in values if letter not in steps]:
+        raise ValueError(
+            f"--spacing needs a voxel size, and {source} gives none along {', '.join(unknown)}; "
+            "add --voxel-size, or use --scale"
+        )
+    return Grid({letter: by_spacing(lengths[letter], steps[letter], new) for letter, new in values.items()})

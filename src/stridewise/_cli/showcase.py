@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import stridewise as sw
-from stridewise._cli.formats.photo import read_photograph
+from stridewise._cli.files import read_whole
+from stridewise._cli.formats.picture import as_shown
 
 SAMPLE = Path(__file__).with_name("astronaut.jpg")
 SAMPLE_CREDIT = "Eileen Collins, photographed by NASA (public domain)"
@@ -33,7 +34,7 @@ class Job(NamedTuple):
 
 def load_photograph(path: Path) -> NDArray[np.uint8]:
     """The file's pixels as RGB, shrunk to about MOST_PIXELS if it has more."""
-    pixels = read_photograph(path)
+    pixels = as_shown(read_whole(path, series=0))
     height, width = pixels.shape[:2]
     if min(height, width) < LEAST_SIDE:
         raise ValueError(

@@ -1,141 +1,84 @@
-"""Zarr arrays, and OME-Zarr images: versions 0.3 to 0.5 are read, and 0.5 is written."""
+"""Zarr stores: plain arrays, OME-Zarr images, and groups of either."""
 
 from __future__ import annotations
 
-import math
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import zarr
-from zarr.codecs import BloscCodec
 
-from stridewise._cli.job import Job
-from stridewise._cli.raster import MILLIMETRES, Raster, grid_affine
-from stridewise._cli.stored import grown, loaded
+from stridewise._cli.formats.pages import stacked
+from stridewise._cli.formats.slices import natural
+from stridewise._images import omezarr, zarr_arrays, zarr_attributes
+from stridewise._images.image import Description, Image, Parts
+from stridewise._images.job import Job
+from stridewise._images.replacing import is_store
+from stridewise._images.zarr_arrays import Storage
 
-CHUNK_BYTES = 4 << 20
-# On noisy images this packs as tightly as Zarr's default, and ten times as fast.
-_CODEC = BloscCodec(cname="lz4", shuffle="shuffle")
-_TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
-
-
-def read(path: Path) -> Raster:
-    try:
-        node = zarr.open(path.absolute(), mode="r")
-    except FileNotFoundError:
-        raise ValueError("it is not a Zarr store") from None
-    while isinstance(node, zarr.Group):
-        attributes: Any = node.attrs.get("ome", node.attrs)
-        if "multiscales" in attributes:
-            return _read_image(path, node, attributes)
-        names = ["0"] if "bioformats2raw.layout" in attributes else sorted(node.keys())
-        if len(names) != 1:
-            raise ValueError(f"it is a group of {names}; add the name of one array to its path")
-        node = node[names[0]]
-    names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")  # type: ignore[assignment]
-    return Raster(loaded(path, node), _layout(names or []))
+HOLDS_LABELS = True
+_CF_SCALING = {"scale_factor": 1.0, "add_offset": 0.0}
 
 
-def _layout(names: list[Any]) -> str | None:
-    letters = "".join(name.upper() for name in names if str(name).upper() in _TYPES)
-    return letters if "X" in letters and len(set(letters)) == len(names) else None
+def read(path: Path, job: Job) -> Parts:
+    found = dict(_images(path, zarr.open(path.absolute(), mode="r")))
+    if not found:
+        raise ValueError("it is a Zarr group that holds no array")
+    readers = list(found.values())
+    return Parts(lambda number: readers[number](), len(found), names=list(found))
 
 
-def _read_image(path: Path, group: Any, attributes: Any) -> Raster:
-    multiscale = attributes["multiscales"][0]
-    dataset = multiscale["datasets"][0]
-    data = loaded(path, group[dataset["path"]])
-    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", "tczyx")]
-    letters = iter("ZYX"[-sum(axis.get("type") == "space" for axis in axes) :])
-    kinds = {"time": "T", "channel": "C"}
-    names = [
-        next(letters) if a.get("type") == "space" else kinds.get(a.get("type", ""), a["name"]) for a in axes
-    ]
-    layout = _layout([axis["name"] for axis in axes]) or _layout(names)
-    if layout is None or len(layout) != data.ndim:
-        return Raster(data, None)
-    scale, origin = np.ones(data.ndim), np.zeros(data.ndim)
-    for step in (
-        *dataset.get("coordinateTransformations", ()),
-        *multiscale.get("coordinateTransformations", ()),
-    ):
-        scale, origin = (
-            scale * step.get("scale", 1),
-            origin * step.get("scale", 1) + step.get("translation", 0),
-        )
-    notes: dict[str, Any] = {"ome": {name: attributes[name] for name in ["omero"] if name in attributes}}
-    if "T" in layout:
-        notes["time"] = (scale[layout.index("T")].item(), axes[layout.index("T")].get("unit"))
-    spatial = Raster(data, layout).spatial
-    units: list[Any] = [axes[axis].get("unit") for axis in spatial]
-    factors = np.array(
-        [MILLIMETRES.get(unit, math.nan) / MILLIMETRES.get(units[-1], math.nan) for unit in units]
-    )
-    factors = np.nan_to_num(factors, nan=1.0)
-    return Raster(
-        data, layout, grid_affine(scale[spatial] * factors, origin[spatial] * factors), units[-1], notes=notes
-    )
-
-
-def write(path: Path, raster: Raster, job: Job) -> None:
-    if "ome" in raster.notes or path.name.endswith(".ome.zarr"):
-        raster = for_ome(raster)
-        write_array(path / "0", raster, job)
-        describe(path, [raster])
+def _images(path: Path, node: Any) -> Iterator[tuple[str, Callable[[], Image]]]:
+    """Every image at or under a node, with its name: the fields of a plate, say."""
+    if isinstance(node, zarr.Array):
+        yield node.path, functools.partial(_array, path, node)
+    elif multiscales := omezarr.metadata_of(node).get("multiscales"):
+        for number in range(len(multiscales)):
+            name = f"{node.path} multiscale {number}".strip() if number else node.path
+            yield name, functools.partial(_ome_image, path, node, number)
     else:
-        write_array(path, raster, job)
+        for name in sorted(node.keys(), key=natural):
+            yield from _images(path, node[name])
 
 
-def for_ome(raster: Raster) -> Raster:
-    if len(raster.spatial) < 2:
-        raise ValueError(f"OME-Zarr needs two or three spatial axes, and the source has {raster.layout}")
-    return raster.ordered("TCZYX")
+def _ome_image(path: Path, group: Any, number: int, level: int = 0) -> Image:
+    image = omezarr.read(path, group, number, level)
+    above = (group.store.root / group.path).parent
+    is_listed = above.name == "labels" and is_store(above)
+    return image.meaning_now(image.data, is_labels=image.meaning.is_labels or is_listed)
 
 
-def write_array(path: Path, raster: Raster, job: Job, label: str = "writing") -> Any:
-    """Each block of a lazy array is whole chunks, so no two tasks write to one."""
-    data, layout = raster.data, raster.layout or ""
-    block = data.shape
-    if not isinstance(data, np.ndarray):
-        block = grown(data.chunksize, data.shape, data.dtype, CHUNK_BYTES)
-        data = data.rechunk(block)
-    chunk = [1 if letter in "TC" and layout[-1] != letter else n for letter, n in zip(layout, block)]
-    while math.prod(chunk) * data.dtype.itemsize > CHUNK_BYTES:
-        free = [a for a, n in enumerate(chunk) if n > 1 and (n % 2 == 0 or block[a] == data.shape[a])]
-        if not free:
-            break
-        axis = max(free, key=chunk.__getitem__)
-        chunk[axis] = -(-chunk[axis] // 2)
-    array = zarr.create_array(
-        path,
-        shape=data.shape,
-        dtype=data.dtype.name,
-        chunks=tuple(chunk),
-        compressors=_CODEC,
-        dimension_names=list(layout.lower()),
+def _array(path: Path, array: Any) -> Image:
+    folder = array.store.root / array.path
+    above = zarr.open(folder.parent, mode="r") if is_store(folder.parent) else None
+    datasets = (
+        (omezarr.metadata_of(above).get("multiscales") or [{}])[0].get("datasets", ())
+        if above is not None
+        else ()
     )
-    job.store(data, array, label)
-    return array
+    if folder.name in (levels := [dataset["path"] for dataset in datasets]):
+        level = _ome_image(path, above, 0, levels.index(folder.name))
+        native = {key: value for key, value in level.description.native.items() if key != "omezarr"}
+        return replace(level, description=replace(level.description, native=native), labels={})
+    attributes = dict(array.attrs)
+    names = attributes.pop("_ARRAY_DIMENSIONS", None) or getattr(array.metadata, "dimension_names", None)
+    layout = omezarr.layout_of(names or ())
+    description = Description(native={"storage": zarr_arrays.storage_of(array, layout)})
+    scaling = tuple(attributes.pop(key, plain) for key, plain in _CF_SCALING.items())
+    image = zarr_attributes.read(
+        Image(zarr_arrays.loaded(path, array), layout, description=description), attributes
+    )
+    return image.meaning_now(image.data, scaling=None if scaling == (1, 0) else scaling)
 
 
-def describe(path: Path, levels: list[Raster], **more: Any) -> None:
-    """Make `path` an OME-Zarr image, whose arrays "0", "1" and so on hold these levels."""
-    first = levels[0]
-    layout, (tick, time_unit) = first.layout or "", first.notes.get("time", (1.0, None))
-    units = {"time": time_unit, "space": first.unit, "channel": None}
-    axes = [{"name": a.lower(), "type": _TYPES[a], "unit": units[_TYPES[a]]} for a in layout]
-    datasets = []
-    for number, level in enumerate(levels):
-        grid, others = level.aligned_grid, [a for a in layout if a in "TC"]
-        scale = [*(tick if letter == "T" else 1.0 for letter in others), *np.diag(grid)[:-1].tolist()]
-        translation = [*(0.0 for _ in others), *grid[:-1, -1].tolist()]
-        steps = [{"type": "scale", "scale": scale}, {"type": "translation", "translation": translation}]
-        datasets.append({"path": str(number), "coordinateTransformations": steps})
-    multiscale = {
-        "axes": [{k: v for k, v in axis.items() if v} for axis in axes],
-        "datasets": datasets,
-        **more,
-    }
-    ome = {"version": "0.5", "multiscales": [multiscale], **first.notes.get("ome", {})}
-    zarr.open_group(path, mode="a", attributes={"ome": ome})
+def write(path: Path, pages: list[Image], job: Job) -> None:
+    image = stacked(pages)
+    old = image.description.native.get("storage", Storage())
+    storage = old if old.shards else Storage()
+    if "omezarr" in image.description.native or path.name.endswith(".ome.zarr"):
+        omezarr.write(path, image, storage, job)
+    else:
+        attributes = zarr_attributes.written(image, is_ome=False)
+        zarr_arrays.created(path, "", image, storage, attributes=attributes).store(image.data, job)

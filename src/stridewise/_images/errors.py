@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 
 class FileError(ValueError):
@@ -12,11 +11,11 @@ class FileError(ValueError):
 
 
 @contextmanager
-def blaming(path: Path, action: str) -> Iterator[None]:
+def blaming(path: object, action: str) -> Iterator[None]:
     try:
         yield
     except (FileError, ModuleNotFoundError):
         raise
     except Exception as error:  # decoders raise errors of every kind on damaged bytes
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise FileError(f"cannot {action} {path}: {reason}") from None
+        raise FileError(f"cannot {action} {path}: {reason}") from error

@@ -1,0 +1,164 @@
+"""The pixels of a series, and what they mean."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image as Pillow
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from stridewise._cli.formats.picture.reading import pixels_of
+from stridewise._cli.formats.tiff.geo import NODATA
+from stridewise._images import blocks, values
+from stridewise._images.dense import Dense
+from stridewise._images.image import COLOURS, Image
+
+_COLOURS = {PHOTOMETRIC.RGB: "RGB", PHOTOMETRIC.YCBCR: "RGB", PHOTOMETRIC.SEPARATED: "CMYK"}
+_DIRECT = (*_COLOURS, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
+_DECODED_TO_RGB = (COMPRESSION.JPEG, COMPRESSION.APERIO_JP2000_YCBC)
+_ALPHAS = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+
+
+def series_of(pages: list[Any]) -> Any:
+    first, is_stack = pages[0], len(pages) > 1
+    shape, axes = (len(pages),) * is_stack + first.shape, "I" * is_stack + first.axes
+    return tifffile.TiffPageSeries(pages, shape, first.dtype, axes, kind="pages")
+
+
+def by_pillow(path: Path, series: Any) -> Image | None:
+    """A picture whose numbers are not yet grey or RGB, upright. None for what tifffile is to read."""
+    page, file = series.keyframe, series.parent
+    is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _DECODED_TO_RGB
+    needs_pillow = is_ycbcr or page.photometric not in _DIRECT
+    is_indexed = page.photometric == PHOTOMETRIC.PALETTE or np.max(page.bitspersample) < 8
+    is_data = _holds_values(file) or page.is_geotiff or NODATA in page.tags or _masks(series)
+    if not needs_pillow and (is_data or not is_indexed or not blocks.fits(series.nbytes, 8)):
+        return None
+    planes = []
+    try:
+        with path.open("rb") as stream, Pillow.open(stream, formats=["TIFF"]) as picture:
+            for each in series:
+                picture.seek(each.index)
+                plane, meaning = pixels_of(picture)
+                planes.append(plane)
+    except (OSError, ValueError, SyntaxError):
+        if not needs_pillow:
+            return None
+        kind = getattr(page.photometric, "name", page.photometric)
+        raise ValueError(f"stridewise does not read this kind of {kind} TIFF; convert it to RGB") from None
+    layout = "YXC"[: plane.ndim]
+    return (
+        Image(plane, layout, meaning) if len(planes) == 1 else Image(np.stack(planes), "Z" + layout, meaning)
+    )
+
+
+def stored(path: Path, series: Any) -> Any:
+    page, file, shape = series.keyframe, series.parent, series.shape
+    if page.dtype is None:
+        raise ValueError(f"stridewise does not read its samples of {page.bitspersample} bits; convert it")
+    if series.kind == "pages" and len({each.hash for each in series}) > 1:  # they are compressed differently
+        return np.stack([blocks.as_array(stored(path, series_of([each]))) for each in series])
+    if blocks.fits(series.nbytes):
+        return blocks.loaded(path, lambda _: series.asarray(), shape, series.dtype, shape)
+    if series.dataoffset is not None and series.transform is None and not series.is_multifile:
+        dtype = series.dtype.newbyteorder(file.byteorder)
+        return Dense(path.absolute(), series.dataoffset, shape, dtype).loaded(path)
+    array = _Segments(path.absolute(), series)
+    return blocks.loaded(path, array.read, shape, series.dtype, array.chunks)
+
+
+class _Segments:
+    """Decodes only the strips or tiles of a box. A worker of a cluster opens the file again."""
+
+    def __init__(self, path: Path, series: Any) -> None:
+        import zarr
+
+        self._path, self._series = path, series
+        self._array = zarr.open_array(series.aszarr(level=0), mode="r")
+        self.chunks = self._array.chunks
+
+    def read(self, box: blocks.Box) -> Any:
+        return self._array[box]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        series = self._series
+        where = (
+            [page.index for page in series] if series.kind == "pages" else series.parent.series.index(series)
+        )
+        return _reopened, (self._path, where)
+
+
+def _reopened(path: Path, where: int | list[int]) -> _Segments:
+    with tifffile.TiffFile(path) as file:
+        series = file.series[where] if isinstance(where, int) else series_of([file.pages[n] for n in where])
+        return _Segments(path, series)
+
+
+def _holds_values(file: Any) -> bool:
+    """Whether the numbers are the data, however they are to be shown."""
+    return file.is_imagej or file.is_shaped or file.is_ome or file.is_lsm
+
+
+def interpreted(path: Path, series: Any, image: Image) -> Image:
+    """With the meaning of its stored values, of which what only TIFF knows is applied."""
+    page, file, dtype = series.keyframe, series.parent, image.data.dtype
+    if dtype.kind == "b" and page.samplesperpixel > 1:
+        image = image.meaning_now(blocks.pixelwise(image.data, lambda bits: bits * np.uint8(255)))
+        dtype = image.data.dtype
+    elif (
+        dtype.kind == "u" and isinstance(page.bitspersample, int) and page.bitspersample < 8 * dtype.itemsize
+    ):
+        image = image.meaning_now(image.data, bits=page.bitspersample)
+    colour = _COLOURS.get(page.photometric, "L") + "A" * (tuple(page.extrasamples) in _ALPHAS)
+    if "S" in series.axes and image.layout and len(colour) == page.samplesperpixel:
+        image = image.meaning_now(image.data, colour=colour).ordered("TZYXC")
+        if EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
+            image = values.changed(image, values.weighing_by_alpha(dtype, values.white(image))[1])
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        image = _with_palette(image, page)
+    elif dtype.kind in "ub" and not _holds_values(file):
+        image = _inverted(image) if page.photometric == PHOTOMETRIC.MINISWHITE else image
+        image = image.meaning_now(image.data, colour="L") if dtype.kind == "b" else image
+    masks = _masks(series)
+    if masks and image.layout in ("YX", "YXC") and not image.meaning.has_alpha:
+        return _with_mask(image, blocks.as_array(stored(path, masks[0])))
+    return image
+
+
+def _with_palette(image: Image, page: Any) -> Image:
+    # Some writers store bytes where TIFF wants 16 bits.
+    palette = (page.colormap.T >> 8 * int(page.colormap.max() > 255)).astype(np.uint8)
+    if page.parent.is_imagej or page.parent.is_ome or page.parent.is_lsm:
+        return image.meaning_now(image.data, lut=palette if image.data.dtype == np.uint8 else None)
+    if not image.meaning.has_alpha:
+        return image.meaning_now(image.data, palette=palette, bits=None)
+    return values.changed(
+        image, lambda p: np.concatenate([palette[p[..., 0]], p[..., 1:]], -1), colour="RGBA"
+    )
+
+
+def _inverted(image: Image) -> Image:
+    white = image.data.dtype.type(values.white(image))
+    if image.meaning.has_alpha:
+        return values.changed(image, lambda pixels: pixels ^ np.array([white, 0], pixels.dtype))
+    return replace(image, data=blocks.pixelwise(image.data, lambda grey: grey ^ white))
+
+
+def _masks(series: Any) -> list[Any]:
+    """The pages that say where it is transparent, as GDAL writes them."""
+    page = series.keyframe
+    if page.parent.is_ome or series.size > page.size:
+        return []
+    size = (page.imagelength, page.imagewidth)
+    return [each for each in page.parent.series if each.keyframe.is_mask and each.shape == size]
+
+
+def _with_mask(image: Image, mask: Any) -> Image:
+    image = values.with_channels(values.without_palette(image))
+    alpha = (mask > 0)[..., None] * image.data.dtype.type(values.white(image))
+    colour = (image.meaning.colour or COLOURS.get(image.lengths["C"], "L")) + "A"
+    return image.meaning_now(np.concatenate([blocks.as_array(image.data), alpha], -1), colour=colour)
