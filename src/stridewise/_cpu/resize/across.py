@@ -38,7 +38,7 @@ from stridewise._jit import (
 _Step: TypeAlias = tuple[list[Value], list[Value]]  # the offsets of a few taps' rows, and their words
 
 
-def _zip_rows(rows: Sequence[Value]) -> list[Value]:
+def zip_rows(rows: Sequence[Value]) -> list[Value]:
     """Two or four rows of bytes as int32 lanes that hold a column each, in the order of `zip_blocks`."""
     pairs = [zip_blocks(a, b) for a, b in zip(rows[::2], rows[1::2])]
     if len(pairs) == 1:
@@ -47,7 +47,7 @@ def _zip_rows(rows: Sequence[Value]) -> list[Value]:
     return [part.view(i32) for a, b in zip(*pairs) for part in zip_blocks(a.view(i16), b.view(i16))]
 
 
-def _pack_blocks(parts: Sequence[Value]) -> Value:
+def pack_rows(parts: Sequence[Value]) -> Value:
     """Four vectors of int32, saturated. Each 16 bytes hold four lanes of each."""
     return pack_blocks(pack_blocks(parts[0], parts[1], i16), pack_blocks(parts[2], parts[3], i16), u8)
 
@@ -58,7 +58,7 @@ def narrowed(values: Value, dtype: DType) -> Value:
     if (values.dtype, dtype, values.lanes) != (i32, u8, 4 * lanes):
         return values
     order = [4 * block + part for part in range(4) for block in range(lanes // 4)]
-    return opaque(shuffle(_pack_blocks(split(values, lanes)).view(i32), order)).view(u8)
+    return opaque(shuffle(pack_rows(split(values, lanes)).view(i32), order)).view(u8)
 
 
 class Rows(NamedTuple):
@@ -115,11 +115,11 @@ class Rows(NamedTuple):
                     rows = [start.load(sum.source, self.lanes) for start in starts]
                     for start in starts:
                         source.prefetch(start, self.lanes * sum.source.itemsize)
-                    for total, values in zip(totals, rows if parts == 1 else _zip_rows(rows)):
+                    for total, values in zip(totals, rows if parts == 1 else zip_rows(rows)):
                         (sum.add_any if known else sum.add)(total, values, words)
                 done, stored = [sum.finish(total, scale) for total in totals], out + at * sum.result.itemsize
                 result.prefetch(stored, self.lanes * sum.result.itemsize, write=True)
-                stored.store(narrowed(done[0], sum.result) if parts == 1 else _pack_blocks(done), sum.result)
+                stored.store(narrowed(done[0], sum.result) if parts == 1 else pack_rows(done), sum.result)
 
     def _step(self, taps: Taps, output: Value, offset_of: Callable[[Value], Int], first: Int) -> _Step:
         """The taps from `first` on. One past the table's width reads the last again, with no weight."""

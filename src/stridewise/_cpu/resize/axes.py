@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from stridewise._geometry.tables import Table
@@ -31,19 +31,23 @@ class Layout(NamedTuple):
     is_gradient: bool
 
 
+def scales_of(problem: Resize, tables: Iterable[Table]) -> Iterator[Any]:
+    """The `scale` of each pass."""
+    kind, factor, scale = problem.arithmetic.kind, problem.arithmetic.factor, 0
+    for table in tables:
+        scale = scale + table.bits if kind == "wide" else 4 if kind == "truncated" else table.bits
+        yield scale if factor == 1 else factor
+
+
 def layout_of(
     problem: Resize, x: Operand, y_strides: Sequence[int], order: Sequence[int], joins: bool
 ) -> Layout:
     """The axes in this order. With `joins`, those that pass through are joined or dropped if possible."""
-    kind, tables = problem.arithmetic.kind, {axis: taps.table() for axis, taps in problem.passes}
+    tables = {axis: taps.table() for axis, taps in problem.passes}
     every = [Axis(n, n, n, n, *strides) for n, *strides in zip(x.shape, x.strides, y_strides)]
-    scale: Any = 0
-    for axis, table in tables.items():
+    for (axis, table), scale in zip(tables.items(), scales_of(problem, tables.values())):
         inputs, outputs, spanned = x.shape[axis], table.outputs, table.advance(table.outputs) + table.width
         reads = spanned if 8 * spanned < 7 * inputs and inputs > 64 else inputs  # cropped
-        scale = scale + table.bits if kind == "wide" else 4 if kind == "truncated" else table.bits
-        if problem.arithmetic.factor != 1:
-            scale = problem.arithmetic.factor
         every[axis] = Axis(inputs, outputs, reads, outputs, *every[axis][4:6], table.width, scale, *table[:2])
     kept = merge_axes(order, lambda a: None if a in tables or not joins else (every[a].inputs, every[a][4:6]))
     axes = [every[axis] if n is None else Axis(n, n, n, n, *every[axis][4:6]) for axis, n in kept]

@@ -99,7 +99,7 @@ def _is_large(axes: Sequence[Axis], source: DType, result: DType) -> bool:
     return writes_far or 2 * (read + written) > machine.STREAMING_BYTES
 
 
-def _sums(problem: Resize, source: DType, result: DType) -> tuple[Sum, ...]:
+def sums_in(problem: Resize, source: DType, result: DType) -> tuple[Sum, ...]:
     arithmetic = problem.arithmetic
     if arithmetic.factor != 1:
         arithmetic = arithmetic._replace(factor=0.0)
@@ -110,7 +110,7 @@ def _sums(problem: Resize, source: DType, result: DType) -> tuple[Sum, ...]:
 def schedule(
     problem: Resize, layout: Layout, x: Operand, y: Operand, result: DType, sink: Sink | None = None
 ) -> Step:
-    passes = tuple(zip(layout.tables, _sums(problem, x.dtype, result)))
+    passes = tuple(zip(layout.tables, sums_in(problem, x.dtype, result)))
     slide = _sliding_axis(layout.axes, passes, sink is not None)
     axes = layout.axes if sink else tiled(layout.axes, passes, slide, layout.tables)
     _, _, reads, writes, x_strides, y_strides, *_ = zip(*axes[slide:])
