@@ -15,7 +15,6 @@ from stridewise._jit import (
     Pointer,
     Value,
     constant,
-    i64,
     splat,
 )
 
@@ -58,11 +57,6 @@ class Block:
         return [
             [self.jet(f"weight {a} {tap}", lane, lanes) for tap in range(span.width)] for a, span in spans
         ]
-
-    def prefetch(self, x: Pointer, y: Pointer) -> None:
-        """In one plane. A tile's rows are too short for the processor to see them coming."""
-        (x + self.get("offsets", 0).wrap(i64)).prefetch()
-        (y + self.get("y")).prefetch()
 
     def _terms(self, name: Hashable) -> list[Any]:
         return [field[1] for field in self._fields if isinstance(field, tuple) and field[0] == name]

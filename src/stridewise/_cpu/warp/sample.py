@@ -103,14 +103,13 @@ def _each_block(
         sample, share = divmod(row, _count_shares(planes))
         tiles, start = Tiles(walk, style, sample), share * _PLANES_A_TASK
         for tile in loop(first, stop):
-            for block in tiles.locate(tile):
-                block.prefetch(x.at(tiles.sample), walk.y.at(tiles.sample))
+            tiles.locate(tile)
             for in_x, in_y, in_fill in planes.grid.walk(
                 start, minimum(start + _PLANES_A_TASK, planes.grid.size)
             ):
                 source, result = x.at(tiles.sample) + in_x, walk.y.at(tiles.sample) + in_y
                 for block in tiles.blocks():
-                    block.prefetch(source + next_x, result + next_y)
+                    tiles.prefetch(block, source, result, next_x, next_y)
                     yield tiles, block, source, result + block.get("y"), fill + in_fill
 
 

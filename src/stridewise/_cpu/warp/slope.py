@@ -85,9 +85,8 @@ def _slopes(
     """For each block of a tile, its index and the gradient of each of its coordinates."""
     walk, style, language = tiles.walk, tiles.style, tiles.language
     names = [(axis, term) for axis in range(len(style.spans)) for term in _terms(walk)]
-    for block in tiles.locate(tile):
-        for name in names:
-            block.put(f"slope {name}", constant(0, sums.dtype, style.lanes << sums.compensated))
+    zeros = constant(0, sums.dtype, style.lanes << sums.compensated)
+    tiles.locate(tile, [(f"slope {name}", zeros) for name in names])
 
     count, dy = len(loads.channels), walk.y
     next_x, next_dy, _ = (strides[-1] for strides in planes.grid.strides)
@@ -95,7 +94,7 @@ def _slopes(
         source, gradient = x.at(tiles.sample) + in_x, dy.at(tiles.sample) + in_dy
         fills = [(fill + in_fill + channel * planes.fill_step).load(dy.dtype) for channel in range(count)]
         for block in tiles.blocks():
-            block.prefetch(source + next_x, gradient + next_dy)
+            tiles.prefetch(block, source, gradient, next_x, next_dy)
             with when(block.get("kind") != FILLS):
                 start = gradient + block.get("y")
                 given = load_entries(

@@ -135,7 +135,7 @@ def _spread(
             for at in loop(0, (high - low) * walk.strides[0], CACHE_LINE):
                 (sums.start + at).store(constant(0, u8, CACHE_LINE))
             for tile in loop(count_tiles(walk, style)):
-                list(tiles.locate(tile))
+                tiles.locate(tile)
                 for block in tiles.blocks():
                     with when(block.get("kind") != FILLS):
                         dy = walk.y.at(tiles.sample) + block.get("y")
@@ -146,6 +146,8 @@ def _spread(
 
 def _add_block(tiles: Tiles, block: Block, planes: list[Pointer], sums: Pointer, compensated: bool) -> None:
     style, dy, group = tiles.style, tiles.walk.y, len(planes)
+    for plane in planes:
+        tiles.prefetch_below(plane, dy)
     vectors = [plane.load(dy.dtype, style.lanes, step=dy.targets[style.along]) for plane in planes]
     vectors = [vector.to(accumulator(dy.dtype)) for vector in vectors]
     by_lane = local(8 * group * style.lanes)

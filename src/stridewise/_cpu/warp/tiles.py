@@ -11,7 +11,7 @@ from stridewise._cpu.warp import fixed_point
 from stridewise._cpu.warp.blocks import EDGE, FILLS, INTERIOR, WRAPS, Block, record_bytes
 from stridewise._cpu.warp.entries import load_entries
 from stridewise._cpu.warp.language import language_of
-from stridewise._cpu.warp.walks import Style, Walk, dot
+from stridewise._cpu.warp.walks import Placed, Style, Walk, dot
 from stridewise._geometry.warps import windows
 from stridewise._geometry.warps.coordinates import Matrix, project
 from stridewise._geometry.warps.jets import Jet, moving
@@ -35,6 +35,8 @@ from stridewise._jit import (
     select,
     unravel,
 )
+
+_ROWS_AHEAD, _PLANES_AHEAD = 16, 4
 
 
 class Tiles:
@@ -81,8 +83,8 @@ class Tiles:
         for at in loop(0, self._used.value, self._pitch):
             yield Block(self.walk.records + at, self._fields, self.style)
 
-    def locate(self, tile: Value) -> Iterator[Block]:
-        """Write the records of a tile. The caller may add fields to each."""
+    def locate(self, tile: Value, fields: Sequence[tuple[str, Value]] = ()) -> None:
+        """Write the records of a tile. Each also has these `fields` of the caller's."""
         walk, style = self.walk, self.style
         index = [at * side for at, side in zip(unravel(tile, style.tile_counts(walk.shape)), style.sides)]
         along, lanes, left = style.along, style.lanes, index[style.along]
@@ -101,7 +103,8 @@ class Tiles:
                 self._find_windows(block, row, whole)
                 for axis, at in enumerate(row if style.slopes else ()):
                     block.put(f"index {axis}", at)
-                yield block
+                for name, value in fields:
+                    block.put(name, value)
                 self._used.value += self._pitch
 
     def _rows(self, corner: list[Value]) -> Iterator[list[Value]]:
@@ -122,6 +125,8 @@ class Tiles:
         style, vectors = self.style, []
         for points in self.walk.mappings:
             start, steps = points.at(self.sample, index), (points.entries[0], points.targets[style.along])
+            for line in range(0, style.lanes * len(self.extents) * points.dtype.itemsize, CACHE_LINE):
+                self.prefetch_below(start + line, points)
             entries = load_entries(start, points.dtype, len(self.extents), style.lanes, *steps)
             vectors.append([entry.to(style.points) for entry in entries])
         return [moving(self.language, entries) for entries in zip(*vectors)]
@@ -185,6 +190,21 @@ class Tiles:
         if wraps and found[0].lost:
             kind = select(any_of(functools.reduce(operator.or_, wraps)), WRAPS, kind)
         block.put("kind", kind)
+
+    def prefetch_below(self, place: Pointer, array: Placed) -> None:
+        """The same place a tile further down. A tile's rows are too short for the processor to foresee."""
+        if (axis := self.style.across) is not None:
+            (place + self.style.sides[axis] * array.targets[axis]).prefetch(2)
+
+    def prefetch(self, block: Block, x: Pointer, y: Pointer, next_x: Int, next_y: Int) -> None:
+        """This block of the next plane, and what later tiles use of this one if it stays about upright."""
+        strides, y = self.walk.strides, y + block.get("y")
+        first, middle = (x + block.get("offsets", lane).wrap(i64) for lane in (0, self.style.lanes // 2))
+        (first + next_x).prefetch()
+        (y + next_y).prefetch()
+        self.prefetch_below(y, self.walk.y)
+        for place in (first, middle):
+            (place + strides[0] * (_PLANES_AHEAD if len(strides) > 2 else _ROWS_AHEAD)).prefetch(2)
 
     @property
     def wraps(self) -> bool:
