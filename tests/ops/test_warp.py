@@ -87,6 +87,15 @@ def test_channels_of_one_byte_stay_apart(dtype):
     assert_same_bits(sw.warp(x, SAME, layout="HWC"), x)
 
 
+def test_complex_numbers_are_warped_part_by_part():
+    x = random_array((9, 20, 4)).view("c8")
+    y = sw.warp(x, TURN, method="spline", fill=(1, 2j), layout="HWC")
+    assert_same_bits(y.real.copy(), sw.warp(x.real, TURN, method="spline", fill=(1, 0), layout="HWC"))
+    assert_same_bits(y.imag.copy(), sw.warp(x.imag, TURN, method="spline", fill=(0, 2), layout="HWC"))
+    with pytest.raises(TypeError, match="complex dtype"):
+        sw.warp(x, TURN, dtype="f4", layout="HWC")
+
+
 def test_all_nans_are_one_label_and_the_highest():
     x = np.float32([[np.nan, 1, 5], [-np.nan, np.nan, 5]])
     y = sw.remap(x, [[0.5, 0.5], [0, 0.5], [0.5, 1.5]], method="label")

@@ -44,7 +44,7 @@ def warp(
     """Resample so that the output at index `i` reads the point `matrix @ [*i, 1]`.
 
     Args:
-        x: An array of numbers.
+        x: An array of real or complex numbers.
         matrix: For `d` spatial axes, `(d, d + 1)`, or `(d + 1, d + 1)`, which may be a perspective. It may
         have
             batch axes of `x` in front. Coordinates are in the order of the axes, with centres at whole
@@ -168,8 +168,11 @@ def remap_backward(
 
 def _forward(x: Spec, name: str, mapping: Spec, size: Any, dtype: Any, options: Options) -> Call:
     result = x.dtype if dtype is None else dtypes.as_dtype("dtype", dtype)
-    dtypes.require_number("x", x.dtype)
-    dtypes.require_number("the result", result)
+    if x.dtype.char not in "FD":
+        dtypes.require_number("x", x.dtype)
+        dtypes.require_number("the result", result)
+    elif result.char not in "FD" or options.method == "label":
+        raise TypeError(f"x has dtype {x.dtype}, which needs a complex dtype and a method other than 'label'")
     problem = make_warp(x, name, mapping, size, None, result, options)
     return Call(problem, keeps_channels_last=True)
 

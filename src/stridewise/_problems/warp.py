@@ -18,7 +18,7 @@ from stridewise._geometry.spec import Region, Shape, Spec, region_shape, spec, w
 from stridewise._geometry.warps import bounds
 from stridewise._geometry.warps.coordinates import Coordinates
 from stridewise._geometry.warps.windows import Extent, Interpolation
-from stridewise._problems.base import Gradient
+from stridewise._problems.base import Gradient, require_real
 from stridewise._problems.guided import Guided
 
 Role: TypeAlias = Literal["x", "y", "mapping", "direction"]  # a direction has the mapping's shape
@@ -108,6 +108,17 @@ class Warp(Guided):
         dtype = self.dtype_of("y")
         return np.frombuffer(b"".join(self.fill) or bytes(dtype.itemsize), dtype)
 
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype_of("y").kind == "c"
+
+    def part(self, number: int) -> Warp:
+        """The warp of the real parts (0) or of the imaginary ones (1) of complex numbers."""
+        (_, x), mapping = self.takes
+        y = _real(self.dtype_of("y"))
+        fill = [element[number * y.itemsize :][: y.itemsize] for element in self.fill]
+        return replace(self, takes=(("x", _real(x)), mapping), gives=(("y", y),), fill=tuple(fill))
+
     def apart(self) -> list[tuple[Guided, tuple[int, ...]]]:
         found: list[tuple[Guided, tuple[int, ...]]] = []
         for given in self.gives:
@@ -119,11 +130,14 @@ class Warp(Guided):
 
     @property
     def differentiable_inputs(self) -> tuple[int, ...]:
+        if self.is_complex:
+            return (0, 1)  # so that asking for a gradient is an error, and not a silent zero
         if self.rule.method == "label" or not is_float(self.gives[0][1]):
             return ()
         return tuple([place for place, (_, dtype) in enumerate(self.takes) if is_float(dtype)])
 
     def gradient(self, place: int = 0) -> Gradient | None:
+        require_real(self.dtype_of("x"))
         if len(self.gives) > 1 or place not in self.differentiable_inputs:
             return None
         (given, given_dtype), (role, dtype) = self.gives[0], self.takes[place]
@@ -209,5 +223,9 @@ class Warp(Guided):
 
 
 def sums_of(rule: Interpolation, x: DType, y: DType) -> DType:
-    is_wide = rule.method == "label" or rule.rounds_away or y.char == "d"
-    return np.dtype(np.float64) if is_wide else accumulator(x)
+    is_wide = rule.method == "label" or rule.rounds_away or y.char in "dD"
+    return np.dtype(np.float64) if is_wide else accumulator(_real(x))
+
+
+def _real(dtype: DType) -> DType:
+    return np.empty(0, dtype).real.dtype

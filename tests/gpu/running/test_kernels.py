@@ -113,3 +113,9 @@ def test_a_scatter_keeps_small_sums_beside_large_and_wild_ones(dtype):
     points = np.array([0, *[1] * 100, 2, 3, 3, 4.25], dtype)[:, None]
     dx, _ = run(*problem_of(sw.remap_backward, [dy, np.zeros(6, dtype), points]), False)
     assert_no_drift(dx, [1e6, 100 * float(dy[1]), np.inf, np.nan, 2.25, 0.75])
+
+
+def test_a_warp_takes_complex_numbers():
+    x, matrix = random_array((4, 10)).view("c8"), np.array([[0.9, 0.4, -0.2], [-0.3, 1.1, 0.7]])
+    (got,) = run(*problem_of(sw.warp, [x, matrix], fill=2j), True, "gapped")
+    np.testing.assert_allclose(got, sw.warp(x, matrix, fill=2j), atol=1e-6)

@@ -8,6 +8,8 @@ gradient of x, and `slope` that of the mapping. A spline reads coefficients, whi
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from stridewise._cpu.warp.prefilter import coefficients_of, transposed_coefficients
 from stridewise._cpu.warp.sample import sample
 from stridewise._cpu.warp.slope import slope
@@ -18,10 +20,24 @@ from stridewise._problems.warp import Warp
 
 
 def lower(problem: Warp, *operands: Operand) -> list[Step]:
+    workspace = Workspace(len(operands))
+    if not problem.is_complex:
+        return workspace.attached(_steps(problem, operands, workspace))
+    (x, mapping, y), steps = operands, []
+    for number in (0, 1):
+        part = problem.part(number)
+        own_x, own_y = (
+            array._replace(dtype=dtype, offset=array.offset + number * dtype.itemsize)
+            for array, dtype in ((x, part.dtype_of("x")), (y, part.dtype_of("y")))
+        )
+        steps += _steps(part, (own_x, mapping, own_y), workspace)
+    return workspace.attached(steps)
+
+
+def _steps(problem: Warp, operands: Sequence[Operand], workspace: Workspace) -> list[Step]:
     mappings = problem.taken("mapping", operands) + problem.taken("direction", operands)
     xs, dys = problem.taken("x", operands), problem.taken("y", operands)
     steps: list[Step] = []
-    workspace = Workspace(len(operands))
     for (role, _), result in zip(problem.gives, operands[len(problem.takes) :]):
         workspace.clear()
         if result.size == 0:
@@ -35,4 +51,4 @@ def lower(problem: Warp, *operands: Operand) -> list[Step]:
         else:
             x, before = coefficients_of(problem, xs[0], workspace)
             steps += [*before, *slope(problem, x, dys[0], mappings, result, workspace)]
-    return workspace.attached(steps)
+    return steps

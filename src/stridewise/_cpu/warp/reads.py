@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 from stridewise._cpu.warp.blocks import WRAPS, Block
 from stridewise._cpu.warp.tiles import Tiles
-from stridewise._geometry.warps.sampling import Taps, is_unrolled
+from stridewise._cpu.warp.walks import Placed, Style, Walk, plan_walk
+from stridewise._geometry.dtypes import is_float
+from stridewise._geometry.warps.jets import Jet
+from stridewise._geometry.warps.sampling import Taps, is_unrolled, weighted_sums
 from stridewise._geometry.warps.windows import span_of
-from stridewise._jit import DType, Grid, Operand, Pointer, Value, branch, i64, known_if
+from stridewise._jit import Const, DType, Grid, Int, Operand, Pointer, Value, branch, i64, known_if
 from stridewise._jit.gathers import gather_fields
 from stridewise._problems.warp import Warp
 
@@ -79,6 +82,38 @@ def plan_loads(problem: Warp, x: Operand, y: Operand, grid: Grid, fill_size: int
         elif loads.spare_axis is None and abs(strides[axis]) >= _MOST_SPARE:
             loads = loads._replace(spare_axis=axis, spare_sign=1 if strides[axis] > 0 else -1)
     return planes, loads
+
+
+def plan_reading_walk(
+    problem: Warp, x: Operand, y: Operand, mappings: Sequence[Operand], loads: Loads, **options: bool
+) -> tuple[Walk, Style]:
+    strides = [x.strides[axis] for axis in problem.axes.spatial]
+    walk, style = plan_walk(problem, strides, y, mappings, len(loads.channels), **options)
+    if loads.axis is not None:
+        walk.strides[loads.axis] = Const(loads.stride)
+    return walk, style
+
+
+def interpolated(
+    tiles: Tiles,
+    block: Block,
+    lane: Int | None,
+    read: Callable[[Taps], list[Value]],
+    fills: Sequence[Value],
+    x: Placed,
+    lanes: int,
+) -> list[Jet]:
+    """For each of `fills`, the weighted sum of a block, or of one of its outputs with channels for lanes."""
+    sums, fill_weight = tiles.style.sums, block.jet("fill", lane, lanes)
+
+    def values(taps: Taps) -> list[Value]:
+        return [value.to(sums) for value in read(taps)]
+
+    totals = weighted_sums(block.weights(lane, lanes), values, len(fills), not is_float(x.dtype))
+    return [
+        total.plus_product(fill_weight, total.language.jet(fill.to(sums)), not is_float(fill.dtype))
+        for total, fill in zip(totals, fills)
+    ]
 
 
 def readers(

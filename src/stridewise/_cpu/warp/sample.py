@@ -15,7 +15,9 @@ from stridewise._cpu.warp.reads import (
     FEW_CHANNELS,
     Loads,
     Planes,
+    interpolated,
     plan_loads,
+    plan_reading_walk,
     plane_grid,
     readers,
     without_last_axis,
@@ -28,10 +30,9 @@ from stridewise._cpu.warp.walks import (
     cost_of,
     count_tiles,
     place_x,
-    plan_walk,
 )
 from stridewise._geometry.dtypes import is_float, native
-from stridewise._geometry.warps.sampling import Taps, comparable, stored, vote, weighted_sums
+from stridewise._geometry.warps.sampling import Taps, comparable, stored, vote
 from stridewise._jit import (
     Const,
     DType,
@@ -50,7 +51,6 @@ from stridewise._jit import (
     i32,
     i64,
     kernel,
-    known_if,
     loop,
     minimum,
     runs,
@@ -77,13 +77,10 @@ def sample(problem: Warp, x: Operand, y: Operand, mappings: Sequence[Operand]) -
     else:
         planes, loads = plan_loads(problem, x, y, grid, size)
         run, own = _sample, (Const(loads),)  # type: ignore[assignment]
-    strides = [x.strides[axis] for axis in problem.axes.spatial]
     options = {"fills": picks or method == "label" or bool(problem.fill), "weighs": not picks}
     is_packed = loads.channels[-1] >= 0 and (len(loads.channels) == 1 or grid.strides[1][-1] == size)
     options["copies"] = bool(picks and run is _sample and x.dtype == y.dtype and is_packed)
-    walk, style = plan_walk(problem, strides, y, mappings, len(loads.channels), **options)
-    if loads.axis is not None:
-        walk.strides[loads.axis] = known_if(strides[loads.axis], loads.stride)
+    walk, style = plan_reading_walk(problem, x, y, mappings, loads, **options)
     tasks = math.prod(walk.samples) * _count_shares(planes) * count_tiles(walk, style)
     return run(
         Work(tasks, cost_of(problem, y)), walk, place_x(problem, x), problem.fills, planes, *own, style=style
@@ -124,7 +121,7 @@ def _sample(
         for only_fills in branch(block.get("kind") == FILLS):
             if only_fills:
                 store_entries(
-                    result, dtype, [splat(_outside(walk, each), style.lanes) for each in fills], *steps
+                    result, dtype, [splat(_outside(tiles, each), style.lanes) for each in fills], *steps
                 )
                 continue
             for copies in branch(style.copies and block.get("kind") == INTERIOR):
@@ -161,7 +158,7 @@ def _sample_channels(
                 for at in cover(channels, lanes):
                     fills = (fill_at + at * planes.fill_step).load(dtype, lanes, step=planes.fill_step)
                     if only_fills:
-                        values = _outside(walk, fills)
+                        values = _outside(tiles, fills)
                     else:
                         read = _channel_reader(tiles, block, lane, first + at * x.dtype.itemsize, x, lanes)
                         (values,) = _results(tiles, block, lane, read, [fills], x, lanes)
@@ -174,9 +171,13 @@ def _channel_reader(
     return lambda taps: [(first + tiles.tap_offset(block, taps, lane)).load(x.dtype, lanes)]
 
 
-def _outside(walk: Walk, fill: Value) -> Value:
-    """A constant has no derivative."""
-    return fill if len(walk.mappings) == 1 else constant(0, fill.dtype, fill.lanes)
+def _outside(tiles: Tiles, fill: Value) -> Value:
+    """What `_results` would give, bit for bit, if all the weight were the fill's."""
+    if len(tiles.walk.mappings) > 1:  # a constant has no derivative
+        return constant(0, fill.dtype, fill.lanes)
+    if tiles.style.rule.method == "label":
+        return comparable(tiles.language, fill, fill.dtype)
+    return fill.to(tiles.style.sums) + 0.0 if tiles.style.weighs else fill
 
 
 def _results(
@@ -190,32 +191,22 @@ def _results(
 ) -> list[Value]:
     """A vector for each of `fills`."""
     style, dtype, language = tiles.style, tiles.walk.y.dtype, language_of(lanes)
-    fill_weight = block.jet("fill", lane, lanes)
     if not style.weighs:
-        picked = read((0,) * len(style.spans))
-        return [select(fill_weight.value != 0, fill, value.to(dtype)) for fill, value in zip(fills, picked)]
-    weights = block.weights(lane, lanes)
-    if style.rule.method == "label":
+        is_outside, picked = block.jet("fill", lane, lanes).value != 0, read((0,) * len(style.spans))
+        return [select(is_outside, fill, value.to(dtype)) for fill, value in zip(fills, picked)]
+    if style.rule.method != "label":
+        totals = interpolated(tiles, block, lane, read, fills, x, lanes)
+        derivatives = [total.derivative(len(tiles.walk.mappings) - 1, style.sums) for total in totals]
+        return [_cast(splat(each, lanes), x.dtype, dtype, style) for each in derivatives]
+    weights, fill_weight = block.weights(lane, lanes), block.jet("fill", lane, lanes).value
 
-        def winner(channel: int, fill: Value) -> Value:
-            def label(taps: Taps) -> Value:
-                return comparable(language, read(taps)[channel], dtype)
+    def winner(channel: int, fill: Value) -> Value:
+        def label(taps: Taps) -> Value:
+            return comparable(language, read(taps)[channel], dtype)
 
-            return vote(weights, label, comparable(language, fill, dtype), fill_weight.value, TIE)
+        return vote(weights, label, comparable(language, fill, dtype), fill_weight, TIE)
 
-        return [winner(*each) for each in enumerate(fills)]
-    totals = weighted_sums(
-        weights,
-        lambda taps: [value.to(style.sums) for value in read(taps)],
-        len(fills),
-        not is_float(x.dtype),
-    )
-    results = []
-    for total, fill in zip(totals, fills):
-        total = total.plus_product(fill_weight, language.jet(fill.to(style.sums)), not is_float(dtype))
-        derivative = splat(total.derivative(len(tiles.walk.mappings) - 1, style.sums), lanes)
-        results.append(_cast(derivative, x.dtype, dtype, style))
-    return results
+    return [winner(*each) for each in enumerate(fills)]
 
 
 def _cast(total: Value, source: DType, dtype: DType, style: Style) -> Value:

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from stridewise._cpu.warp.blocks import FILLS, Block
 from stridewise._cpu.warp.entries import load_entries, store_entries
 from stridewise._cpu.warp.language import add_in_memory
-from stridewise._cpu.warp.reads import Loads, Planes, plan_loads, plane_grid, readers
+from stridewise._cpu.warp.reads import (
+    Loads,
+    Planes,
+    interpolated,
+    plan_loads,
+    plan_reading_walk,
+    plane_grid,
+    readers,
+)
 from stridewise._cpu.warp.tiles import Tiles
 from stridewise._cpu.warp.walks import (
     Placed,
@@ -18,14 +26,12 @@ from stridewise._cpu.warp.walks import (
     count_tiles,
     place_mapping,
     place_x,
-    plan_walk,
 )
 from stridewise._cpu.warp.workspace import Workspace
-from stridewise._geometry.dtypes import is_float
 from stridewise._geometry.sums import Sums, Total, corrected, sums_for
 from stridewise._geometry.warps.coordinates import add_to_matrix_gradient
 from stridewise._geometry.warps.jets import Jet, Term, direction_terms, jets_of, parts_of
-from stridewise._geometry.warps.sampling import weighted_sums
+from stridewise._geometry.warps.sampling import Taps
 from stridewise._jit import (
     Operand,
     Pointer,
@@ -39,7 +45,6 @@ from stridewise._jit import (
     i64,
     iota,
     kernel,
-    known_if,
     loop,
     runs,
     when,
@@ -52,12 +57,7 @@ def slope(
 ) -> list[Step]:
     grid = plane_grid(problem, x, dy, dy.dtype.itemsize, in_order=True)
     planes, loads = plan_loads(problem, x, dy, grid, dy.dtype.itemsize)
-    strides = [x.strides[axis] for axis in problem.axes.spatial]
-    walk, style = plan_walk(
-        problem, strides, dy, mappings, len(loads.channels), fills=bool(problem.fill), slopes=True
-    )
-    if loads.axis is not None:
-        walk.strides[loads.axis] = known_if(strides[loads.axis], loads.stride)
+    walk, style = plan_reading_walk(problem, x, dy, mappings, loads, fills=bool(problem.fill), slopes=True)
     samples, tiles = math.prod(walk.samples), count_tiles(walk, style)
     work, placed = Work(samples * tiles, cost_of(problem, dy)), place_mapping(problem, result, style.along)
     arguments = (walk, place_x(problem, x), problem.fills, planes)
@@ -101,20 +101,7 @@ def _slopes(
                     start, dy.dtype, count, style.lanes, planes.y_step, dy.targets[style.along]
                 )
                 for read in readers(tiles, block, source, x.dtype, loads):
-                    totals = weighted_sums(
-                        block.weights(),
-                        lambda taps: [value.to(style.sums) for value in read(taps)],  # noqa: B023
-                        count,
-                        not is_float(x.dtype),
-                    )
-                    for total, own_fill, weight in zip(totals, fills, given):
-                        total = total.plus_product(block.jet("fill"), language.jet(own_fill.to(style.sums)))
-                        total = Jet(language, {}).plus_product(total, language.jet(weight.to(style.sums)))
-                        for axis, term in names:
-                            if (part := total.slope(axis).parts.get(term)) is not None:
-                                add_in_memory(
-                                    block.place(f"slope {axis, term}"), part.to(sums.dtype), sums.compensated
-                                )
+                    _add_slopes(tiles, block, read, fills, given, x, sums)
 
     def summed(block: Block, name: tuple[int, Term]) -> Value:
         both = block.get(f"slope {name}")
@@ -128,6 +115,23 @@ def _slopes(
             index,
             [Jet(language, {term: summed(block, (a, term)) for term in _terms(walk)}) for a in axes],
         )
+
+
+def _add_slopes(
+    tiles: Tiles,
+    block: Block,
+    read: Callable[[Taps], list[Value]],
+    fills: Sequence[Value],
+    dys: Sequence[Value],
+    x: Placed,
+    sums: Sums,
+) -> None:
+    """Those of a group of planes."""
+    for total, dy in zip(interpolated(tiles, block, None, read, fills, x, tiles.style.lanes), dys):
+        weighed = Jet(total.language, {}).plus_product(total, total.language.jet(dy.to(tiles.style.sums)))
+        for axis in range(len(tiles.style.spans)):
+            for term, part in weighed.slope(axis).parts.items():
+                add_in_memory(block.place(f"slope {axis, term}"), part.to(sums.dtype), sums.compensated)
 
 
 @kernel

@@ -78,7 +78,7 @@ def spread(problem: Warp, dx: Operand, dy: Operand, mappings: Sequence[Operand])
     compensated = problem.sums == f64 and dx.dtype.itemsize == 8
     shape = tuple([extent.held for extent in extents])
     strides = dense_strides(shape, 8 * group << compensated)
-    walk, style = plan_walk(problem, strides, dy, mappings, sums=f64)
+    walk, style = plan_walk(problem, strides, dy, mappings, 1, sums=f64)
     walk.strides[-1] = known_if(strides[-1], 8 * group << compensated)
     rows = math.prod(walk.samples) * _count_groups(planes, group)
     bands, is_banded = 1, False

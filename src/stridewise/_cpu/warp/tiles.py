@@ -20,6 +20,7 @@ from stridewise._jit import (
     CACHE_LINE,
     DType,
     Int,
+    Pointer,
     Value,
     Var,
     any_of,

@@ -117,7 +117,7 @@ def plan_walk(
     strides: Sequence[int],
     y: Operand,
     mappings: Sequence[Operand],
-    group: int = 1,
+    group: int,
     **options: Any,
 ) -> tuple[Walk, Style]:
     """For an x with these spatial strides. The order of the tiles depends on no stride."""

@@ -17,6 +17,18 @@ from stridewise._problems.warp import Warp
 
 
 def lower(job: Job, problem: Warp, *views: View) -> None:
+    if problem.is_complex:
+        x, mapping, y = views
+        for number in (0, 1):
+            part = problem.part(number)
+            own_x, own_y = (
+                view._replace(
+                    dtype=dtype, strides=tuple(2 * n for n in view.strides), offset=2 * view.offset + number
+                )
+                for view, dtype in ((x, part.dtype_of("x")), (y, part.dtype_of("y")))
+            )
+            lower(job, part, own_x, mapping, own_y)
+        return
     mappings = problem.taken("mapping", views) + problem.taken("direction", views)
     xs, dys = problem.taken("x", views), problem.taken("y", views)
     for (role, _), result in zip(problem.gives, views[len(problem.takes) :]):
