@@ -13,6 +13,8 @@ from stridewise._cli.options import Force, Layout, Method, Series, Source, Voxel
 from stridewise._cli.typed import Typed
 from stridewise._images.errors import blaming
 from stridewise._images.image import Image
+from stridewise._images.job import Job
+from stridewise._images.onto import Onto
 from stridewise._images.resample import Grid, by_scale, by_spacing, chosen, resampled
 from stridewise._images.streaming import Filter, Stretch
 
@@ -30,6 +32,13 @@ def resize(
     spacing: Annotated[
         str | None, typer.Option(metavar="MM", help="A new voxel size, or one for each axis.")
     ] = None,
+    onto: Annotated[
+        Path | None, typer.Option(metavar="REFERENCE", help="Another file, whose grid the result takes.")
+    ] = None,
+    fill: Annotated[
+        float | None,
+        typer.Option(metavar="V", help="With --onto, the value where SRC does not reach. Default: 0."),
+    ] = None,
     method: Method = None,
     like: Annotated[str | None, typer.Option(metavar="PEER", help="pillow, opencv, torch...")] = None,
     antialias: Annotated[
@@ -43,21 +52,25 @@ def resize(
     voxel_size: VoxelSize = None,
     force: Force = False,
 ) -> None:
-    """Resize a picture or a volume, of any size. Give one of --size, --scale and --spacing."""
-    extent, writer = _extent(size, scale, spacing), files.writer_for(destination)
+    """Resize a picture or a volume, of any size. Give one of --size, --scale, --spacing and --onto."""
+    if [size, scale, spacing, onto].count(None) != 3:
+        raise ValueError("give one of --size, --scale, --spacing and --onto")
+    extent, writer = None if onto else _extent(size, scale, spacing), files.writer_for(destination)
     how = Filter(typed.name(method), typed.name(like), antialias)
     steps = None if voxel_size is None else typed.reals("voxel-size", voxel_size, "micrometer")
-    given = files.Source(source, series, layout, steps, len(extent.values))
+    given = files.Source(source, series, layout, steps, len(extent.values) if extent else 0)
     replacement, results = files.Replacement(given, destination, force), list[Image]()
     with files.working(replacement) as (draft, job):
-        parts = given.open(job)
+        parts, other = given.open(job), _other_grid(onto, fill, how, job)
         for page in given.pages(parts):
             left_out = [] if hasattr(writer, "HOLDS_LABELS") else list(page.labels)
             page = files.suited(replace(page, labels={}) if left_out else page, destination, writer)
             if not results:
                 replacement.admit(parts, page)
                 before = page.data.shape
-            results.append(resampled(page, _grid(source, page, extent, chosen(how, page)), how, job))
+            grid = _grid(source, page, extent, chosen(how, page)) if extent else other
+            assert grid is not None
+            results.append(resampled(page, grid, how, job))
         with blaming(destination, "write"):
             writer.write(draft, results, job)
     several = f"{len(results)} {parts.kind}, the first " if len(results) > 1 else ""
@@ -67,8 +80,6 @@ def resize(
 
 
 def _extent(size: str | None, scale: str | None, spacing: str | None) -> Typed:
-    if [size, scale, spacing].count(None) != 2:
-        raise ValueError("give one of --size, --scale and --spacing")
     if size is not None:
         return typed.reals("scale", size) if "%" in size else typed.wholes("size", size)
     return (
@@ -76,6 +87,17 @@ def _extent(size: str | None, scale: str | None, spacing: str | None) -> Typed:
         if scale is not None
         else typed.reals("spacing", spacing or "", "millimeter")
     )
+
+
+def _other_grid(path: Path | None, fill: float | None, how: Filter, job: Job) -> Onto | None:
+    if path is None:
+        if fill is not None:
+            raise ValueError("--fill goes with --onto; no other grid reaches past the source")
+        return None
+    if how.like is not None:
+        raise ValueError("--like goes with --size or --scale, and not with --onto")
+    reference = files.Source(path)
+    return Onto(next(reference.pages(reference.open(job))), fill)
 
 
 def _grid(source: Path, image: Image, extent: Typed, how: Filter) -> Grid:

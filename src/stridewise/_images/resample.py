@@ -14,6 +14,7 @@ from stridewise._images.blocks import as_array, pixelwise
 from stridewise._images.geometry import Axis, Geometry
 from stridewise._images.image import Image
 from stridewise._images.job import Job
+from stridewise._images.onto import Onto
 from stridewise._images.streaming import Filter, Stretch, resized
 
 
@@ -72,7 +73,7 @@ def ready_for(how: Filter, image: Image) -> Image:
     return image.meaning_now(image.data, is_labels=False)
 
 
-def resampled(image: Image, grid: Grid, how: Filter, job: Job) -> Image:
+def resampled(image: Image, grid: Grid | Onto, how: Filter, job: Job) -> Image:
     how = chosen(how, image)
     image = ready_for(how, image)
     if changes := _around_mixing(image, how):

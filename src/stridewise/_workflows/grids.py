@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,26 +19,32 @@ from stridewise._ops.warp import warp
 _NEGLIGIBLE = 1e-3
 
 
-def snapped(matrix: NDArray[Any], shape: Shape) -> NDArray[np.float64]:
-    """A map from new voxels to old ones, with each entry whole that is so but for rounding."""
+def between(old: NDArray[np.float64], new: NDArray[np.float64]) -> NDArray[Any]:
+    """From the indices of the grid with the `new` affine to those of the old."""
+    if np.linalg.matrix_rank(old[:3, :3]) < 3:
+        raise ValueError(f"affine is {old.tolist()}; its axes lie in one plane, so it has no inverse")
+    return np.linalg.solve(old[:3, :3], new[:3] - old[:3] * [0, 0, 0, 1])
+
+
+def steps_onto(
+    lengths: list[int], matrix: NDArray[Any], shape: Shape, fill: Any, options: dict[str, Any]
+) -> list[Callable[[Array], Array]]:
+    """The calls that take a volume to a new grid, whose indices `matrix` takes to the old ones."""
     whole = np.round(matrix) + 0.0
-    return np.where(np.abs(matrix - whole) * [*shape, 1] < _NEGLIGIBLE, whole, matrix)
-
-
-def is_parallel(matrix: NDArray[np.float64]) -> bool:
+    matrix = np.where(np.abs(matrix - whole) * [*shape, 1] < _NEGLIGIBLE, whole, matrix)
     moves = matrix[:, :-1] != 0
-    return bool((moves.sum(0) == 1).all() and (moves.sum(1) == 1).all())
+    if (moves.sum(0) == 1).all() and (moves.sum(1) == 1).all():
+        return _parallel_steps(lengths, matrix, shape, fill, options)
+    if options["antialias"]:
+        raise ValueError("antialias is True, but the new grid is oblique, and a warp does not antialias")
+    own = {name: value for name, value in options.items() if name != "antialias"}
+    return [lambda x: warp(x, matrix, shape, edge="extent", fill=fill, **own)]
 
 
-def resize_onto(
-    x: Array,
-    lengths: list[int],
-    matrix: NDArray[np.float64],
-    shape: Shape,
-    fill: Any,
-    options: dict[str, Any],
-) -> Array:
-    """For parallel axes: resize the part that the grids share, then move it into place."""
+def _parallel_steps(
+    lengths: list[int], matrix: NDArray[Any], shape: Shape, fill: Any, options: dict[str, Any]
+) -> list[Callable[[Array], Array]]:
+    """Resize the part that the grids share, then move it into place."""
     sizes, boxes, moves = [], [], np.zeros_like(matrix)
     for axis, (row, length) in enumerate(zip(matrix, lengths)):
         (along,) = np.flatnonzero(row[:-1])
@@ -50,7 +57,9 @@ def resize_onto(
             start, step, stop, moves[axis, -1] = 0.0, 1.0, first + 1, np.nan
         sizes.append(stop - first)
         boxes.append((start, start + (stop - first) * step))
-    shared = resize(x, sizes, box=overhanging(boxes), **options)
-    if tuple(sizes) == shape and (moves == np.eye(3, 4)).all():
-        return shared
-    return warp(shared, moves, shape, method="nearest", fill=fill, layout=options["layout"])
+    steps: list[Callable[[Array], Array]] = [
+        lambda x: resize(x, sizes, box=overhanging(boxes), **options),
+        lambda x: warp(x, moves, shape, method="nearest", fill=fill, layout=options["layout"]),
+    ]
+    is_in_place = tuple(sizes) == shape and (moves == np.eye(*moves.shape)).all()
+    return steps[:1] if is_in_place else steps

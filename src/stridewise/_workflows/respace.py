@@ -17,7 +17,6 @@ from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.layout import find_spatial_axes
 from stridewise._geometry.spec import Shape
 from stridewise._ops.resize import resize
-from stridewise._ops.warp import warp
 from stridewise._workflows import grids
 
 _SAME_SPACING = 1e-12  # relative: the rounding error of a rotated column's length
@@ -87,15 +86,9 @@ def _onto(
     ):
         raise ValueError(f"to must be a pair of three lengths and a 4x4 affine, but it is {to!r}")
     shape, target = arguments.wholes("the shape in to", to[0]), _checked_affine("the affine in to", to[1])
-    if np.linalg.matrix_rank(affine[:3, :3]) < 3:
-        raise ValueError(f"affine is {affine.tolist()}; its axes lie in one plane, so it has no inverse")
-    offsets = target[:3] - affine[:3] * [0, 0, 0, 1]
-    matrix = grids.snapped(np.linalg.solve(affine[:3, :3], offsets), shape)
-    if grids.is_parallel(matrix):
-        return _without_geometry(grids.resize_onto(x, lengths, matrix, shape, fill, options)), target
-    if options.pop("antialias"):
-        raise ValueError("antialias is True, but the grid in to is oblique, and a warp does not antialias")
-    return _without_geometry(warp(x, matrix, shape, edge="extent", fill=fill, **options)), target
+    for step in grids.steps_onto(lengths, grids.between(affine, target), shape, fill, options):
+        x = step(x)
+    return _without_geometry(x), target
 
 
 def _without_geometry(volume: Array) -> Array:
