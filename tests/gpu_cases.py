@@ -174,6 +174,17 @@ CHOSEN = {
         sw.resize, (1, 9, 80, 3), "uint8", (9, 23), method="cubic", like="pillow", **NHWC
     ),
     "resize in grains": call(sw.resize, (5, 96), "float32", 13, axes=1),
+    "resize complex": call(sw.resize, (5, 6), "complex64", (7, 4), dtype="complex128"),
+    "spline": call(sw.resize, (4, 30), "float32", (3, 41), method=("nearest", "spline"), antialias=False),
+    "resize wrapped": call(sw.resize, (2, 30), "float32", 41, edge="wrap", axes=1),
+    "clipped": call(sw.resize, (2, 5, 3), "float32", 9, method="spline", like="skimage", layout="NWC"),
+    "clipped long": call(sw.resize, (3, 400), "int16", 500, method="cubic", clip=True, layout="CW"),
+    "clipped constant": call(
+        sw.resize, (7, 2), "uint8", 4, like="skimage", edge="constant", fill=-0.5, axes=0
+    ),
+    "clipped argmax": call(sw.resize_argmax, (3, 6), "float16", 11, method="cubic", clip=True, layout="CW"),
+    "labels highest": labels((6, 8), "uint8", (3, 4), ties="highest", antialias=False),
+    "labels nearest": labels((6, 8), "int8", (3, 4), ties="nearest", antialias=False),
     "labels": labels((9, 12), "int8", (4, 17)),
     "labels float": labels((14,), "float32", 4),
     "resize argmax": call(sw.resize_argmax, (5, 6, 7), "float32", (11, 9), layout="CHW"),

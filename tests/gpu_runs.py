@@ -63,6 +63,8 @@ def is_float(dtype):
 
 
 def is_exact(problem):
+    if problem.family == "stages":
+        return all(is_exact(stage.problem) for stage in problem.stages)
     name = type(getattr(problem, "inner", problem)).__name__
     if name == "Warp":
         return problem.rule.method in ("nearest", "label") and problem.gives[0][0] == "y"
@@ -70,6 +72,7 @@ def is_exact(problem):
         arithmetic = getattr(problem, "inner", problem).arithmetic
         return arithmetic.kind != "float" or not arithmetic.fused
     moves = name not in (
+        "Clamp",
         "Fold",
         "FoldGradient",
         "AvgPool",
@@ -93,6 +96,8 @@ def assert_same(got, expected):
 
 def assert_within_rounding(got, expected):
     """One rounding to the dtype, and a few dozen in the sums."""
+    if got.dtype.kind == "c":
+        return assert_within_rounding(*(np.stack([z.real, z.imag]) for z in (got, expected)))
     if not is_float(got.dtype):
         assert np.abs(got.astype(float) - expected).max() <= 1 and np.mean(got != expected) < 0.02
         return

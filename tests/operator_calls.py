@@ -42,6 +42,11 @@ def _preprocess(x):
     return sw.preprocess(x, shortest=5, crop=4, patch=2, layout="CHW", to="WHC", **options)
 
 
+def _clipped(x):
+    """Its range does not move with `x`, which the gradient takes for granted."""
+    return sw.resize(x.clip(-0.5, 0.5), (x.shape[2] + 3, 5), method="spline", like="skimage", **NCHW)
+
+
 def _points(x):
     return sw.transpose(x[:, :2], (0, 2, 3, 1))
 
@@ -65,6 +70,7 @@ DIFFERENTIABLE = {
     "adaptive_avg_pool_backward": lambda x: sw.adaptive_avg_pool_backward(x, (*x.shape[:2], 5, 7), **NCHW),
     "resize": lambda x: sw.resize(x, scale=(1.3, 0.5), method="cubic", **NCHW),
     "resize_nearest": lambda x: sw.resize(x, (x.shape[2] + 3, 5), method="nearest", like="torch"),
+    "resize_clipped": _clipped,
     "resize_backward": lambda x: sw.resize_backward(x, (*x.shape[:2], 3, 9), **NCHW),
     "lrn": lambda x: sw.lrn(x, 2, alpha=1.0, **NCHW),
     "lrn_within": lambda x: sw.lrn(x, (2, 3), alpha=1.0, mode="within", **NCHW),

@@ -14,6 +14,7 @@ from resize_model import modelled
 import stridewise as sw
 
 ROUNDING = 3e-5  # of the greatest value: a float32 coordinate near 100 is off by a tenth of that
+ORDERS = {"nearest": 0, "linear": 1, "spline": 3}
 WINDOW, STRIDE = (3, 2), (2, 1)
 LRN = {"alpha": 0.3, "beta": 0.75, "k": 1.5}
 
@@ -46,11 +47,29 @@ def opencv(operator, method, x, size):
 def scipy(operator, method, x, size):
     from scipy import ndimage
 
-    x, order = x[0, ..., 0], int(method == "linear")
+    x, order = x[0, ..., 0], ORDERS[method]
     scale = [new / old for new, old in zip(size, x.shape)]
-    for coords in (None, "half_pixel"):
-        theirs = ndimage.zoom(x, scale, order=order, mode="nearest", grid_mode=bool(coords))
-        yield (x,), {"scale": scale, "coords": coords}, theirs
+    # Under "reflect", SciPy's spline is inexact on a short axis.
+    modes = ["nearest", "mirror", "grid-wrap", "grid-constant"] + ["reflect"] * (min(x.shape) > 12)
+    for mode, coords in itertools.product((None, modes[sum(size) % len(modes)]), (None, "half_pixel")):
+        theirs = ndimage.zoom(x, scale, order=order, mode=mode or "nearest", cval=3, grid_mode=bool(coords))
+        yield (x,), {"scale": scale, "coords": coords, "edge": mode, "fill": 3}, theirs
+
+
+def skimage(operator, method, x, size):
+    from skimage.transform import resize
+
+    if method == "label":
+        x = x[0, ..., 0] % 4
+        masks = np.stack([resize(np.float64(x == label), size, anti_aliasing=False) for label in range(4)])
+        yield (x, size), {}, (masks >= masks.max(0) - 1e-10).argmax(0).astype(x.dtype)
+        return
+    run = functools.partial(resize, output_shape=size, order=ORDERS[method], preserve_range=True)
+    yield (x[0], size), {"layout": "HWC"}, run(x[0])
+    modes = ["edge", "wrap", "constant"] + ["symmetric"] * (min(x.shape[1:3]) > 12)
+    mode, clip = modes[sum(size) % len(modes)], bool(size[0] % 3)
+    x, ours = x[0, ..., 0], {"edge": mode, "antialias": False, "clip": clip}
+    yield (x, size), ours, run(x, mode=mode, anti_aliasing=False, clip=clip)
 
 
 def torch(operator, method, x, size):

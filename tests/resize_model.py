@@ -61,4 +61,6 @@ def problem_of(operator, x, *args, **options):
 def modelled(operator, x, *args, **options):
     """What `resize` or `resize_backward` must give. A test can try many shapes and compile nothing."""
     problem = problem_of(operator, x, *args, **options)
+    if problem.family not in ("transpose", "resize"):
+        return operator(x, *args, **options)
     return x.astype(problem.dtype) if problem.family == "transpose" else run_resize(problem, x)

@@ -167,23 +167,52 @@ def _resizes(dice, name):
         for n in map(shape.__getitem__, axes)
     )
     choices = dict(method=dice.pick(["nearest", "linear", "linear", "cubic", "lanczos", "area", "hamming"]))
+    if is_spline := name == "resize spline" or (name != "resize" and dice.rng.random() < 0.25):
+        choices["method"] = tuple(
+            dice.pick(["spline", "spline", "spline", "nearest", "linear"]) for _ in axes
+        )
     if choices["method"] not in ("nearest", "area"):
-        choices |= dict(antialias=dice.pick([True, False]), edge=dice.pick(["drop", "edge"]))
+        edges = ["edge" if is_spline else "drop", "edge"] * 2 + ["reflect", "symmetric", "wrap"]
+        choices |= dict(antialias=dice.pick([True, False]), edge=dice.pick(edges))
         choices |= dict(coords=dice.pick(["half_pixel", "half_pixel", "asymmetric"]))
     options, channel = dict(choices, layout=layout), layout.index("C")
     if name == "resize_backward":
         dy = dice.values(
-            [dict(zip(axes, size)).get(axis, n) for axis, n in enumerate(shape)], dice.pick(FLOATS)
+            [dict(zip(axes, size)).get(axis, n) for axis, n in enumerate(shape)],
+            dice.pick(FLOATS),
+            not is_spline,
         )
         return (dy,), (shape,), options, lambda: resize.resize_backward(dy, shape, axes, **choices)
     if name == "resize_argmax":
-        x = dice.values(shape, "f8", special=False)
+        x, options["clip"] = dice.values(shape, "f8", special=False), dice.pick([False, True])
         return (x,), (size,), options, lambda: sw.resize(x, size, **options).argmax(channel)
     if name == "resize labels":
         x = dice.values(shape, dice.pick(["u1", "i2", "i4"])) % 5
-        return (x,), (size,), dict(method="label", layout=layout), lambda: resize.resize_labels(x, size, axes)
-    x = dice.values(shape, dice.pick(NUMBERS))
+        ties = dice.pick(["lowest", "highest", "nearest"])
+        options = dict(method="label", ties=ties, layout=layout)
+        return (x,), (size,), options, lambda: resize.resize_labels(x, size, axes, ties)
+    x = dice.values(shape, dice.pick(NUMBERS), not is_spline)  # how far a NaN spreads depends on the dtype
     return (x,), (size,), options, lambda: resize.resize(x, size, axes, **choices)
+
+
+def _clipped_resize(dice, name):
+    from skimage.transform import resize
+
+    shape, layout, axes = dice.image()
+    x, edge = (
+        dice.values(shape, dice.pick(NUMBERS), special=False),
+        dice.pick(["edge", "reflect", "wrap", "constant"]),
+    )
+    new = [dice.upto(2 * n + 3) if axis in axes else n for axis, n in enumerate(shape)]
+    order, antialias, fill = dice.pick([1, 3, 3]), dice.pick([True, False]), dice.pick([0, 0.25, -3])
+    options = dict(method={1: "linear", 3: "spline"}[order], edge=edge, antialias=antialias, fill=fill)
+    theirs = dict(order=order, mode=edge, anti_aliasing=antialias, cval=fill)
+    size = tuple(new[axis] for axis in axes)
+
+    def expected():
+        return np.stack([resize(sample.astype("f8"), new[1:], **theirs) for sample in x])
+
+    return (x,), (size,), dict(options, like="skimage", layout=layout), expected
 
 
 def _exact_resize(dice, name):
@@ -237,12 +266,15 @@ MAKERS = {
     **dict.fromkeys(["transpose", "contiguous", "reorder", "space_to_depth", "depth_to_space"], _transposes),
     **dict.fromkeys(["patches", "fold"], _patches),
     **dict.fromkeys([name for name in sw.__all__ if "pool" in name], _pooling),
-    **dict.fromkeys(["resize", "resize labels", "resize_backward", "resize_argmax"], _resizes),
+    **dict.fromkeys(
+        ["resize", "resize spline", "resize labels", "resize_backward", "resize_argmax"], _resizes
+    ),
+    "resize clipped": _clipped_resize,
     **dict.fromkeys(["resize exactly", "preprocess"], _exact_resize),
     **dict.fromkeys(["lrn", "lrn_backward"], _normalization),
     **dict.fromkeys(["warp", "remap", "warp_backward", "remap_backward"], _warps),
 }
-_ARITHMETIC = ("fold", "avg", "backward", "lrn", "preprocess", "warp", "remap")
+_ARITHMETIC = ("spline", "clipped", "fold", "avg", "backward", "lrn", "preprocess", "warp", "remap")
 
 
 def make_trial(name, dice):

@@ -19,6 +19,13 @@ SIZED = {
     "opencv": lambda h, w: (sw.resize, (h, w, 3), "u1", ((32, 16),), {"like": "opencv"}),
     "scale": lambda h, w: (sw.resize, (2, 3, h, w), "f4", (), {"scale": h / 77, "edge": "constant", **FIRST}),
     "box": lambda h, w: (sw.resize, (h, w), "f4", ((20, 30),), {"box": [(h / 7, h - 0.5), (0, w)]}),
+    "spline": lambda h, w: (
+        sw.resize,
+        (h, w),
+        "f4",
+        ((h + 40, 30),),
+        {"method": "spline", "like": "skimage"},
+    ),
     "backward": lambda h, w: (sw.resize_backward, (h, w), "f4", ((w + 9, h + 9),), {}),
     "max": lambda h, w: (sw.max_pool, (1, h, w, 16), "f4", (3,), {"stride": 2, "padding": "same", **LAST}),
     "argmax": lambda h, w: (sw.argmax_pool, (1, 2, h, w), "f4", (2,), {"index": "plane", **FIRST}),

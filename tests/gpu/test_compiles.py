@@ -21,7 +21,7 @@ TAILORED = ["max blocked"]
 NAMES = [
     *("transpose odd", "reblock", "patches reflect", "fold mean", "argmax wide", "avg global", "avg"),
     *("unpool anywhere", "lrn wide", "nearest", "opencv linear to (37, 56)", "labels float", "resize argmax"),
-    *("preprocess gray", "warp", "remap spline", *TAILORED),
+    *("preprocess gray", "warp", "remap spline", "clipped", "clipped constant", *TAILORED),
 ]
 
 

@@ -168,11 +168,17 @@ def test_nan_and_infinity_reach_only_outputs_that_weigh_them(method, length, siz
 @pytest.mark.parametrize(
     ("like", "method"),
     [(None, name) for name in (*METHODS, "box")]
-    + [(name, each) for name, peer in PEERS.items() if peer.resize for each in peer.resize.own_methods()],
+    + [
+        (name, each)
+        for name, peer in PEERS.items()
+        for each in (peer.resize.own_methods() if peer.resize else ())
+        if each != "label"
+    ],
 )
 def test_backward_is_the_adjoint(like, method):
     for shape, how in [((2, 22, 9), {"size": (29, 4)}), ((2, 5, 26), {"scale": (2.19, 0.3)})]:
         x, options = random_array(shape, "float64"), {"method": method, "like": like, "axes": (1, 2)}
+        options["clip"] = False
         y = modelled(sw.resize, x, dtype="float64", **how, **options)
         dy = random_array(y.shape, "float64", 1)
         assert np.vdot(y, dy) == pytest.approx(
@@ -316,7 +322,14 @@ IMAGE = np.zeros((4, 6, 3), "float32")
         ({"size": None, "scale": 1e300, "like": "onnx"}, ValueError, "scale"),
         ({"layout": None}, ValueError, "layout="),
         ({"layout": "any"}, ValueError, "layout is 'any'"),
-        ({"method": "spline"}, ValueError, "'lanczos'"),
+        ({"method": "quintic"}, ValueError, "'lanczos'"),
+        ({"method": ["spline", "linear"], "edge": "drop"}, ValueError, "'spline' needs"),
+        ({"edge": "wrap", "like": "pillow"}, ValueError, "'drop'"),
+        ({"edge": "drop", "like": "skimage"}, ValueError, "'symmetric'"),
+        ({"edge": "constant", "fill": [1, 2], "like": "skimage"}, ValueError, "fill is"),
+        ({"edge": "constant", "clip": True}, ValueError, "clip=False"),
+        ({"clip": "no"}, TypeError, "clip"),
+        ({"ties": "first"}, ValueError, "'nearest'"),
         ({"method": "area", "like": "pillow"}, ValueError, "like='pillow'.*'hamming'"),
         ({"method": ["label", "cubic"]}, ValueError, "goes only with"),
         ({"method": "label", "dtype": "uint8"}, ValueError, "keeps the dtype"),
@@ -324,7 +337,7 @@ IMAGE = np.zeros((4, 6, 3), "float32")
         ({"like": ["torch"]}, ValueError, "like is"),
         ({"antialias": "yes"}, TypeError, "antialias"),
         ({"coords": "centre"}, ValueError, "'align_corners'"),
-        ({"edge": "wrap"}, ValueError, "'drop'"),
+        ({"edge": "mirror"}, ValueError, "'drop'"),
         ({"cubic_a": 9}, ValueError, "cubic_a is 9"),
         ({"nearest_rounding": "up"}, ValueError, "'ceil'"),
         ({"box": (0, 4)}, ValueError, "pair"),
@@ -352,6 +365,11 @@ def test_bad_options(options, error, message):
         (lambda: sw.resize_backward(IMAGE, (2, 3, 4), layout="HWC"), ValueError, "dy has shape"),
         (lambda: sw.resize_backward(IMAGE, (2, 3, 3), scale=3, layout="HWC"), ValueError, "dy has shape"),
         (lambda: sw.resize_backward(IMAGE, (2, 3, 3), method="label"), ValueError, "no gradient"),
+        (lambda: sw.resize_backward(IMAGE, (2, 3, 3), like="skimage"), ValueError, "clip=False"),
+        (lambda: sw.resize_backward(IMAGE * 1j, (2, 3, 3), dtype="f4"), TypeError, "dy.real"),
+        (lambda: sw.resize(IMAGE * 1j, (2, 3, 3), dtype="f4"), TypeError, "x.real"),
+        (lambda: sw.resize(IMAGE * 1j, (2, 3, 3), method="label"), TypeError, "complex64"),
+        (lambda: sw.resize(IMAGE * 1j, (2, 3, 3), like="skimage"), TypeError, "clip=False"),
         (lambda: sw.resize_argmax(IMAGE, 8, layout="NHW"), ValueError, "axis C"),
         (lambda: sw.resize_argmax(IMAGE[..., :0], 8, layout="HWC"), ValueError, "one class"),
         (lambda: sw.resize_argmax(np.zeros((300, 2)), 8, layout="CW", dtype="uint8"), ValueError, "299"),

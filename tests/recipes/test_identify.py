@@ -25,6 +25,18 @@ def test_the_convention_comes_first(options):
     assert abs(worst.astype(int) - y).max() == matches[-1].max_error
 
 
+def test_scikit_image_and_scipy_with_their_modes():
+    transform, ndimage = map(pytest.importorskip, ("skimage.transform", "scipy.ndimage"))
+    x = PHOTO[..., 0].astype("f4")
+    for y, options in [
+        (transform.resize(x, (19, 26), 3, "wrap"), {"like": "skimage", "method": "spline", "edge": "wrap"}),
+        (transform.resize(x, (19, 26), 0), {"like": "skimage", "method": "nearest"}),
+        (ndimage.zoom(x, (19 / 45, 26 / 61)), {"like": "scipy", "method": "spline", "edge": "mirror"}),
+    ]:
+        best = sw.identify(x, y)[0]
+        assert best.options == {"size": (19, 26), **options} and best.max_error < 1e-4
+
+
 def test_axes_that_differ_are_spatial():
     y = sw.resize(PHOTO, (19, 26), like="opencv", method="lanczos")
     assert_same_bits(sw.resize(PHOTO, **sw.identify(PHOTO, y)[0].options), y)

@@ -21,7 +21,27 @@ def cubic(v, a):
     return (a + 2) * v**3 - (a + 3) * v**2 + 1 if v < 1 else a * (v**3 - 5 * v**2 + 8 * v - 4) if v < 2 else 0
 
 
+def b_spline(v):
+    v = abs(v)
+    return Fraction(2, 3) - v**2 + v**3 / 2 if v < 1 else (2 - v) ** 3 / 6 if v < 2 else 0
+
+
+# The coefficients of the spline through a lone 1, which lies at FAR.
+FAR = 40
+IMPULSE = np.linalg.inv((4 * np.eye(2 * FAR + 1) + np.eye(2 * FAR + 1, k=1) + np.eye(2 * FAR + 1, k=-1)) / 6)[
+    FAR
+]
+
+
+def spline(v):
+    if v == int(v):
+        return int(v == 0)
+    v = float(v)
+    return sum(IMPULSE[FAR + k] * b_spline(v - k) for k in range(math.floor(v) - 1, math.floor(v) + 3))
+
+
 FILTERS = {
+    "spline": (30, lambda v, a: spline(v)),
     "linear": (1, lambda v, a: max(1 - abs(v), 0)),
     "cubic": (2, cubic),
     "lanczos": (3, lambda v, a: sinc(v) * sinc(v / 3) if abs(v) < 3 else 0),
@@ -47,6 +67,15 @@ def place(o, size, start, stop, coords):
     return start + {"half_pixel": (o + HALF) * step - HALF, "asymmetric": o * step}[coords], step
 
 
+def continued(j, length, edge):
+    """The input that stands at place j."""
+    if edge == "wrap":
+        return j % length
+    while not 0 <= j < length and length > 1 and edge in ("reflect", "symmetric"):
+        j = (-j if j < 0 else 2 * length - 2 - j) + (edge == "symmetric") * (-1 if j < 0 else 1)
+    return min(max(j, 0), length - 1)
+
+
 def row(x, step, length, method, antialias, cubic_a, edge, nearest_rounding):
     if method == "nearest":
         return {min(max(ROUNDINGS[nearest_rounding](x), 0), length - 1): 1}
@@ -58,7 +87,7 @@ def row(x, step, length, method, antialias, cubic_a, edge, nearest_rounding):
             weight = max(min(j + HALF, x + step / 2) - max(j - HALF, x - step / 2), 0)
         else:
             weight = FILTERS[method][1]((j - x) / stretch, Fraction(cubic_a))
-        read = min(max(j, 0), length - 1)
+        read = continued(j, length, edge)
         if weight and (edge != "drop" or read == j):
             weights[read] = weights.get(read, 0) + weight
     total = sum(weights.values())
@@ -74,11 +103,12 @@ def matrix(
     coords="half_pixel",
     box=None,
     cubic_a=-0.5,
-    edge="drop",
+    edge=None,
     nearest_rounding="round_prefer_ceil",
 ):
     """(size, length) weights."""
     start, stop = map(Fraction, box or (0, length))
+    edge = edge or ("edge" if method == "spline" else "drop")
     weights = np.zeros((size, length))
     for o in range(size):
         x, step = place(o, size, start, stop, coords)
@@ -116,8 +146,14 @@ def resize_backward(dy, shape, axes, **options):
     return dx
 
 
-def resize_labels(x, sizes, axes, **options):
-    """Resizes each label's mask, and takes the lowest label of those with the most weight."""
+def resize_labels(x, sizes, axes, ties="lowest", **options):
+    """Resizes each label's mask, and takes a label of those with the most weight."""
     labels, numbers = np.unique(x, return_inverse=True)
     totals = np.stack([resize(numbers == number, sizes, axes, **options) for number in range(len(labels))])
-    return labels[(totals >= totals.max(0) - 1e-10).argmax(0)]
+    tied = totals >= totals.max(0) - 1e-10
+    if ties == "highest":
+        return labels[::-1][tied[::-1].argmax(0)]
+    if ties == "nearest":
+        nearest = resize(numbers, sizes, axes, method="nearest").astype(int)
+        return labels[np.where(np.take_along_axis(tied, nearest[None], 0)[0], nearest, tied.argmax(0))]
+    return labels[tied.argmax(0)]

@@ -15,7 +15,7 @@ Method = Annotated[
     str | None,
     typer.Option(
         metavar="M",
-        help="nearest, linear, cubic, lanczos, area, box, hamming, or label for masks. "
+        help="nearest, linear, cubic, spline, lanczos, area, box, hamming, or label for masks. "
         "Default: label if the file says that it holds labels, else linear.",
     ),
 ]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from stridewise._geometry.dtypes import DType
 from stridewise._geometry.sampling import BLURS, Filter, Place, Sampling
 from stridewise._jit import maximum
 from stridewise._problems.resize import Arithmetic
@@ -20,6 +21,12 @@ COORDS = (
     "tf_half_pixel_for_nn",
 )
 ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+# What each `edge` changes in a filter.
+CLAMPING_EDGES: Mapping[str, Mapping[str, Any]] = {
+    "drop": {"edge": "drop"},
+    "edge": {"edge": "edge"},
+    "constant": {"edge": "edge", "fills": True},
+}
 LONGEST_SINGLE = 2**23  # past this, float32 cannot hold a pixel's centre, so no peer's rounding is copied
 COPY = Arithmetic("copy", "float32")
 FLOAT = {sums: Arithmetic("float", sums) for sums in ("float32", "float64")}
@@ -42,7 +49,7 @@ class Method(NamedTuple):
     coords: str = "half_pixel"
     # The peer's own formula and precision for each `coords` that it has. None falls back on `exact_place`.
     places: Mapping[str, Callable[[Extent], Place | None]] = {}
-    variants: Mapping[str, Method] = {}  # the method with "antialias", or with a `coords` of that name
+    variants: Mapping[str, Method] = {}  # with "antialias", for "integers", or with that `coords`
     copies: str = ""  # the factor is ignored on each "axis" that keeps its length, or if "all" do
 
 
@@ -127,7 +134,7 @@ def sums_bytes(style: Style) -> bool:
     return (
         style.source == style.result == "uint8"
         and style.arithmetic.kind == "float"
-        and all(-1 <= method.filter.cubic_a <= 0 for method in style.methods)
+        and all(-1 <= m.filter.cubic_a <= 0 and not m.filter.is_continued for m in style.methods)
     )
 
 
@@ -141,7 +148,10 @@ class ResizeRules(NamedTuple):
     size: Callable[[int, float], int] = lambda length, scale: math.floor(length * scale + 1e-9)
     keeps_scale: bool = False  # coordinates use `scale`, not the lengths
     antialiases: bool = False  # the peer has an option for it
-    result: str | None = None  # the dtype of every result but nearest's; None: the input's
+    edges: Mapping[str, Mapping[str, Any]] = CLAMPING_EDGES
+    clips: bool = False  # to the input's range
+    # The result's dtype, from the input's and from whether every method is "nearest".
+    result: Callable[[DType, bool], Any] = lambda source, picks: source
     adapt: Callable[[Style], Style] = lambda style: style  # to the dtypes
     scheme: Callable[[Style, Sequence[Extent], int], Scheme] = plain_scheme
 
@@ -172,10 +182,12 @@ OURS = ResizeRules(
             "area": _smooth("area"),
             "box": _smooth("box"),
             "hamming": _smooth("hamming"),
+            "spline": Method(Filter("spline", antialias=True, edge="edge")),
             "label": _smooth("linear"),
         },
         bilinear="linear",
         trilinear="linear",
         bicubic="cubic",
-    )
+    ),
+    edges={**CLAMPING_EDGES, **{edge: {"edge": edge} for edge in ("reflect", "symmetric", "wrap")}},
 )

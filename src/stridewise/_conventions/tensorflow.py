@@ -69,6 +69,6 @@ TENSORFLOW = Peer(
     resize=ResizeRules(
         spelled(_METHODS, bilinear="linear", bicubic="cubic", lanczos3="lanczos", mitchellcubic="mitchell"),
         antialiases=True,
-        result="float32",
+        result=lambda source, picks: source if picks else "float32",
     ),
 )

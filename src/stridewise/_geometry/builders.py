@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._geometry.filters import SINES, Numbers, coordinates, split_coordinates, weight, window
+from stridewise._geometry.filters import (
+    SINES,
+    Numbers,
+    coordinates,
+    nearest,
+    split_coordinates,
+    weight,
+    window,
+)
 from stridewise._geometry.sampling import CELLS
 from stridewise._geometry.sums import Total
 from stridewise._jit import (
@@ -20,13 +28,11 @@ from stridewise._jit import (
     any_of,
     branch,
     builder,
-    ceil,
     clamp,
     concat,
     constant,
     f32,
     f64,
-    floor,
     i32,
     i64,
     iota,
@@ -65,8 +71,7 @@ def pick(starts: Pointer, weights: Pointer, n: Numbers, *, form: str, dtype: DTy
     """The table of "nearest". Like `weigh`, it takes tables padded to whole runs."""
     unit = (1 << n.bits.wrap(i64)).to(f64)
     for first, x, inside in _blocks(n, form, LANES):
-        index = select(n.rounds_down != 0, floor(x + (n.slack - n.origin)), ceil(x - (n.slack + n.origin)))
-        (starts + first * 4).store(clamp(index, 0.0, n.length - 1).wrap(i32))
+        (starts + first * 4).store(clamp(nearest(n, x), 0.0, n.length - 1).wrap(i32))
         (weights + first * dtype.itemsize).store(select(inside, unit, 0.0), dtype)
     return 0
 

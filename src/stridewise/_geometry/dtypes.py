@@ -43,8 +43,14 @@ def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
+def part_of(dtype: DType) -> DType:
+    """The dtype of a complex number's real part. Any other stays."""
+    return np.empty(0, dtype).real.dtype if dtype.kind == "c" else dtype
+
+
 def accumulator(dtype: DType) -> DType:
     """The float in which values of `dtype` are summed."""
+    dtype = part_of(dtype)
     wide = dtype.itemsize > (4 if is_float(dtype) else 2)
     return np.dtype(np.float64 if wide else np.float32)
 

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._geometry.sampling import CELLS, DOUBLE, RADII, SINGLE
+from stridewise._geometry.sampling import CELLS, DOUBLE, RADII, SINGLE, SPLINES
+from stridewise._geometry.splines import POLE
 from stridewise._jit import (
     Value,
     Var,
+    ceil,
     concat,
     f32,
     f64,
@@ -28,6 +30,7 @@ from stridewise._jit import (
 )
 
 SINES = ("hamming", "lanczos3", "lanczos4", "lanczos5")
+_ALMOST_WHOLE = 2.0**-44  # a distance so close to a whole number is one, but for rounding
 _SINE_SERIES = [(-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11)]
 # Chebyshev's fit of sin(pi r) / (pi r) by powers of r * r, for r up to 1. It is within 4e-16.
 _SINC_FIT = (
@@ -103,6 +106,11 @@ def split_coordinates(n: Numbers, o: Value, x: Value) -> tuple[Value, Value]:
     return select(is_ours, whole, 0.0), select(is_ours, rest, x)
 
 
+def nearest(n: Numbers, x: Value) -> Value:
+    """The input that "nearest" picks, before it is clipped to the axis."""
+    return select(n.rounds_down != 0, floor(x + (n.slack - n.origin)), ceil(x - (n.slack + n.origin)))
+
+
 def window(n: Numbers, x: Value, shape: str) -> tuple[Value, Value]:
     """The first tap of each output, and the one past its last."""
     centre, support = x + (0.5 - n.origin), n.stretch * RADII[shape]
@@ -143,6 +151,8 @@ def _curve(n: Numbers, v: Value, shape: str, sines: str) -> Value:
         return 1 - v
     if shape == "cubic":
         return select(v < 1, ((a + 2) * v - (a + 3)) * v * v + 1, (((v - 5) * v + 8) * v - 4) * a)
+    if shape in SPLINES:
+        return _cardinal_spline(v)
     if shape == "mitchell":
         return select(v < 1, (7 / 6 * v - 2) * v * v + 8 / 9, ((-7 / 18 * v + 2) * v - 10 / 3) * v + 16 / 9)
     if shape == "gaussian":
@@ -153,6 +163,20 @@ def _curve(n: Numbers, v: Value, shape: str, sines: str) -> Value:
     else:
         taper = _wave(sines, "sin", v / RADII[shape]) / (v / RADII[shape] * math.pi)
     return select(v == 0, 1.0, sinc * taper)
+
+
+def _cardinal_spline(v: Value) -> Value:
+    """The cubic spline through 1 at 0, and through 0 at every other whole number.
+
+    It is the B-spline after its prefilter. Past the first piece, each is the one before times POLE.
+    """
+    v = select(abs(v - round_even(v)) < _ALMOST_WHOLE, round_even(v), v)
+    piece = floor(v)
+    t, root = v - piece, POLE + 2
+    outer = t * (t - 1) * ((POLE - 1) * t + root) * (2 * root - 3)
+    for bit in range(5):
+        outer = select((piece - 1).wrap(i64) >> bit & 1 != 0, outer * POLE ** (1 << bit), outer)
+    return select(piece == 0, ((3 * root - 4) * t - (3 * root - 3)) * t * t + 1, outer)
 
 
 def _wave(sines: str, name: str, turns: Value) -> Value:

@@ -29,7 +29,7 @@ def count_terms(widths: list[int]) -> int:
 def sums_for(terms: int, source: DType, result: DType | None = None) -> Sums:
     """For `terms` additions in a row. Count those of the whole problem, or a restriction's bits differ."""
     result = source if result is None else result
-    if accumulator(source).itemsize == 8 or result.char == "d":
+    if accumulator(source).itemsize == 8 or result.char in "dD":
         return Sums(np.dtype(np.float64), terms > LONG_SUM)
     is_coarse = result.itemsize <= (2 if is_float(result) else 1)
     return Sums(np.dtype(np.float64 if terms > (LONG_SUM if is_coarse else SHORT_SUM) else np.float32))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stridewise._geometry import builders
 from stridewise._geometry.builders import LANES
+from stridewise._geometry.continued import Memory, weigh_continued
 from stridewise._geometry.filters import Numbers
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
 from stridewise._jit import Buffer, DType, Scratch, f32, f64, i32, minimum
@@ -105,20 +106,40 @@ def _numbers(sampling: Sampling, slack: float, bits: int) -> Numbers:
 @_cached
 def build_table(sampling: Sampling) -> Table:
     (_, size, place, own), reach = sampling, sampling.reach
+    if own.is_continued:
+        return _continued_table(sampling)
     lanes = builders.block_lanes() if reach <= _LONG_ROW or size >= LANES else 1
     dtype = _DTYPES.get(own.weights, i32)
     *sizes, scratch = builders.table_bytes(size, reach, dtype, lanes)
     if own.shape == "nearest":
-        slack = 0.5 + own.slack if own.rounding.startswith("round") else 0.0
         bits = min(own.bits, 14) if own.weights == "fitted" else own.bits
         _, starts, weights = builders.pick(
-            sizes, _numbers(sampling, slack, bits), form=place.form, dtype=dtype
+            sizes, _numbers(sampling, own.nearest_slack, bits), form=place.form, dtype=dtype
         )
         return Table(starts, weights, size, 1, dtype, bits)
     kind, numbers = "apart" if own.edge == "apart" else own.weights, _numbers(sampling, own.slack, own.bits)
     constants = dict(shape=own.shape, form=place.form, kind=kind, lanes=lanes, compensated=own.compensated)
     found, starts, weights = builders.weigh(sizes, Scratch(scratch), numbers, **constants)
     return Table(starts, weights, size, found // 32, dtype, found % 32 if kind == "fitted" else own.bits)
+
+
+def _continued_table(sampling: Sampling) -> Table:
+    (length, size, place, own), reach = sampling, sampling.reach
+    edge = "edge" if own.edge == "wrap" and place.margin else own.edge
+    room, dtype = length if edge == "wrap" else minimum(reach + 1, length), _DTYPES[own.weights]
+    row = Scratch(8 * (reach + room + 2 * LANES))
+    width, starts, weights = weigh_continued(
+        (4 * size, size * room * dtype.itemsize),
+        Memory(row, row, row, Scratch(8 * (size * room + LANES)), Scratch(16 * size)),
+        _numbers(sampling, own.nearest_slack, 0),
+        place.margin,
+        room,
+        sampling.blur,
+        shape=own.shape,
+        edge=edge,
+        dtype=dtype,
+    )
+    return Table(starts, weights, size, width, dtype)
 
 
 @_cached

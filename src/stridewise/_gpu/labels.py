@@ -8,10 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from stridewise._gpu.cells import Cell, compute
+from stridewise._gpu.clip import clamped
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import comparable, convert
 from stridewise._gpu.language.indices import Whole, number, unravel, value_of
-from stridewise._gpu.language.memory import Point, read
+from stridewise._gpu.language.memory import Point, read, read_index
 from stridewise._gpu.language.values import (
     TRUTH,
     State,
@@ -24,18 +25,18 @@ from stridewise._gpu.language.values import (
 )
 from stridewise._gpu.language.views import View
 from stridewise._gpu.resize import Sampler, sampler, starts_reader
-from stridewise._problems.labels import TIE, ResizeArgmax, ResizeLabels
+from stridewise._problems.labels import TIE, ResizeArgmax, ResizeLabels, heaviest_inputs
 
 
-def lower(job: Job, problem: ResizeLabels | ResizeArgmax, x: View, y: View) -> None:
+def lower(job: Job, problem: ResizeLabels | ResizeArgmax, *views: View) -> None:
     if isinstance(problem, ResizeArgmax):
-        _argmax(job, problem, x, y)
+        _argmax(job, problem, views[0], views[1] if problem.inputs[1:] else None, views[-1])
     else:
-        _vote(job, problem, x, y)
+        _vote(job, problem, *views)
 
 
-def _argmax(job: Job, problem: ResizeArgmax, x: View, y: View) -> None:
-    kernel, scores, axis = job.kernel("resize_argmax"), problem.scores, problem.channel
+def _argmax(job: Job, problem: ResizeArgmax, x: View, limits: View | None, y: View) -> None:
+    kernel, scores, axis = job.kernel("resize_argmax"), problem.resize, problem.channel
     if scores.arithmetic.kind == "copy":
         starts = {axis: starts_reader(job, kernel, taps) for axis, taps in scores.passes}
 
@@ -49,7 +50,8 @@ def _argmax(job: Job, problem: ResizeArgmax, x: View, y: View) -> None:
 
     def formula(point: Point) -> list[Value]:
         def score(channel: Whole) -> Value:
-            return comparable(sample((*point[:axis], channel, *point[axis:])))
+            at = (*point[:axis], channel, *point[axis:])
+            return comparable(sample(at) if limits is None else clamped(kernel, sample(at), limits, at)[0])
 
         def step(turn: Whole, best: State) -> State:
             value = score(last - 1 - turn)
@@ -76,11 +78,14 @@ def _ordered(label: Value) -> Value:
 
 
 def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
-    """Totals one label at a time, from the lowest up: for the greatest total, then again for its label."""
+    """Totals one label at a time, in the order of ties: for the greatest total, then again for its label."""
     kernel = job.kernel("resize_labels")
     starts = [starts_reader(job, kernel, taps) for _, taps in problem.passes]
     weights = [job.table((taps, "weights"), taps.table().weights.T) for _, taps in problem.passes]
     widths = [table.shape[0] for table in weights]
+
+    def key_of(label: Value) -> Value:
+        return _ordered(label) * -1 - 1 if problem.ties == "highest" else _ordered(label)
 
     def formula(point: Point) -> list[Value]:
         firsts = [start(point[axis]) for start, (axis, _) in zip(starts, problem.passes)]
@@ -101,7 +106,7 @@ def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
 
             def visit(label: Value, weight: Value, state: State) -> State:
                 total, next_label, next_key, found = state
-                own = _ordered(label)
+                own = key_of(label)
                 nearer = (weight > 0) & (first | (own > key)) & (~found | (own < next_key))
                 total += select(own.equals(key), weight, 0)
                 return total, select(nearer, label, next_label), select(nearer, own, next_key), found | nearer
@@ -123,6 +128,13 @@ def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
             return going, next_key, select(going, next_label, label)
 
         *_, label = repeat_while(seek, (any_label, lowest_key, lowest_label))
-        return [label]
+        if problem.ties != "nearest":
+            return [label]
+        at = list(point)
+        for axis, taps in problem.passes:
+            heaviest = job.table((taps, "heaviest"), heaviest_inputs(taps.table()))
+            at[axis] = read_index(kernel, heaviest, [point[axis]], 0, taps.inputs - 1)
+        nearest = read(kernel, x, at)
+        return [select(tally(key_of(nearest), no)[0] >= most - TIE, nearest, label)]
 
     compute(kernel, [y], Cell(), formula)

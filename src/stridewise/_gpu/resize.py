@@ -35,6 +35,8 @@ Weigher = Callable[[Whole, Any, State], State]
 
 
 def lower(job: Job, problem: Resize, x: View, y: View) -> None:
+    if parts := problem.of_parts():
+        problem, x, y = parts, x.in_parts(parts.x.dtype), y.in_parts(parts.dtype)
     if problem.arithmetic.kind == "copy":
         return _nearest(job, problem, *((x.as_bits(), y.as_bits()) if x.dtype == y.dtype else (x, y)))
     groups = _groups(problem, job.tailored)

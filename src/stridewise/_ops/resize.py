@@ -18,9 +18,10 @@ from stridewise._geometry.spec import Shape, Spec, spec
 from stridewise._ops import pictures
 from stridewise._ops.resize_options import Options, Settled, find_extents, settle
 from stridewise._ops.resize_passes import fill_outside, make_resize
+from stridewise._ops.resize_stages import staged
 from stridewise._problems.base import Problem
 from stridewise._problems.blocked import zero_unused_lanes
-from stridewise._problems.labels import ResizeArgmax, ResizeLabels
+from stridewise._problems.labels import TIES, ResizeArgmax, ResizeLabels
 from stridewise._problems.resize import Resize
 from stridewise._problems.transpose import Transpose
 
@@ -45,6 +46,8 @@ def resize(
     edge: str | None = None,
     fill: Any = 0,
     nearest_rounding: str | None = None,
+    clip: bool | None = None,
+    ties: str = "lowest",
     dtype: Any = None,
     factors: Scale = None,
     channels: int | None = None,
@@ -56,21 +59,25 @@ def resize(
     """Resample the spatial axes to new lengths.
 
     Args:
-        x: An array of numbers; for `"nearest"`, of any dtype that holds no references.
+        x: An array of real or complex numbers; for `"nearest"`, of any dtype that holds no references.
         size: The new length of each spatial axis, height before width. Give this or `scale`.
         scale: What to multiply the lengths by; the products are rounded down.
-        method: One for all axes or one each, of `"nearest"`, `"linear"`, `"cubic"`, `"lanczos"`, `"area"`,
-            `"box"`, `"hamming"` and `"label"`: the value with the most linear weight, the lowest on a tie.
+        method: One for all axes or one each, of `"nearest"`, `"linear"`, `"cubic"`, `"spline"`, `"lanczos"`,
+            `"area"`, `"box"`, `"hamming"` and `"label"`: the value with the most linear weight.
         antialias: Whether to widen the filter when shrinking. Default: True.
         coords: Where outputs lie: `"half_pixel"` (the default), `"align_corners"`, `"asymmetric"`, or
             another of ONNX's names.
         box: A `(start, stop)` pair for each spatial axis, in source pixels: the part to resample.
         cubic_a: The cubic's parameter. Default: -0.5.
-        edge: Taps outside `x` are dropped and the rest rescaled (`"drop"`, the default), or read the edge
-            (`"edge"`). `"constant"` is `"edge"` with `fill` for outputs beyond the outermost centres.
+        edge: Taps outside `x` are dropped and the rest rescaled (`"drop"`, the default), or read `x` as
+            `np.pad` continues it: `"edge"` (the default for `"spline"`), `"reflect"`, `"symmetric"` or
+            `"wrap"`. `"constant"` is `"edge"` with `fill` for outputs beyond the outermost centres.
         fill: The value of such outputs, which the result's dtype must hold, under
             `edge="constant"` or `coords="tf_crop_and_resize"`.
         nearest_rounding: `"round_prefer_ceil"` (the default), `"round_prefer_floor"`, `"floor"` or `"ceil"`.
+        clip: Whether to keep results within the range of their sample, over its spatial and channel axes.
+            Default: False, but True under `like="skimage"`.
+        ties: Which label wins a tie under `"label"`: the `"lowest"`, the `"highest"`, or the `"nearest"`.
         dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
         factors: The output over input that coordinates use, if not that of the lengths.
         channels: The true number of channels of a blocked `x`. Default: every lane.
@@ -85,21 +92,24 @@ def resize(
         >>> sw.resize(np.uint8([[0, 255], [255, 0]]), (4, 4), method="cubic", like="pillow")[1]
         array([ 53,  84, 171, 202], dtype=uint8)
     """
-    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dtype, like)
+    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dtype, like, clip, fill)
     found = _find_axes(
         x.shape, layout, axes, like, names_every_axis(scale if size is None else size, x.shape)
     )
     settled, extents, inner = _build(x, found, options, size, scale, box, factors)
     element = fill_bytes(fill, settled.dtype)
+    arguments.choice("ties", ties, TIES)
     problem: Problem = inner
-    if all(map(is_unchanged, settled.style.methods, extents)):
+    casts_complex = x.dtype.kind == "c" and x.dtype != settled.dtype
+    if all(map(is_unchanged, settled.style.methods, extents)) and not casts_complex:
         problem = Transpose(x, tuple(range(len(x.shape))), settled.dtype)
     elif settled.votes:
-        problem = ResizeLabels(x, tuple(sorted(inner.passes)))
+        problem = ResizeLabels(inner.x, tuple(sorted(inner.passes)), ties)
     if settled.fills:
         problem = fill_outside(problem, inner, element)
     if found.block or channels is not None:
         problem = zero_unused_lanes(problem, find_blocks(found, x.shape, channels))
+    problem = staged(problem, x, inner, found, settled)
     return Call(problem, _resized(x.shape, found, extents), None, True, _factors(extents))
 
 
@@ -118,6 +128,7 @@ def resize_backward(
     edge: str | None = None,
     fill: Any = 0,
     nearest_rounding: str | None = None,
+    clip: bool | None = None,
     dtype: Any = None,
     factors: Scale = None,
     channels: int | None = None,
@@ -129,9 +140,9 @@ def resize_backward(
     """The gradient of `resize` with respect to its input: exactly the transpose of the forward weights.
 
     Args:
-        dy: The gradient of the resized array, a float.
+        dy: The gradient of the resized array: floats, or complex numbers.
         shape: The whole shape of the forward call's input.
-        dtype: The result's dtype, a float. Default: that of `dy`.
+        dtype: The result's dtype, of the same kind. Default: that of `dy`.
 
     The other options are the forward call's. If none names the axes, all are spatial.
 
@@ -139,9 +150,11 @@ def resize_backward(
         >>> sw.resize_backward(np.ones(5, "float32"), (2,), method="nearest")
         array([2., 3.], dtype=float32)
     """
-    dtypes.require_float("dy", dy.dtype)
+    dtypes.require_float("dy", dtypes.part_of(dy.dtype))
     result = dy.dtype if dtype is None else dtypes.as_dtype("dtype", dtype)
-    dtypes.require_float("the result", result)
+    dtypes.require_float("the result", dtypes.part_of(result) if dy.dtype.kind == "c" else result)
+    if dy.dtype.kind == "c" != result.kind:
+        raise TypeError(f"dtype is {result}, but dy has dtype {dy.dtype}; give a complex dtype, or dy.real")
     x = spec(arguments.shape("shape", shape), result)
     if len(x.shape) != len(dy.shape):
         raise ValueError(f"shape is {x.shape}; it must have as many axes as dy, of shape {dy.shape}")
@@ -150,16 +163,22 @@ def resize_backward(
     )
     if size is None and scale is None:
         size = [dy.shape[axis] for axis in found.spatial]
-    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dy.dtype, like)
+    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, dy.dtype, like, clip)
     settled, extents, forward = _build(x, found, options, size, scale, box, factors)
     if settled.votes:
         raise ValueError("method is 'label', which has no gradient; give a method such as 'linear'")
+    if settled.clips:
+        raise ValueError(
+            "clip is True, and which outputs it changed depends on x; give clip=False, or use autograd"
+        )
     if forward.outputs[0].shape != dy.shape:
         raise ValueError(
             f"dy has shape {dy.shape}, but these options resize shape {x.shape} to {forward.outputs[0].shape}"
         )
     fill_bytes(fill, dy.dtype)  # it changes nothing, but is checked as in the forward call
-    problem = zero_unused_lanes(forward.gradient().problem, find_blocks(found, x.shape, channels))
+    gradient = staged(forward, x, forward, found, settled).gradient()
+    assert gradient is not None
+    problem = zero_unused_lanes(gradient.problem, find_blocks(found, x.shape, channels))
     return Call(problem, x.shape, None, True, _factors(extents))
 
 
@@ -177,6 +196,7 @@ def resize_argmax(
     edge: str | None = None,
     fill: Any = 0,
     nearest_rounding: str | None = None,
+    clip: bool | None = None,
     dtype: Any = None,
     factors: Scale = None,
     layout: str | None = None,
@@ -212,13 +232,17 @@ def resize_argmax(
     if labels.kind not in "iu" or np.iinfo(labels).max < classes - 1:
         raise ValueError(f"dtype is {labels}; it must be an integer that holds the label {classes - 1}")
     blends = "float32" if scores.dtype.kind == "b" else None
-    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, blends, like)
+    options = Options(method, antialias, coords, cubic_a, edge, nearest_rounding, blends, like, clip, fill)
     settled, extents, inner = _build(scores, found, options, size, scale, box, factors)
     if settled.votes:
         raise ValueError("method is 'label', which is for labels; scores take a method such as 'linear'")
-    element, shape = fill_bytes(fill, labels), _resized(scores.shape, found, extents)
+    element, shape = (
+        fill_bytes(fill if settled.padding is None else 0, labels),
+        _resized(scores.shape, found, extents),
+    )
     problem: Problem = ResizeArgmax(inner, channel, labels)
     problem = fill_outside(problem, inner, element) if settled.fills else problem
+    problem = staged(problem, scores, inner, found, settled)
     return Call(problem, shape[:channel] + shape[channel + 1 :], factors=_factors(extents))
 
 

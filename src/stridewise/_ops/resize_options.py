@@ -20,6 +20,7 @@ from stridewise._conventions.resampling import (
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.dtypes import DType
+from stridewise._geometry.fill import fill_bytes
 from stridewise._geometry.sampling import CELLS
 from stridewise._geometry.sums import sums_for
 from stridewise._ops.pictures import method_name
@@ -38,6 +39,8 @@ class Options(NamedTuple):
     nearest_rounding: Any = None
     dtype: Any = None
     like: Any = None
+    clip: Any = None
+    fill: Any = 0
 
 
 class Settled(NamedTuple):
@@ -46,6 +49,8 @@ class Settled(NamedTuple):
     dtype: DType  # of the result
     votes: bool  # the method is "label"
     fills: bool  # some outputs may lie outside the input
+    padding: Any = None  # the constant that continues the input, if one does
+    clips: bool = False
 
 
 def settle(options: Options, source: DType, count: int) -> Settled:
@@ -60,20 +65,32 @@ def settle(options: Options, source: DType, count: int) -> Settled:
     votes = "label" in names
     if votes and set(names) - {"label", "nearest"}:
         raise ValueError(f"method is {options.method!r}; 'label' goes only with 'label' or 'nearest'")
-    picks = all(rules.methods[name].filter.shape == "nearest" for name in names)
-    asked = rules.result if options.dtype is None and not picks else options.dtype
-    result = source if asked is None else dtypes.as_dtype("dtype", asked)
+    methods = [_with_options(rules, name, options, votes or source.kind in "biu") for name in names]
+    asked = options.dtype
+    if asked is None:
+        asked = source if votes else rules.result(source, all(m.filter.shape == "nearest" for m in methods))
+    result, picks = dtypes.as_dtype("dtype", asked), all(method.filter.picks for method in methods)
     _check_dtypes(source, result, picks, votes)
     sums = "float64" if votes else sums_for(1, source, result).dtype.name
-    methods = tuple(_with_options(rules.methods[name], options, sums) for name in names)
-    style = rules.adapt(Style(methods, source.name, result.name, COPY if picks else FLOAT[sums]))
-    return Settled(rules, style, result, votes, any(method.filter.fills for method in methods))
+    summed = tuple(_summed_in(method, sums) for method in methods)
+    style = rules.adapt(Style(summed, source.name, result.name, COPY if picks else FLOAT[sums]))
+    fills, pads = any(m.filter.fills for m in methods), any(m.filter.edge == "constant" for m in methods)
+    if pads:
+        fill_bytes(options.fill, result)
+    clips = (rules.clips if options.clip is None else arguments.flag("clip", options.clip)) and not votes
+    if clips and source.kind == "c" and not picks:
+        raise TypeError(f"x has dtype {source}, which has no range to clip to; give clip=False")
+    return Settled(rules, style, result, votes, fills, options.fill if pads else None, clips)
 
 
 def _check_dtypes(source: DType, result: DType, picks: bool, votes: bool) -> None:
     dtypes.require_movable("x", source)
     if picks and result == source:
         return
+    if source.kind == "c" and not votes:
+        if result.kind != "c":
+            raise TypeError(f"dtype is {result}, but x has dtype {source}; give a complex dtype, or x.real")
+        source, result = dtypes.part_of(source), dtypes.part_of(result)
     dtypes.require_number("x", source)
     dtypes.require_number("the result", result)
     if votes and result != source:
@@ -85,23 +102,33 @@ def _check_dtypes(source: DType, result: DType, picks: bool, votes: bool) -> Non
         )
 
 
-def _with_options(method: Method, options: Options, sums: str) -> Method:
+def _with_options(rules: ResizeRules, name: str, options: Options, has_integers: bool) -> Method:
     coords = None if options.coords is None else arguments.choice("coords", options.coords, COORDS)
     antialias = None if options.antialias is None else arguments.flag("antialias", options.antialias)
+    method = rules.methods[name]
+    if has_integers:
+        method = method.variants.get("integers", method)
     method = (antialias and method.variants.get("antialias")) or method.variants.get(coords or "", method)
-    changes: dict[str, Any] = {"weights": sums, "fills": coords == "tf_crop_and_resize"}
-    if antialias is not None and method.filter.shape not in ("nearest", *CELLS):
+    changes: dict[str, Any] = {"fills": coords == "tf_crop_and_resize"}
+    if antialias is not None and (method.filter.blurs or method.filter.shape not in ("nearest", *CELLS)):
         changes["antialias"] = antialias
     if options.cubic_a is not None:
         changes["cubic_a"] = arguments.real("cubic_a", options.cubic_a)
         if abs(changes["cubic_a"]) > MAX_CUBIC_A:
             raise ValueError(f"cubic_a is {options.cubic_a}; it must be within +-{MAX_CUBIC_A}, such as -0.5")
     if options.edge is not None:
-        edge = arguments.choice("edge", options.edge, ("drop", "edge", "constant"))
-        changes.update({"edge": "edge", "fills": True} if edge == "constant" else {"edge": edge})
+        changes.update(rules.edges[arguments.choice("edge", options.edge, rules.edges)])
+        if changes["edge"] == "drop" and name == "spline":
+            raise ValueError("edge is 'drop', but method 'spline' needs values past the ends; give 'edge'")
     if options.nearest_rounding is not None:
         changes["rounding"] = arguments.choice("nearest_rounding", options.nearest_rounding, ROUNDINGS)
     return method._replace(filter=method.filter._replace(**changes), coords=coords or method.coords)
+
+
+def _summed_in(method: Method, sums: str) -> Method:
+    shape = method.filter.shape
+    shape = "spline-double" if (shape, sums) == ("spline", "float64") else shape
+    return method._replace(filter=method.filter._replace(shape=shape, weights=sums))
 
 
 def find_extents(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from stridewise._conventions.resampling import COPY, Extent
 from stridewise._geometry.layout import Layout
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
-from stridewise._geometry.spec import Spec
+from stridewise._geometry.spec import Spec, spec
 from stridewise._geometry.sums import SHORT_SUM, count_terms
 from stridewise._geometry.taps import same_taps, whole_taps
 from stridewise._jit import minimum
@@ -27,7 +29,10 @@ def make_resize(
     settled: Settled,
     every: bool = False,
 ) -> Resize:
-    """An axis that stays as it is has no pass, unless `every` or none would be left."""
+    """An axis that stays as it is has no pass, unless `every` or none would be left.
+
+    Some edges need a margin around `x`. The input of the resize then has it: see `padding_for`.
+    """
     axes: Sequence[int] = layout.spatial
     if upright := _upright(layout):
         axes, extents = [axes[place] for place in upright], [extents[place] for place in upright]
@@ -44,6 +49,7 @@ def make_resize(
     passes, widths, picks = [], [], True
     for place in order or _cheapest_order(samplings, axes):
         if sampling := samplings[place]:
+            sampling = sampling.with_margin()
             if sampling.size * (reach := sampling.reach) > MAX_WEIGHTS:
                 raise MemoryError(
                     f"size is too large: resizing an axis from {sampling.length} to {sampling.size} takes "
@@ -51,10 +57,20 @@ def make_resize(
                 )
             passes.append(Pass(axes[place], whole_taps(sampling)))
             widths.append(minimum(reach, sampling.length))
-            picks &= sampling.filter.shape == "nearest"
+            picks &= sampling.filter.picks
+    if any(taps.sampling.place.margin for _, taps in passes):
+        x = _padded(x, passes, settled)
     resize = Resize(x, tuple(passes), COPY if picks else arithmetic, settled.dtype)
     terms = count_terms(widths)
     return resize.summing(terms) if terms > SHORT_SUM and arithmetic.kind == "float" else resize
+
+
+def _padded(x: Spec, passes: Sequence[Pass], settled: Settled) -> Spec:
+    """With the margins, and in the dtype of the sums if only that is sure to hold the padding."""
+    lengths, dtype = {axis: taps.inputs for axis, taps in passes}, x.dtype
+    if settled.padding and dtype != settled.dtype and not settled.votes and dtype.kind != "c":
+        dtype = np.dtype(settled.style.arithmetic.sums)
+    return spec(tuple([lengths.get(axis, length) for axis, length in enumerate(x.shape)]), dtype)
 
 
 def _upright(layout: Layout) -> list[int] | None:

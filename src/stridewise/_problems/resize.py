@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from stridewise._geometry.dtypes import DType
+from stridewise._geometry.dtypes import DType, part_of
 from stridewise._geometry.spec import Region, Spec, region_shape, spec
 from stridewise._geometry.sums import SHORT_SUM, count_terms, sums_for
 from stridewise._geometry.taps import Taps
-from stridewise._problems.base import Gradient, Problem, require_real
+from stridewise._problems.base import Gradient, Problem
 
 
 class Arithmetic(NamedTuple):
@@ -78,7 +78,7 @@ def restrict_passes(passes: tuple[Pass, ...], region: Region) -> tuple[tuple[Pas
 class Resize(Problem):
     """`passes` in order, each along its own axis; other axes pass through. There is at least one pass.
 
-    The gradient of a resize is a resize.
+    The real and imaginary parts of complex numbers are resized apart. The gradient of a resize is a resize.
     """
 
     family = "resize"
@@ -103,6 +103,12 @@ class Resize(Problem):
         passes, need = restrict_passes(self.passes, region)
         return Resize(spec(region_shape(need), self.x.dtype), passes, self.arithmetic, self.dtype), (need,)
 
+    def of_parts(self) -> Resize | None:
+        """For complex numbers that are not just moved: the same on floats, with one more axis of 2."""
+        if self.dtype.kind != "c" or (self.arithmetic.kind == "copy" and self.x.dtype == self.dtype):
+            return None
+        return replace(self, x=spec((*self.x.shape, 2), part_of(self.x.dtype)), dtype=part_of(self.dtype))
+
     def summing(self, terms: int) -> Resize:
         """With float sums, and tables to match, that stay accurate over so many terms in all the passes."""
         dtype, compensated = sums_for(terms, self.x.dtype, self.dtype)
@@ -114,7 +120,6 @@ class Resize(Problem):
         return replace(self, passes=tuple(passes), arithmetic=arithmetic)
 
     def gradient(self, place: int = 0) -> Gradient:
-        require_real(self.dtype)
         if self.arithmetic.sums == "int32":
             raise TypeError("a resize in fixed point has no gradient")
         passes = tuple([Pass(axis, taps.transpose()) for axis, taps in reversed(self.passes)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -87,7 +88,10 @@ def _batch(
 
 
 def batch(parts: Sequence[Part], arrays: int, buffers: Sequence[int] = ()) -> Step:
-    """The steps' slots are the call's `arrays`, and then buffers of these sizes."""
+    """The steps' slots are the call's `arrays`, and then buffers of these sizes or their temporary memory."""
+    if temporary := [step.temporary[1] for part in parts for step in part.steps if step.temporary]:
+        assert not buffers
+        buffers = [functools.reduce(maximum, temporary)]
     words: list[Any] = []
     tasks = cost = scratch = 0
     for steps, repeats in parts:

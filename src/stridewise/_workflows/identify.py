@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,14 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stridewise._conventions import PEERS
-from stridewise._conventions.resampling import OURS, Method
+from stridewise._conventions.resampling import CLAMPING_EDGES, OURS, ResizeRules
 from stridewise._dispatch.numpy import as_ndarray
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.layout import find_spatial_axes
 from stridewise._geometry.sampling import CELLS
 from stridewise._ops.resize import resize
+from stridewise._problems.labels import TIES
 
 _CHUNK = 2**16  # elements compared at a time
+_COORDS = ("half_pixel", "align_corners", "asymmetric")
 _MOST_CHANNELS = 4  # of an image
 
 
@@ -52,13 +55,13 @@ def identify(
         shared = _shared_options(source, result, layout, axes)
     matches = []
     attempt = np.empty(result.shape, result.dtype)
-    for candidate, method in _candidates():
-        picks = method.filter.shape == "nearest" or candidate["method"] == "label"
-        if (result.dtype.kind == "b" and not picks) or (candidate["method"] == "label" and "dtype" in shared):
+    for candidate, rules in _candidates():
+        own, votes = rules.methods[candidate["method"]].filter, candidate["method"] == "label"
+        picks = own._replace(antialias=candidate.get("antialias", own.antialias)).picks
+        if (result.dtype.kind == "b" and not (picks or votes)) or (votes and "dtype" in shared):
             continue
         options = {**shared, **candidate}
-        rules = PEERS[candidate["like"]].resize if "like" in candidate else OURS
-        if rules and rules.result and not picks and result.dtype != rules.result:
+        if not votes and result.dtype != rules.result(source.dtype, own.shape == "nearest"):
             options["dtype"] = result.dtype.name
         resize(source, **{**options, "dtype": result.dtype}, out=attempt)
         matches.append((_errors(attempt, result), Match(options, 0.0)))
@@ -98,19 +101,32 @@ def _shared_options(x: NDArray[Any], y: NDArray[Any], layout: Any, axes: Any) ->
     return options
 
 
-def _candidates() -> Iterator[tuple[dict[str, Any], Method]]:
+def _candidates() -> Iterator[tuple[dict[str, Any], ResizeRules]]:
     """Each method of each peer, under each of its options; ours come last."""
     peers = [({"like": name}, peer.resize) for name, peer in PEERS.items() if peer.resize]
     peers.sort(key=lambda pair: not pair[0]["like"].startswith("pillow"))
     for like, rules in (*peers, ({}, OURS)):
-        for name, method in rules.own_methods().items():
-            smooths = (rules.antialiases or not like) and method.filter.shape not in ("nearest", *CELLS)
-            for antialias in [{}, {"antialias": not method.filter.antialias}][: 1 + smooths]:
-                for coords in ("half_pixel", "align_corners", "asymmetric"):
-                    if coords == method.coords:
-                        yield {**like, "method": name, **antialias}, method
-                    elif coords in method.places or coords in method.variants or not like:
-                        yield {**like, "method": name, **antialias, "coords": coords}, method
+        for name in rules.own_methods():
+            others = _other_options(rules, name)
+            for values in itertools.product(*[[None, *values] for values in others.values()]):
+                chosen = {option: value for option, value in zip(others, values) if value is not None}
+                yield {**like, "method": name, **chosen}, rules
+
+
+def _other_options(rules: ResizeRules, name: str) -> dict[str, list[Any]]:
+    """For each option, the values that a peer has beside its default."""
+    method, is_ours = rules.methods[name], rules is OURS
+    own, coords = method.filter, {*method.places, *method.variants}
+    smooths = (rules.antialiases or is_ours) and (own.blurs or own.shape not in ("nearest", *CELLS))
+    has_modes = rules.edges is not CLAMPING_EDGES and not (is_ours or own.picks or name == "label")
+    modes = {fields["edge"]: mode for mode, fields in rules.edges.items() if has_modes}
+    return {
+        "antialias": [not own.antialias] * smooths,
+        "coords": [each for each in _COORDS if each != method.coords and (is_ours or each in coords)],
+        "edge": [mode for edge, mode in modes.items() if edge not in (own.edge, "drop")],
+        "clip": [False] * (rules.clips and name == "spline"),
+        "ties": list(TIES[1:]) * (name == "label" and not is_ours),
+    }
 
 
 def _errors(attempt: NDArray[Any], y: NDArray[Any]) -> tuple[float, float]:

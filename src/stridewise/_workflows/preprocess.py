@@ -163,6 +163,8 @@ def _resize_options(stacks: list[Spec], method: Any, like: Any) -> Options:
     peer = find_peer(like, "resize")
     antialias = True if peer and peer.resize and peer.resize.antialiases else None
     options = Options(arguments.per_axis("method", method, 2), antialias, dtype=own, like=like)
+    if peer and peer.resize and peer.resize.clips:
+        raise ValueError(f"like is {like!r}, whose clip preprocess lacks; call resize first")
     if settle(options, own, 2).votes:
         raise ValueError("method is 'label', which is for labels; images take a method such as 'linear'")
     return options

@@ -8,5 +8,7 @@ from stridewise._jit import Operand, Step
 from stridewise._problems.labels import ResizeArgmax, ResizeLabels
 
 
-def lower(problem: ResizeLabels | ResizeArgmax, x: Operand, y: Operand) -> list[Step]:
-    return [lower_vote(problem, x, y) if isinstance(problem, ResizeLabels) else lower_argmax(problem, x, y)]
+def lower(problem: ResizeLabels | ResizeArgmax, *operands: Operand) -> list[Step]:
+    if isinstance(problem, ResizeLabels):
+        return [lower_vote(problem, *operands)]
+    return [lower_argmax(problem, operands[:-1], operands[-1])]

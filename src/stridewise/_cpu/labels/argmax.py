@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,9 +49,11 @@ _ROW = 1024  # of the last axis, that a tile keeps whole
 
 
 class Tile(NamedTuple):
-    """A record of the kernel's table. Its two programs lie at these offsets in bytes."""
+    """A record of the kernel's table. Its two programs lie at these offsets in bytes.
 
-    x_offset: Any
+    Each input's offset follows it.
+    """
+
     y_offset: Any
     outputs: Any
     resizes: Any
@@ -77,12 +80,12 @@ def _compete(span: Span, memory: Memory, label: Value, dtype: DType, labels: DTy
 @kernel
 def _argmax(
     tasks: Tasks,
-    x: Pointer,
+    inputs: list[Pointer],
     y: Pointer,
     tiles: Pointer,
     steps: Pointer,
     classes: Value,
-    class_stride: Value,
+    class_strides: list[Value],
     memory: Memory,
     *,
     dtype: DType,
@@ -90,10 +93,12 @@ def _argmax(
     lanes: int,
 ) -> None:
     for task in tasks:
-        tile = Tile._make(tiles.item(i64, task * len(Tile._fields) + at) for at in range(len(Tile._fields)))
+        size = len(Tile._fields) + len(inputs)
+        record = [tiles.item(i64, task * size + at) for at in range(size)]
+        tile, offsets = Tile._make(record[: -len(inputs)]), record[-len(inputs) :]
         for label in loop(classes):
-            source = x + tile.x_offset + label * class_stride
-            run_steps(steps + tile.resizes, addresses_of((source, memory.scores)), memory.steps)
+            sources = [x + offset + label * step for x, offset, step in zip(inputs, offsets, class_strides)]
+            run_steps(steps + tile.resizes, addresses_of((*sources, memory.scores)), memory.steps)
             for at in loop(0, tile.outputs, lanes):
                 _compete(Span(at, lanes), memory, label, dtype, labels)
         run_steps(steps + tile.stores, addresses_of((memory.labels, y + tile.y_offset)), memory.steps)
@@ -114,20 +119,21 @@ def _tile_shape(shape: Shape, resized: set[int]) -> list[int]:
     return tile
 
 
-def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
-    resize, channel, classes = problem.scores, problem.channel, x.shape[problem.channel]
+def lower_argmax(problem: ResizeArgmax, inputs: Sequence[Operand], y: Operand) -> Step:
+    x, resize, channel = inputs[0], problem.resize, problem.channel
+    classes = x.shape[channel]
     tile = _tile_shape(y.shape, {axis - (axis > channel) for axis, _ in resize.passes})
     labels = dtypes.native(y.dtype)
     cuts = [[slice(at, min(at + side, n)) for at in range(0, n, side)] for n, side in zip(y.shape, tile)]
     records, steps, lowered = [], [], {}
     words: list[int] = []
     for region in itertools.product(*cuts):
-        part, (need,) = resize.restrict((*region[:channel], slice(0, 1), *region[channel:]))
+        part, needs = problem.scores.restrict((*region[:channel], slice(0, 1), *region[channel:]))
         if part not in lowered:
             shape, places = region_shape(region), []
             operands = (
-                Operand.made(0, part.x.shape, x.strides, x.dtype),
-                _dense(1, part.outputs[0].shape, resize.dtype),
+                *[Operand.made(n, part.inputs[n].shape, a.strides, a.dtype) for n, a in enumerate(inputs)],
+                _dense(len(inputs), part.outputs[0].shape, resize.dtype),
             )
             for run in (
                 _cpu.lower(part, operands),
@@ -137,10 +143,11 @@ def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
                 places.append(8 * len(words))
                 words += program_words(run)
             lowered[part] = (math.prod(shape), *places)
-        offsets = (
-            sum(cut.start * s for cut, s in zip(box, a.strides)) for box, a in ((need, x), (region, y))
+        y_offset, *offsets = (
+            sum(cut.start * s for cut, s in zip(box, a.strides))
+            for box, a in ((region, y), *zip(needs, inputs))
         )
-        records.append(Tile(*offsets, *lowered[part]))
+        records.append((*Tile(y_offset, *lowered[part]), *offsets))
     lanes = target().lanes(
         f32 if is_half(resize.dtype) else max(resize.dtype, labels, key=lambda d: d.itemsize)
     )
@@ -150,11 +157,11 @@ def lower_argmax(problem: ResizeArgmax, x: Operand, y: Operand) -> Step:
     tables = np.array(records, i64), packed(words)
     whole = _argmax(
         work,
-        x,
+        list(inputs),
         y,
         *tables,
         classes,
-        x.strides[channel],
+        [array.strides[channel] * (array.shape[channel] > 1) for array in inputs],
         memory,
         dtype=resize.dtype,
         labels=labels,

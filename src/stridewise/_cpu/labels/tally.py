@@ -92,17 +92,23 @@ class Tally(NamedTuple):
                 self.used.value += 1
             slot.store(slot.load(f64) + weight)
 
-    def take_winner(self) -> Value:
-        """The lowest key of those that tie for the most weight. It leaves the tally empty."""
-        most, winner = Var(0.0), Var(~_SIGN)
+    def take_winner(self, highest: bool, favourite: Value | None) -> Value:
+        """Of the keys that tie for the most weight, the favourite, else the lowest or the highest.
+
+        It leaves the tally empty.
+        """
+        most, winner = Var(0.0), Var(_SIGN if highest else ~_SIGN)
+        is_favoured = Var(False)
         for slot in self._used_slots():
             most.value = maximum(slot.load(f64), most.value)
         for slot in self._used_slots():
-            lower = minimum((slot + 8).load(i64), winner.value)
-            winner.value = select(slot.load(f64) >= most.value - TIE, lower, winner.value)
+            key, ties = (slot + 8).load(i64), slot.load(f64) >= most.value - TIE
+            winner.value = select(ties, (maximum if highest else minimum)(key, winner.value), winner.value)
+            if favourite is not None:
+                is_favoured.value |= ties & (key == favourite)
             slot.store(constant(0.0, f64))
         self.used.value = 0
-        return winner.value
+        return winner.value if favourite is None else select(is_favoured.value, favourite, winner.value)
 
     @property
     def _in_use(self) -> Pointer:

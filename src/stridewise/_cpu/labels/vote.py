@@ -52,7 +52,7 @@ from stridewise._jit import (
     unrolled,
     when,
 )
-from stridewise._problems.labels import TIE, ResizeLabels
+from stridewise._problems.labels import TIE, ResizeLabels, heaviest_inputs
 
 _PIECE = 1024  # outputs in a task, at most
 _SHORT = 8  # an axis shorter than this is walked along only if it has a pass
@@ -62,6 +62,7 @@ _MOST_REGISTERS = 4  # that a vector of outputs picks its columns from; past tha
 class Axis(NamedTuple):
     starts: Any
     weights: Any  # tap by tap, each with a weight for every start
+    heaviest: Any  # the input of each output's heaviest tap
     width: Any
     padded: Any  # the starts, repeated at the end to fill a vector
     outputs: Any
@@ -70,6 +71,10 @@ class Axis(NamedTuple):
 
     def start(self, o: Value, lanes: int = 1) -> Value:
         return (self.starts + o * 4).load(i32, lanes).wrap(i64)
+
+    def nearest(self, o: Value) -> Value:
+        """The offset in bytes of the heaviest tap."""
+        return self.heaviest.item(i64, o) * self.x_stride
 
     def weight(self, o: Value, tap: Any, lanes: int = 1) -> Value:
         return (self.weights + (tap * self.padded + o) * 8).load(f64, lanes)
@@ -119,6 +124,7 @@ def _vote(
     dtype: DType,
     lanes: int,
     registers: int,
+    ties: str,
 ) -> None:
     tally, winners, doubts = Tally.empty(memory.tally, tally_bits), local(8 * lanes), local(lanes)
     for task in tasks:
@@ -132,7 +138,7 @@ def _vote(
         for span in spans(along.start(stop - 1) + along.width - low, target().lanes(key_dtype(dtype))):
             _sum_up(span, source, along.x_stride, rows, memory, dtype)
         for o in loop(first, stop, lanes):
-            keys, doubted = _duel(o, low, along, memory, lanes, registers)
+            keys, doubted = _duel(o, low, along, memory, lanes, registers, ties)
             for decided in branch((o + lanes <= stop) & ~any_of(doubted)):
                 if decided:
                     Span(o, lanes).store(result, from_key(keys, dtype), dtype, along.y_stride)
@@ -142,7 +148,12 @@ def _vote(
                 for each in loop(o, minimum(o + lanes, stop)):
                     key = Var(winners.item(i64, each - o))
                     with when(doubts.item(boolean, each - o)):
-                        key.value = _count(each, low, source, along, rows, memory, tally, dtype)
+                        _count(each, low, source, along, rows, memory, tally, dtype)
+                        favourite = None
+                        if ties == "nearest":
+                            offset = sum(map(Axis.nearest, (*outer, along), (*places, each)), x_offset)
+                            favourite = to_key((x + offset).load(dtype)).wrap(i64)
+                        key.value = tally.take_winner(ties == "highest", favourite)
                     (result + each * along.y_stride).store(from_key(key.value, dtype), dtype)
 
 
@@ -167,9 +178,9 @@ def _sum_up(span: Span, source: Pointer, step: Any, rows: Value, memory: Memory,
 
 
 def _duel(
-    o: Value, low: Value, along: Axis, memory: Memory, lanes: int, registers: int
+    o: Value, low: Value, along: Axis, memory: Memory, lanes: int, registers: int, ties: str
 ) -> tuple[Value, Value]:
-    """The winners of outputs from `o` if each has at most two labels, and the lanes that have more."""
+    """The winners of outputs from `o` if each has at most two labels, and the lanes that must be tallied."""
     first, picks = along.start(o) - low, along.start(o, lanes) - along.start(o)
 
     def column(array: Pointer, dtype: DType, tap: Any) -> Value:
@@ -192,7 +203,9 @@ def _duel(
             held.value += select(
                 least == a, column(memory.shares, f64, tap) * along.weight(o, tap, lanes), 0.0
             )
-    return select(held.value >= 0.5 - TIE / 2, a, b), third.value | is_nan(held.value)
+    doubted, is_tied = third.value | is_nan(held.value), abs(held.value - 0.5) <= TIE / 2
+    lowest_wins = (held.value > 0.5) & ~is_tied if ties == "highest" else held.value >= 0.5 - TIE / 2
+    return select(lowest_wins, a, b), doubted | is_tied if ties == "nearest" else doubted
 
 
 def _count(
@@ -204,7 +217,7 @@ def _count(
     memory: Memory,
     tally: Tally,
     dtype: DType,
-) -> Value:
+) -> None:
     for tap in loop(along.width):
         column, weight = along.start(o) - low + tap, along.weight(o, tap)
         share = memory.shares.item(f64, column)
@@ -216,14 +229,22 @@ def _count(
             else:
                 tally.add(memory.lowest.item(i64, column), weight * share)
                 tally.add(memory.highest.item(i64, column), weight * (1 - share))
-    return tally.take_winner()
 
 
 def _axis(table: Table, lanes: int, x_stride: int, y_stride: int) -> Axis:
     outputs = len(table.starts)
     kept = np.minimum(np.arange(outputs + -outputs % lanes), outputs - 1)
     weights = np.ascontiguousarray(table.weights[kept].T)
-    return Axis(table.starts[kept], weights, table.width, len(kept), outputs, x_stride, y_stride)
+    return Axis(
+        table.starts[kept],
+        weights,
+        heaviest_inputs(table),
+        table.width,
+        len(kept),
+        outputs,
+        x_stride,
+        y_stride,
+    )
 
 
 def _advance(starts: Any, outputs: int) -> int:
@@ -257,5 +278,16 @@ def lower_vote(problem: ResizeLabels, x: Operand, y: Operand) -> Step:
     )
     memory = Memory._make(map(Scratch, sizes))
     return _vote(
-        work, x, y, batch, outer, along, memory, bits, dtype=x.dtype, lanes=lanes, registers=registers
+        work,
+        x,
+        y,
+        batch,
+        outer,
+        along,
+        memory,
+        bits,
+        dtype=x.dtype,
+        lanes=lanes,
+        registers=registers,
+        ties=problem.ties,
     )

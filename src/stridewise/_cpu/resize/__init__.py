@@ -19,6 +19,7 @@ from stridewise._cpu.repack import with_repack
 from stridewise._cpu.repack.choice import for_resize
 from stridewise._cpu.resize.axes import layout_of, memory_order
 from stridewise._cpu.resize.schedule import schedule
+from stridewise._geometry.dtypes import part_of
 from stridewise._jit import Operand, Step, unsigned
 from stridewise._problems.resize import Resize
 
@@ -32,7 +33,14 @@ def as_words(array: Operand) -> Operand:
     return Operand(slot, offset, shape, strides, unsigned(unit), extent)
 
 
+def _as_parts(array: Operand) -> Operand:
+    part = part_of(array.dtype)
+    return array._replace(shape=(*array.shape, 2), strides=(*array.strides, part.itemsize), dtype=part)
+
+
 def lower(problem: Resize, x: Operand, y: Operand) -> list[Step]:
+    if parts := problem.of_parts():
+        problem, x, y = parts, _as_parts(x), _as_parts(y)
     return with_repack(for_resize(problem, x, y), _lower_directly, problem, (x, y))
 
 

@@ -14,7 +14,7 @@ from stridewise._cpu.warp.prefilter import coefficients_of, transposed_coefficie
 from stridewise._cpu.warp.sample import sample
 from stridewise._cpu.warp.slope import slope
 from stridewise._cpu.warp.spread import spread
-from stridewise._cpu.warp.workspace import Workspace
+from stridewise._cpu.workspace import Workspace
 from stridewise._jit import Operand, Step
 from stridewise._problems.warp import Warp
 

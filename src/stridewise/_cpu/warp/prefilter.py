@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._cpu.warp.workspace import Workspace
+from stridewise._cpu.workspace import Workspace
 from stridewise._geometry.edges import bring_inside, period_of
 from stridewise._geometry.splines import prefilter_taps, transposed_prefilter
 from stridewise._jit import (

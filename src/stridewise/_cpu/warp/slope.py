@@ -27,7 +27,7 @@ from stridewise._cpu.warp.walks import (
     place_mapping,
     place_x,
 )
-from stridewise._cpu.warp.workspace import Workspace
+from stridewise._cpu.workspace import Workspace
 from stridewise._geometry.sums import Sums, Total, corrected, sums_for
 from stridewise._geometry.warps.coordinates import add_to_matrix_gradient
 from stridewise._geometry.warps.jets import Jet, Term, direction_terms, jets_of, parts_of

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import pickle
@@ -18,12 +19,16 @@ from stridewise._dispatch.call import Call, pack
 from stridewise._dispatch.dask.boxes import lazy_result
 from stridewise._dispatch.dask.chunks import Merged, output_edges
 from stridewise._dispatch.dask.expressions import as_expression, as_graph
+from stridewise._dispatch.dask.ranges import lazy_range, read_again
 from stridewise._dispatch.dask.reads import Reads
 from stridewise._dispatch.dask.tasks import Chunk
 from stridewise._dispatch.numpy import as_ndarray
 from stridewise._dispatch.request import Planner
 from stridewise._geometry.spec import Spec, spec, whole_region
+from stridewise._problems.clip import Range
+from stridewise._problems.clipped import Clipped
 from stridewise._problems.guided import Guided
+from stridewise._problems.stages import Stage
 
 _LAZY = (Array, da.Array)  # two classes under `array.query-planning`
 
@@ -63,6 +68,8 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
             )
             for problem, places in call.problem.apart()
         ]
+    elif isinstance(call.problem, Clipped):
+        lazy = [_lazy_stages(request.operator.name, call.problem.stages, inputs[0])]
     else:
         lazy = _lazy_results(request.operator.name, call, inputs)
     return pack(call.pair, lazy if isinstance(model, Array) else list(map(as_expression, lazy)))
@@ -71,6 +78,21 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
 def _as_dask(array: np.ndarray[Any, Any], model: Any) -> Any:
     chunks = model.chunks if array.shape == model.shape else "auto" if array.size else -1
     return from_array(array, chunks, name=False)
+
+
+def _lazy_stages(label: str, stages: list[Stage], x: Any) -> Any:
+    """Each stage is a Dask array of its own. Those that lead to a range start from a second reading."""
+
+    @functools.cache
+    def array(place: int, for_range: bool) -> Any:
+        if not place:
+            return read_again(x) if for_range else x
+        problem, reads = stages[place - 1]
+        if isinstance(problem, Range):
+            return lazy_range(problem, array(reads[0], True))
+        return _lazy_results(label, Call(problem), [array(read, for_range) for read in reads])[0]
+
+    return array(len(stages), False)
 
 
 def _lazy_results(label: str, call: Call, inputs: list[Any]) -> list[Any]:

@@ -121,7 +121,7 @@ def _store(kernel: Kernel, view: View, offset: Whole, value: Value, mask: Mask, 
 def atomically(
     kernel: Kernel, how: str, view: View, point: Sequence[Whole], value: Value, when: Mask
 ) -> None:
-    """An atomic "max", "add" or "or"."""
+    """An atomic "min", "max", "add" or "or"."""
     if (mask := both(when, holds(kernel, view, point))) is not False:
         _store(kernel, view, offset_of(kernel, view, point), value, mask, f"atomic_{how}")
 

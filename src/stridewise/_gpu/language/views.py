@@ -58,11 +58,13 @@ class View(NamedTuple):
 
     def as_bits(self) -> View:
         """The elements as integers, along a further axis, which is longer than 1 only for complex128."""
-        width = min(self.dtype.itemsize, 8)
-        parts = self.dtype.itemsize // width
+        return self.in_parts(np.dtype(f"i{min(self.dtype.itemsize, 8)}"))
+
+    def in_parts(self, dtype: DType) -> View:
+        """Each element as some of this dtype, along a further axis."""
+        parts = self.dtype.itemsize // dtype.itemsize
         strides = (*(stride * parts for stride in self.strides), 1)
-        shape, dtype = (*self.shape, parts), np.dtype(f"i{width}")
-        return View(self.slot, dtype, shape, strides, self.offset * parts, self.aligned)
+        return View(self.slot, dtype, (*self.shape, parts), strides, self.offset * parts, self.aligned)
 
 
 def numbering(shape: Shape, steps: Sequence[int]) -> View:
