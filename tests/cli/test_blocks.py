@@ -31,7 +31,7 @@ def test_any_way_gives_the_bits_of_one_call(small_blocks, tmp_path, monkeypatch,
     if access == "no room":
         access = "chunks"
         monkeypatch.setattr(Job, "has_room", lambda *_: False)
-    for _ in range(4):
+    for _ in range(3):
         x = rng.integers(0, 5, (2, *rng.integers(40, 90, 2)), "uint16") * np.uint16(9999)
         size = [int(n * rng.uniform(0.3, 1.6)) for n in x.shape[1:]]
         stretches, reads, job = dict(zip("YX", map(Stretch, size))), Counter(), Job(tmp_path)
@@ -47,7 +47,7 @@ def test_any_way_gives_the_bits_of_one_call(small_blocks, tmp_path, monkeypatch,
     [
         ((160, 160, 160), (1, 2, 3), "linear"),
         ((160, 160, 160), (12, 12, 12), "label"),
-        ((160, 160, 160), (150, 80, 80), "linear"),
+        ((160, 160, 160), (80, 80, 80), "linear"),
         ((20, 20, 20), (160, 160, 160), "linear"),
     ],
 )

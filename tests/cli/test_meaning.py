@@ -65,6 +65,9 @@ def test_a_mask_of_bools_stays_one(command):
     command("resize a.tif b.tif --scale 1")
     command("resize b.tif c.npy --scale 0.5")
     assert_same_bits(np.load("c.npy"), halved(mask * np.uint8(255)) > 127)
+    np.save("d.npy", RGB > 99)
+    command("resize d.npy e.png --scale 1 --method label")
+    assert_same_bits(pixels("e.png"), (RGB > 99) * np.uint8(255))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
@@ -268,6 +271,8 @@ def test_a_file_that_holds_labels_gains_none(command, source):
     assert_same_bits(levels("b.ome.zarr")[0][0].squeeze(), halved(labels, method="label"))
     assert nibabel.load("c.nii").header.get_intent()[0] == "label"
     assert "lossy" in command("resize", source, "b.jpg", "--scale", 0.5, fails=True)
+    command("resize", source, "e.npy", "--scale", 0.7, "--like", "pillow")
+    assert set(np.unique(np.load("e.npy"))) == {0, 9}
     command("resize", source, "d.ome.zarr", "--scale", 0.5, "--method", "linear")
     assert "image-label" not in ome_of("d.ome.zarr") and len(np.unique(levels("d.ome.zarr")[0][0])) > 2
 

@@ -160,11 +160,12 @@ def test_identify(command):
     assert "c.png cannot be a resized a.png" in command("identify", "a.png", "c.png", fails=True)
 
 
-@pytest.mark.parametrize("kind", ["tiled", "planes", "alpha", "palette"])
+@pytest.mark.parametrize("kind", ["tiled", "jpeg", "planes", "alpha", "palette"])
 def test_a_slide_in_blocks_gives_the_same_picture(command, monkeypatch, kind):
     x, colours = random_array((90, 120, 4), "uint8"), random_array((3, 256), "uint16")
     data, options = {
         "tiled": (x[..., :3], dict(tile=(32, 32), compression="lzw")),
+        "jpeg": (x[..., :3], dict(tile=(32, 48), compression="jpeg")),
         "planes": (x.T[:3], dict(photometric="rgb", planarconfig="separate", compression="zlib")),
         "alpha": (x, dict(photometric="rgb", extrasamples=["unassalpha"])),
         "palette": (x[..., 0], dict(photometric="palette", colormap=colours)),

@@ -33,6 +33,9 @@ WRITERS = {
     ),
     "tiled.tif": lambda path, x: tifffile.imwrite(path, x, compression="zlib", tile=(16, 16), metadata=None),
     "strips.tif": lambda path, x: tifffile.imwrite(path, x, compression="zlib", rowsperstrip=7),
+    "deep.tif": lambda path, x: tifffile.imwrite(
+        path, x, compression="zlib", tile=(8, 16, 16), volumetric=True
+    ),
     "pages.tif": page_by_page,
 }
 READERS = {"b.npy": np.load, "b.tif": tifffile.imread, "b.zarr": lambda path: zarr.open_array(path)[...]}

@@ -17,7 +17,7 @@ from stridewise._cli.typed import Typed
 from stridewise._images.drafts import drafted
 from stridewise._images.errors import FileError, blaming
 from stridewise._images.geometry import Geometry
-from stridewise._images.image import Image, Meaning, Parts, checked_layout
+from stridewise._images.image import COLOURS, Image, Parts, checked_layout
 from stridewise._images.job import Job
 from stridewise._images.replacing import check_destination, is_store
 from stridewise._images.values import unscaled
@@ -167,7 +167,7 @@ def suited(image: Image, destination: Path, writer: Any = None) -> Image:
     if image.meaning.is_curved:
         raise FileError(f"cannot write {destination}: only a .tif holds ImageJ's calibration curve; use .tif")
     if image.data.dtype == bool and hasattr(writer, "kind_of"):
-        return replace(image, meaning=Meaning(colour="L", is_labels=image.meaning.is_labels))
+        return image.meaning_now(image.data, colour=COLOURS.get(image.lengths.get("C", 1)))
     return unscaled(image)
 
 

@@ -75,6 +75,10 @@ def shape_of(box: Box) -> Shape:
     return tuple(span.stop - span.start for span in box)
 
 
+def shared(box: Box, other: Box) -> Box:
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, other))
+
+
 def within(part: Box, box: Box) -> Box:
     """The indices of `part` in an array that holds `box`."""
     return tuple(

@@ -60,7 +60,8 @@ def by_spacing(length: int, old: float, new: float) -> Stretch:
 
 
 def chosen(how: Filter, image: Image) -> Filter:
-    return how._replace(method=how.method or ("label" if image.meaning.is_labels else "linear"))
+    for_labels = "label" if how.like is None else "nearest"  # no peer votes
+    return how._replace(method=how.method or (for_labels if image.meaning.is_labels else "linear"))
 
 
 def ready_for(how: Filter, image: Image) -> Image:
@@ -96,7 +97,7 @@ def _around_mixing(image: Image, how: Filter) -> tuple[values.Change, values.Cha
     """What is done to the pixels before they are resampled, and after."""
     meaning, data, channels = image.meaning, image.data, image.lengths.get("C", 1)
     if how.picks:
-        is_colour = how.method == "label" and meaning.colour and channels > 1
+        is_colour = how.method == "label" and meaning.colour and channels > 1 and data.dtype != bool
         return values.packing(data.dtype, channels) if is_colour else None
     if data.dtype == bool:
         return lambda bits: bits * np.uint8(255), lambda grey: grey > 127

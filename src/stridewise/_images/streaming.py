@@ -76,7 +76,7 @@ def resized(data: Any, layout: str, stretches: dict[str, Stretch], how: Filter, 
     windows = Windows(data.shape, data.dtype, extra, options)
     spans = [windows.reads(axis, slice(size // 2, size // 2 + 1)) for axis, size in enumerate(sizes)]
     reach = [span.stop - span.start - 1 for span in spans]
-    block, share = _block(source, reach)
+    block, share = _block(source, reach, (1, 2, 4, 8))
     steps = np.divide(data.shape, sizes)
     is_thick = share > _THICK and steps.max() >= 4
     if is_thick and source.access != "once" and len(stretches) > 1 and not how.picks and how.like is None:
@@ -86,12 +86,15 @@ def resized(data: Any, layout: str, stretches: dict[str, Stretch], how: Filter, 
         return _one_axis_first(data, layout, letter, stretches, how, job, more.get("dtype", data.dtype))
     if source.access == "once" or (source.access == "chunks" and not is_thick):
         return swept(source, windows, block, job)
-    return _in_pieces(source, windows, block, job)
+    return _in_pieces(source, windows, _block(source, reach, (1, 2))[0], job)
 
 
-def _block(source: Lazy, reach: list[int]) -> tuple[Shape, float]:
-    """Longest where windows are, and the share of it that they span. It grows while that is much."""
-    for count in (1, 2, 4, 8):
+def _block(source: Lazy, reach: list[int], counts: tuple[int, ...]) -> tuple[Shape, float]:
+    """A block that is longest where windows are, and the share of it that they span.
+
+    Its size is the first of `counts` times BLOCK_BYTES at which that share is small, or else the last.
+    """
+    for count in counts:
         most = count * blocks.BLOCK_BYTES / source.dtype.itemsize
         block = blocks.grown(source.chunks, source.shape, most, [max(far, 0.1) for far in reach])
         share = sum(far / n for far, n, length in zip(reach, block, source.shape) if n < length)

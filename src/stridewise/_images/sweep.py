@@ -32,7 +32,7 @@ class _Seam:
 
     def take(self, box: Box, block: NDArray[Any]) -> bool:
         """Keeps its part of a block. Tells whether that was the last."""
-        part = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, self._inputs))
+        part = blocks.shared(box, self._inputs)
         if min(blocks.shape_of(part)) <= 0:
             return False
         with self._lock:

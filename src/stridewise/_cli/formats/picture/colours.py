@@ -41,6 +41,8 @@ def as_picture(image: Image) -> Image:
     """Of YX or YXC in memory: with a colour or a palette, white at the dtype's top, and no-data as alpha."""
     meaning, count = image.meaning, image.lengths.get("C", 1)
     pixels = image.data.reshape(*image.data.shape[:2], count)
+    if pixels.dtype == bool and count > 1:
+        pixels = pixels * np.uint8(255)
     image = replace(image, data=pixels, layout="YXC")
     palette = (
         meaning.lut

@@ -97,7 +97,8 @@ def _compression(picture: Image, kind: str) -> dict[str, Any]:
         return {"lossless": True, "exact": True}
     if kind == "GIF":
         return {"optimize": not picture.meaning.is_labels}  # it would renumber them
-    return {"quality": 95} if kind in (*_JPEG, "AVIF", "WEBP") else {}
+    is_lossy = kind in (*_JPEG, "AVIF", "WEBP") or (kind == "PDF" and picture.data.dtype != bool)
+    return {"quality": 95} if is_lossy else {}
 
 
 def _timing(pictures: list[Image], kind: str) -> dict[str, Any]:

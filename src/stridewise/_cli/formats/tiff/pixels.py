@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
 from PIL import Image as Pillow
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from stridewise._cli.formats.picture.reading import pixels_of
 from stridewise._cli.formats.tiff.geo import NODATA
+from stridewise._cli.formats.tiff.segments import Segments, series_of
 from stridewise._images import blocks, values
 from stridewise._images.dense import Dense
 from stridewise._images.image import COLOURS, Image
@@ -21,12 +21,6 @@ _COLOURS = {PHOTOMETRIC.RGB: "RGB", PHOTOMETRIC.YCBCR: "RGB", PHOTOMETRIC.SEPARA
 _DIRECT = (*_COLOURS, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
 _DECODED_TO_RGB = (COMPRESSION.JPEG, COMPRESSION.APERIO_JP2000_YCBC)
 _ALPHAS = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
-
-
-def series_of(pages: list[Any]) -> Any:
-    first, is_stack = pages[0], len(pages) > 1
-    shape, axes = (len(pages),) * is_stack + first.shape, "I" * is_stack + first.axes
-    return tifffile.TiffPageSeries(pages, shape, first.dtype, axes, kind="pages")
 
 
 def by_pillow(path: Path, series: Any) -> Image | None:
@@ -67,35 +61,8 @@ def stored(path: Path, series: Any) -> Any:
     if series.dataoffset is not None and series.transform is None and not series.is_multifile:
         dtype = series.dtype.newbyteorder(file.byteorder)
         return Dense(path.absolute(), series.dataoffset, shape, dtype).loaded(path)
-    array = _Segments(path.absolute(), series)
+    array = Segments(path.absolute(), series)
     return blocks.loaded(path, array.read, shape, series.dtype, array.chunks)
-
-
-class _Segments:
-    """Decodes only the strips or tiles of a box. A worker of a cluster opens the file again."""
-
-    def __init__(self, path: Path, series: Any) -> None:
-        import zarr
-
-        self._path, self._series = path, series
-        self._array = zarr.open_array(series.aszarr(level=0), mode="r")
-        self.chunks = self._array.chunks
-
-    def read(self, box: blocks.Box) -> Any:
-        return self._array[box]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        series = self._series
-        where = (
-            [page.index for page in series] if series.kind == "pages" else series.parent.series.index(series)
-        )
-        return _reopened, (self._path, where)
-
-
-def _reopened(path: Path, where: int | list[int]) -> _Segments:
-    with tifffile.TiffFile(path) as file:
-        series = file.series[where] if isinstance(where, int) else series_of([file.pages[n] for n in where])
-        return _Segments(path, series)
 
 
 def _holds_values(file: Any) -> bool:

@@ -15,6 +15,7 @@ import tifffile
 
 from stridewise._cli.formats import exif
 from stridewise._cli.formats.tiff import geo, imagej, ome, pixels, tags
+from stridewise._cli.formats.tiff.segments import series_of
 from stridewise._images import blocks
 from stridewise._images.image import Image, Parts
 from stridewise._images.job import Job
@@ -57,8 +58,8 @@ def read(path: Path, job: Job) -> Parts:
     if kind in _PLAIN and len(file.pages) > 1 and (not has_stacks or _is_marked(file.pages.first)):
         pages = _main_pages(file)
         if len(pages) > 1 and (len(set(map(_kind_of, pages))) > 1 or any(map(_is_marked, pages))):
-            return Parts(lambda n: _image(path, pixels.series_of([pages[n]])), len(pages), "pages")
-        series = [pixels.series_of(pages)]
+            return Parts(lambda n: _image(path, series_of([pages[n]])), len(pages), "pages")
+        series = [series_of(pages)]
     return _series_parts(path, series)
 
 
@@ -68,7 +69,7 @@ def read_slice(path: Path) -> Image:
         pages = _main_pages(file)
         if len(pages) > 1 or (file.imagej_metadata or {}).get("images", 1) > 1:
             raise ValueError("it holds several pages, and a slice has one; give that file by itself")
-        return _image(path, pixels.series_of(pages))
+        return _image(path, series_of(pages))
 
 
 def _main_series(file: Any) -> list[Any]:
