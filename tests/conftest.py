@@ -5,6 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it on import
+os.environ["STRIDEWISE_TUNE"] = (
+    "0"  # so that no test depends on a clock, or on what an earlier run has measured
+)
 
 # A compile can take longer than any deadline, and `make test` must give the same answer every time.
 quiet = dict(deadline=None, database=None, suppress_health_check=list(HealthCheck))

@@ -59,13 +59,18 @@ class Job:
 
     def add_program(self, key: Hashable, strides: Sequence[Shape]) -> Program:
         """For inputs, followed by results, with these strides in bytes. It may be kept under `key`."""
-        tables, memory, is_replayed = self.recipe.program(*self.numbers, *itertools.chain(*strides))
+        numbers = (*self.numbers, *itertools.chain(*strides))
+        (picks, tables), memory, is_replayed = self.recipe.program(*numbers)
         program = Program.packed(memory[-1], tables + memory)
+        if is_replayed and not self.recurs:  # unkept, its memory serves the next size while still in cache
+            return program
+        if picks:
+            program = self.recipe.tuned(program, numbers, picks, self.is_planned)
         if self.is_planned:
             if len(self.programs) >= _PROGRAMS_OF_A_PLAN:
                 self.programs.clear()
             self.programs[key] = program
-        elif self.recurs or not is_replayed:  # otherwise its memory serves the next size while still in cache
+        else:
             SIZES.keep(self.programs, key, program, held_bytes(program.tables))
         return program
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -18,7 +17,7 @@ from stridewise._geometry.spec import Spec, spec
 from stridewise._problems.base import Problem
 from stridewise._problems.transpose import Transpose
 from stridewise._runtime.cache import SIZES
-from stridewise._runtime.from_python import launcher, make_guard
+from stridewise._runtime.from_python import make_guard
 from stridewise._runtime.memory import allocator, empty
 from stridewise._runtime.program import Program, held_bytes
 from stridewise._runtime.threads import limit
@@ -113,7 +112,7 @@ class Runner:
         return pack(self._own_job.outline.pair, results)
 
     def _expect(self, program: Program, arrays: Sequence[NDArray]) -> None:
-        launch = functools.partial(launcher(), program.words, make_guard(arrays, self._inputs), 0)
+        launch = program.guarded(make_guard(arrays, self._inputs))
         vars(launch)["points_into"] = program, [array.dtype for array in arrays]
         self._allocators = [allocator(y.shape, y.dtype) for y in result_specs(self._own_job, arrays[0].dtype)]
         self._launch = launch

@@ -16,9 +16,10 @@ from stridewise._dispatch.registry import request_of
 from stridewise._dispatch.request import Request
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape, Spec, dense_strides
-from stridewise._jit import Step, target
+from stridewise._jit import Operand, Step, target
 from stridewise._problems.base import Problem
 from stridewise._runtime.from_python import launcher
+from stridewise._runtime.tuning import Contest
 
 
 class Plan(numpy.Runner):
@@ -162,7 +163,10 @@ def make_plan(request: Request, arrays: tuple[Any, ...]) -> Plan:
     made, kind = Plan(request, tuple(map(spec_of, request.names, arrays))), kind_of(arrays)
     if kind.runs_kernels_here(arrays):
         launcher()
-        made._own_job.add_program(made._strides(), made._strides())
+        strides = made._strides()
+        if isinstance(program := made._own_job.add_program(strides, strides), Contest):
+            specs = zip((*made._specs, *made._own_job.results), strides)
+            program.rehearse([Operand.made(0, spec.shape, steps, spec.dtype) for spec, steps in specs])
     else:
         made._kernels = getattr(kind, "explain", None)
     return made

@@ -13,8 +13,9 @@ from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape, dense_strides
 from stridewise._jit import Operand, Step
 from stridewise._runtime.cache import RECIPES
-from stridewise._runtime.program import held_bytes, program_words, tables_of
+from stridewise._runtime.program import Program, held_bytes, program_words, tables_of
 from stridewise._runtime.tape import Tape
+from stridewise._runtime.tuning import Contest, Picks, picking, winner
 
 
 class Outline(NamedTuple):
@@ -81,31 +82,53 @@ class Recipe:
         def outline(*numbers: Any) -> tuple[Outline | bool, list[int]]:
             return outline_of(found) if (found := call(numbers)) else (False, [])
 
-        def program(*numbers: Any) -> tuple[list[Any], list[Any]]:
-            steps = lower(call(numbers[:count]), numbers[count:])
-            return tables_of(steps), program_words(steps)
+        self.noted: set[tuple[Any, ...]] = set()  # numbers that came once, and got no job
+        self.call, self.is_gradient = call, is_gradient
+        self.outline = Tape(outline, lambda size, _: on_growth(size))
+        self.jobs: dict[tuple[Any, ...], Any] = {}  # by their numbers
+        self._count, self._on_growth = count, on_growth
+        self._derived: dict[int, Recipe] = {}
+        self._start_tapes()
+
+    def _start_tapes(self) -> None:
+        """All recordings of a tape must pick the same options, so a new winner calls for new tapes."""
+        call, count, on_growth = self.call, self._count, self._on_growth
+        fixed: Picks = {}
+
+        def program(*numbers: Any) -> tuple[tuple[Picks, list[Any]], list[Any]]:
+            with picking(fixed) as picks:
+                steps = lower(call(numbers[:count]), numbers[count:])
+            return (picks, tables_of(steps)), program_words(steps)
 
         def dense_program(*numbers: Any) -> tuple[tuple[Any, list[Any]], list[Any]]:
             found = call(numbers[:count])
             if len(found.results) > 1:
                 return (None, []), []
             ((shape, dtype, _),) = found.results
-            steps = lower(found, (*numbers[count:], *dense_strides(shape, dtype.itemsize)))
-            result = (
-                dtype,
-                struct.Struct(f"{len(shape)}q").unpack_from,
-                8 * len(words := program_words(steps)),
-            )
+            with picking(fixed):
+                steps = lower(found, (*numbers[count:], *dense_strides(shape, dtype.itemsize)))
+            words = program_words(steps)
+            result = dtype, struct.Struct(f"{len(shape)}q").unpack_from, 8 * len(words)
             return (result, tables_of(steps)), [*words, *shape]
 
-        self.dense_program = Tape(dense_program, lambda size, value: on_growth(size + held_bytes(value[1])))
-        self.noted: set[tuple[Any, ...]] = set()  # numbers that came once, and got no job
-        self.call, self.is_gradient = call, is_gradient
-        self.outline = Tape(outline, lambda size, _: on_growth(size))
-        self.program = Tape(program, lambda size, tables: on_growth(size + held_bytes(tables)))
-        self.jobs: dict[tuple[Any, ...], Any] = {}  # by their numbers
-        self._count, self._on_growth = count, on_growth
-        self._derived: dict[int, Recipe] = {}
+        def count_branch(size: int, value: tuple[Any, list[Any]]) -> None:
+            on_growth(size + held_bytes(value[1]))
+
+        self.program, self.dense_program = Tape(program, count_branch), Tape(dense_program, count_branch)
+
+    def tuned(self, program: Program, numbers: Sequence[Any], picks: Picks, is_eager: bool) -> Program:
+        """What to keep in place of the program that the tape gave for these numbers, with these picks."""
+
+        def plan(fixed: Picks) -> Program:
+            with picking(fixed):
+                return Program(lower(self.call(numbers[: self._count]), numbers[self._count :]))
+
+        if any(winner(choice) not in (None, pick) for choice, pick in picks.items()):
+            self._start_tapes()
+            return plan({})
+        if (choice := next((each for each in picks if winner(each) is None), None)) is None:
+            return program
+        return Contest(program, choice, lambda pick: plan({choice: pick}), self._start_tapes, is_eager)
 
     def derived(self, step: int) -> Recipe:
         """The recipe of `Call.derived`, for the same numbers."""

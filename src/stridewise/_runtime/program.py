@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -67,6 +68,10 @@ class Program:
         if status:
             error, message = failures[status]
             raise error(message)
+
+    def guarded(self, guard: bytes) -> Callable[..., int]:
+        """`status = launch(threads, *arrays)`, for arrays that the guard admits. It keeps no table alive."""
+        return functools.partial(launcher(), self.words, guard, 0)
 
 
 class Programs:
