@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 from reference.transpose import cast
 
 import stridewise as sw
-from stridewise._cpu.transpose import copy, move
+from stridewise._cpu.transpose import copy, move, schedules
 from stridewise._jit import Operand
 from stridewise._runtime import machine
 from stridewise._runtime.program import Program
@@ -118,9 +118,10 @@ def test_casts_are_fused(old, new, channels):
 @pytest.mark.parametrize(
     "shape", [(1024, 128), (1, 70001), (577, 203), (2049, 70), (64, 64), (289, 1031), (320, 2049)]
 )
-@pytest.mark.parametrize("is_intel", [False, True])
-def test_streaming_at_any_alignment(monkeypatch, shape, dtype, is_intel):
-    monkeypatch.setattr(machine, "followed_rows", lambda: 64 if is_intel else None)
+@pytest.mark.parametrize("pick", [0, 1, 2])
+def test_streaming_at_any_alignment(monkeypatch, shape, dtype, pick):
+    monkeypatch.setattr(schedules, "choose", lambda _, options, *kind: options[pick])
+    monkeypatch.setattr(schedules, "LONG_ROW", schedules.STREAMED_HEIGHT)
     monkeypatch.setattr(machine, "streams_long_runs", lambda: True)
     monkeypatch.setattr(move, "STREAMING_BYTES", 0)
     x = random_array(shape, dtype).T

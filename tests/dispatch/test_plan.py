@@ -75,7 +75,7 @@ def test_reshape_pickle_and_copy_keep_the_options():
 
 def test_explain():
     text = sw.plan(sw.transpose, sw.Spec((500, 300), "f4")).explain()
-    for words in ("float32[500, 300] -> float32[300, 500]", "vectors of", "squares", "side=16", "scratch"):
+    for words in ("float32[500, 300] -> float32[300, 500]", "vectors of", "matrices", "height=16", "scratch"):
         assert words in text
 
 

@@ -1,23 +1,48 @@
-"""What planners assume of the machine. No result depends on any of it."""
+"""What planners assume of the machine, for their first guesses. No result depends on any of it."""
 
 from __future__ import annotations
 
+import glob
+import os
+from contextlib import suppress
+
 from stridewise._jit import target
 
-# What a core of the last ten years has at least, and so what a task may count on.
-FIRST_CACHE_BYTES = 32 << 10
-SECOND_CACHE_BYTES = 512 << 10
+
+def cache_bytes(folder: str = "/sys/devices/system/cpu/cpu0/cache") -> tuple[int, int, int]:
+    """What a core may count on in each level of cache. Only Linux says; elsewhere these are usual sizes.
+
+    A virtual machine reports all of a last cache that it shares with others, and a cluster of small cores all
+    of its second, so each size is held within the range that the planners were made for.
+    """
+    sizes = {1: 32 << 10, 2: 512 << 10, 3: 32 << 20}
+    for cache in glob.glob(os.path.join(folder, "index*")):
+        with suppress(OSError, ValueError):
+            if _read(cache, "type") != "Instruction":
+                sizes[int(_read(cache, "level"))] = int(_read(cache, "size").removesuffix("K")) << 10
+    return (
+        min(max(sizes[1], 32 << 10), 64 << 10),
+        min(max(sizes[2], 256 << 10), 1 << 20),
+        min(max(sizes[3], 8 << 20), 32 << 20),
+    )
+
+
+def _read(folder: str, name: str) -> str:
+    with open(os.path.join(folder, name), "rb") as file:
+        return file.read().decode().strip()
+
+
+FIRST_CACHE_BYTES, SECOND_CACHE_BYTES, LAST_CACHE_BYTES = cache_bytes()
 
 # A call that moves more than this leaves the second cache. The hardware then fetches too few of the lines
 # that are about to be written, so kernels ask for them.
 NEAR_BYTES = SECOND_CACHE_BYTES * 3 // 2
-LARGE_RESULT_BYTES = (
-    4 * SECOND_CACHE_BYTES
-)  # from here, that pays even in a kernel that is busy with loads and sums
+# From here, that pays even in a kernel that is busy with loads and sums.
+LARGE_RESULT_BYTES = 4 * SECOND_CACHE_BYTES
 
 # A call that reads and writes more than this does not stay in the last cache, so streaming its result saves
 # reading the lines that it overwrites. Below it, streaming throws away a result that the next call wants.
-STREAMING_BYTES = 24 << 20
+STREAMING_BYTES = LAST_CACHE_BYTES * 3 // 4
 
 _SKYLAKE_SERVERS = ("skylake-avx512", "cascadelake", "cooperlake")
 
@@ -32,7 +57,11 @@ def prefetches_from_last_cache() -> bool:
     return target().cpu not in _SKYLAKE_SERVERS
 
 
-def followed_rows() -> int | None:
-    """How many distant rows the prefetcher follows, if it has a limit. More come at half speed."""
-    here = target()
-    return 64 if here.name == "AVX-512" and not here.cpu.startswith("znver") else None
+def needs_store_prefetches() -> bool:
+    """Whether it pays to ask for the lines that many rows of stores will reach. AMD's cores foresee them."""
+    return not target().cpu.startswith("znver")
+
+
+def follows_few_rows() -> bool:
+    """Whether the prefetcher follows only some 64 distant rows, so that more come at half speed."""
+    return target().name == "AVX-512" and not target().cpu.startswith("znver")

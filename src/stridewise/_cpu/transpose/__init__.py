@@ -1,8 +1,21 @@
-"""Copies between any two strided views: transposes, reorders and casts."""
+"""Copies between any two strided views: transposes, reorders and casts.
+
+A *move* is a copy with as few axes as the strides allow. At each of its places lies a *run* of elements that
+are side by side in both arrays. One of four kernels takes it: `rows` if the runs are long, `shuffles` if only
+a few neighbours change places, `matrices` if the runs are short, and otherwise `elements`.
+
+In a matrix, a run is called a *cell*. The axes that are fastest in the target number the *rows*, and those
+that are fastest in the source the *columns*. A task moves one *block* of the matrix, and the registers hold
+one *tile* of that at a time. A *schedule* is the order of the tiles in a block.
+
+Take a float32 array of shape (8, 64, 56, 56) from NCHW to NHWC. H and W are neighbours on both sides, so the
+move has three axes: 8 matrices, each of 64 rows and 3,136 columns. A block is all 64 rows of some 500
+columns. A tile loads four cells from each of 16 rows, zips them, and stores four cache lines of the result.
+"""
 
 from __future__ import annotations
 
-from stridewise._cpu.transpose import blocks, rows, shuffles, squares
+from stridewise._cpu.transpose import blocks, matrices, rows, shuffles
 from stridewise._cpu.transpose.move import simplify
 from stridewise._jit import Operand, Step
 from stridewise._problems.transpose import Piece, Reblock, Side, Transpose
@@ -13,7 +26,9 @@ def copy(source: Operand, target: Operand) -> list[Step]:
     if not target.nbytes:
         return []
     move = simplify(source, target)
-    return [rows.long_rows(move) or shuffles.shuffles(move) or squares.squares(move) or blocks.elements(move)]
+    return [
+        rows.long_rows(move) or shuffles.shuffles(move) or matrices.matrices(move) or blocks.elements(move)
+    ]
 
 
 def zero(target: Operand) -> list[Step]:

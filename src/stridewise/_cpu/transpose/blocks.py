@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from stridewise._cpu.transpose.move import Axis, Move, grid_of
+from stridewise._cpu.transpose.move import Move, MoveAxis, grid_of
 from stridewise._jit import (
     CACHE_LINE,
     Const,
@@ -35,12 +35,14 @@ from stridewise._jit import (
     minimum,
     unravel,
 )
+from stridewise._jit.barrier import anchored
+from stridewise._runtime.tuning import choose
 
-_WIDE, _STREAMS, _AHEAD = 16, 4, 512  # elements of at least so many bytes go in so many prefetched streams
+_WIDE = 16  # bytes
 
 
 @builder
-def _list_offsets(source: Pointer, target: Pointer, count: Value, axes: Sequence[Axis]) -> int:
+def _list_offsets(source: Pointer, target: Pointer, count: Value, axes: Sequence[MoveAxis]) -> int:
     """Of the first `count` places of these axes, the fastest of which comes first."""
     lengths, *strides = zip(*axes[::-1])
     at = Var(0)
@@ -64,14 +66,14 @@ class Side(NamedTuple):
 
     @staticmethod
     def of(
-        axes: list[Axis],
+        axes: list[MoveAxis],
         most: int,
         multiple: int = 1,
         extra: int = 0,
         rounding: Callable[[float], int] = round,
     ) -> Side:
         """Blocks of about `most` places, and no fewer than `multiple`; the tables go `extra` further."""
-        *inner, slowest = axes or [Axis(1, 0, 0)]
+        *inner, slowest = axes or [MoveAxis(1, 0, 0)]
         period = math.prod(axis.length for axis in inner)
         length, least = period * slowest.length, -(-multiple // period) * period
         common = period * multiple // gcd(period, multiple)
@@ -88,12 +90,24 @@ class Side(NamedTuple):
     def offset(self, index: Int, array: int) -> Value:
         return self.tables[array].item(i64, index) if self.tables else index * self.strides[array]
 
+    def places(self, start: Pointer, array: int, first: Int, count: int) -> Iterator[Pointer]:
+        """`start` plus each of these offsets."""
+        if self.tables:
+            table = anchored(self.tables[array] + 8 * first)
+            yield from (start + table.item(i64, index) for index in range(count))
+            return
+        place = start + self.offset(first, array)
+        for index in range(count):
+            yield (place := place if index % 4 else anchored(place))  # or LLVM keeps an offset for each row
+            place += self.strides[array]
+
 
 class Block(NamedTuple):
     x: Pointer  # at the block's first row and column
     y: Pointer
     number: Value  # among the blocks of rows
     top: Value
+    left: Value
     height: Value
     width: Value
 
@@ -112,7 +126,7 @@ def each_block(
             minimum(rows.size + extra, rows.length - top),
             minimum(columns.size, columns.length - left),
         )
-        yield Block(x_block, y_block, down, top, height, width)
+        yield Block(x_block, y_block, down, top, left, height, width)
 
 
 @kernel
@@ -144,24 +158,26 @@ def _elements(
                     )
 
 
-def share_axes(move: Move, enough: int, dense: bool) -> tuple[list[Axis], list[Axis], list[Axis]]:
+def share_axes(
+    move: Move, columns: int, rows: int, dense: bool
+) -> tuple[list[MoveAxis], list[MoveAxis], list[MoveAxis]]:
     """Share out the axes, fastest first: the columns, the rows, and the rest in the source's order.
 
-    The shorter side takes its next axis, until it has `enough` places. If `dense`, a side also stops
-    at an axis that does not continue it without a gap.
+    The side that is further from the places that it wants takes its next axis, until it has them. If `dense`,
+    a side also stops at an axis that does not continue it without a gap.
     """
     free = sorted(move.axes, key=lambda axis: -abs(axis.source))
-    sides: dict[int, list[Axis]] = {2: [], 1: []}  # by the field of Axis that holds the side's stride
-    growing = [2, 1]
-    while free and growing:
-        field = min(growing, key=lambda field: math.prod(axis.length for axis in sides[field]))
-        places = math.prod(axis.length for axis in sides[field])
+    sides: dict[int, list[MoveAxis]] = {2: [], 1: []}  # by the field of MoveAxis that holds the side's stride
+    wanted, places = {2: rows, 1: columns}, {2: 1, 1: 1}
+    while free and wanted:
+        field = min(wanted, key=lambda field: bool(sides[field]) * places[field] * (rows, columns)[field - 1])
         axis = min(free, key=lambda axis: abs(axis[field]) or math.inf)
         size = move.run * (move.source if field == 1 else move.target).itemsize
-        if places >= enough or (dense and axis[field] != places * size):
-            growing.remove(field)
+        if places[field] >= wanted[field] or (dense and axis[field] != places[field] * size):
+            del wanted[field]
         else:
             sides[field].append(axis)
+            places[field] *= axis.length
             free.remove(axis)
     return sides[1], sides[2], free
 
@@ -170,13 +186,15 @@ def elements(move: Move) -> Step:
     """Applies to any move."""
     size = move.run * move.widest.itemsize
     most = maximum(minimum(1024 // size, 64), 8)
-    across, down, rest = share_axes(move, most, dense=False)
+    across, down, rest = share_axes(move, most, most, dense=False)
     columns = Side.of(across, most)
     rows = Side.of(down, maximum(most, 256 // columns.size))
-    ahead = _AHEAD if size >= _WIDE else 0
-    if ahead and across and down:  # a few streams on one side, and one long one on the other
+    ahead = 0
+    if size >= _WIDE and across and down:  # a few streams on one side, and one long one on the other
         few, many = sorted((across, down), key=lambda axes: math.prod(axis.length for axis in axes))
-        rows, columns = Side.of(few, _STREAMS), Side.of(many, 256)
+        options = [(4, 512), (4, 0), (1, 0), (16, 0)]  # how many, and the bytes ahead of each to prefetch
+        streams, ahead = choose("elements", options, move.cost, int(size.bit_length()), few is down)
+        rows, columns = Side.of(few, streams), Side.of(many, 256)
     batch, lanes = grid_of(rest), fitting_lanes(move.run, CACHE_LINE // move.widest.itemsize)
     work = Work(batch.size * rows.blocks * columns.blocks, move.cost * (1 + 16 // size))
     run = known_if(move.run, lanes, 2 * lanes, 3)

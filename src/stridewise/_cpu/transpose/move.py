@@ -11,7 +11,7 @@ from stridewise._runtime import machine
 from stridewise._runtime.machine import NEAR_BYTES, STREAMING_BYTES
 
 
-class Axis(NamedTuple):
+class MoveAxis(NamedTuple):
     length: int
     source: int  # strides
     target: int
@@ -26,7 +26,7 @@ class Move(NamedTuple):
 
     x: Operand
     y: Operand
-    axes: list[Axis]
+    axes: list[MoveAxis]
     run: int
     source: DType
     target: DType
@@ -60,12 +60,12 @@ class Move(NamedTuple):
         x, y, axes = self.x, self.y, list(self.axes)
         for number, (length, read, write) in enumerate(axes[:-1]):
             if read < 0:
-                axes[number] = Axis(length, -read, -write)
+                axes[number] = MoveAxis(length, -read, -write)
                 x, y = (a._replace(offset=a.offset + (length - 1) * s) for a, s in ((x, read), (y, write)))
         return self._replace(x=x, y=y, axes=axes)
 
 
-def grid_of(axes: Sequence[Axis]) -> Grid:
+def grid_of(axes: Sequence[MoveAxis]) -> Grid:
     return Grid.of(*zip(*axes)) if axes else Grid.of((), (), ())
 
 
@@ -73,8 +73,8 @@ def simplify(x: Operand, y: Operand) -> Move:
     for axis, stride in enumerate(y.strides):
         if stride < 0:
             x, y = x.flipped(axis), y.flipped(axis)
-    merged = grid_of(sorted(map(Axis, x.shape, x.strides, y.strides), key=lambda axis: -axis.target))
-    axes = [axis for axis in map(Axis, merged.shape, *merged.strides) if axis.length > 1]
+    merged = grid_of(sorted(map(MoveAxis, x.shape, x.strides, y.strides), key=lambda axis: -axis.target))
+    axes = [axis for axis in map(MoveAxis, merged.shape, *merged.strides) if axis.length > 1]
     source, target = x.dtype, y.dtype
     run = axes.pop().length if axes and axes[-1][1:] == (source.itemsize, target.itemsize) else 1
     if source == target:

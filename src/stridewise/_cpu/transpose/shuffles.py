@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stridewise._cpu.transpose.move import Axis, Move
+from stridewise._cpu.transpose.move import Move, MoveAxis
 from stridewise._jit import (
     DType,
     Grid,
@@ -18,14 +18,18 @@ from stridewise._jit import (
     Tasks,
     Value,
     Work,
+    concat,
     constant,
     cover,
     fitting_lanes,
     kernel,
     minimum,
+    opaque,
     pick,
+    split,
     target,
 )
+from stridewise._runtime.tuning import choose
 
 _MOST_ELEMENTS, _LONGEST_STEP = 12, 16  # in a pixel, and from one pixel to the next
 _SHORTEST_ROW = 8  # elements; fewer are moved one by one
@@ -42,18 +46,51 @@ class Places(NamedTuple):
 
 
 def _load(
-    planes: Sequence[Pointer], side: Places, lanes: int
+    planes: Sequence[Pointer], side: Places, lanes: int, group: int
 ) -> tuple[list[Value], dict[tuple[int, int], int]]:
-    """Vectors that hold `lanes` pixels, and the lane among them of each (plane, element)."""
+    """Vectors whose each `group` lanes hold that many pixels, and the place of each (plane, element)."""
     vectors: list[Value] = []
     found: dict[tuple[int, int], int] = {}
     for plane, start in enumerate(planes):
-        wanted = [at + pixel * side.step for p, at in side.places if p == plane for pixel in range(lanes)]
-        for first in range(min(wanted), max(wanted) + 1, lanes):
-            first = min(first, max(wanted) + 1 - lanes)
-            found |= {(plane, first + lane): len(vectors) * lanes + lane for lane in range(lanes)}
-            vectors.append((start + first * side.dtype.itemsize).load(side.dtype, lanes))
+        wanted = [at + pixel * side.step for p, at in side.places if p == plane for pixel in range(group)]
+        for first in range(min(wanted), max(wanted) + 1, group):
+            first = min(first, max(wanted) + 1 - group)
+            found |= {(plane, first + lane): len(vectors) * group + lane for lane in range(group)}
+            firsts = [first + pixel * side.step for pixel in range(0, lanes, group)]
+            width, firsts = (lanes, firsts[:1]) if side.step == 1 else (group, firsts)
+            parts = [(start + at * side.dtype.itemsize).load(side.dtype, width) for at in firsts]
+            vectors.append(concat(parts) if group == lanes else opaque(concat(parts)))
     return vectors, found
+
+
+def _pick_in_groups(vectors: Sequence[Value], picks: Sequence[Sequence[int]], group: int) -> list[Value]:
+    """A vector for each of the `picks`, which every `group` lanes of it make alike."""
+    lanes = vectors[0].lanes
+
+    def picked(sources: Sequence[Value], places: Sequence[int]) -> Value:
+        starts = range(0, lanes, group)
+        return pick(sources, [at // group * lanes + start + at % group for start in starts for at in places])
+
+    if group == lanes:
+        return [picked(vectors, each) for each in picks]
+    # With an odd number of channels, a shuffle for each vector will do, and the rest is blending.
+    if all(len({at % group for at in each}) == group for each in picks):
+        blends = [opaque(picked(vectors, sorted(each, key=lambda at: at % group))) for each in picks]
+        return [picked([blend], [at % group for at in each]) for blend, each in zip(blends, picks)]
+    moved = {(at // group, lane): at for each in picks for lane, at in enumerate(each)}
+    if len(moved) == len(picks) * group == len(vectors) * group:
+        ready = [
+            opaque(picked(vectors, [moved[n, lane] for lane in range(group)])) for n in range(len(vectors))
+        ]
+        return [picked(ready, [at - at % group + lane for lane, at in enumerate(each)]) for each in picks]
+    return [opaque(picked(vectors, each)) for each in picks]
+
+
+def _group(source: DType, lanes: int) -> int:
+    """The lanes that one instruction can shuffle at will: a register's, or else those in 16 bytes."""
+    here, size = target(), source.itemsize
+    is_free = size >= 4 or (here.has_masks and (size == 2 or "avx512vbmi" in here.features))
+    return lanes if is_free or source.kind == "b" else min(lanes, 16 // size)
 
 
 @kernel
@@ -72,7 +109,7 @@ def _shuffles(
     is_far: bool,
 ) -> None:
     x_step, y_step = source.step * source.dtype.itemsize, result.step * result.dtype.itemsize
-    origin = dict(zip(result.places, source.places))
+    origin, group = dict(zip(result.places, source.places)), _group(source.dtype, lanes)
     for x_offset, y_offset, first in grid.walk(tasks.start, tasks.stop):
         x_row, y_row = x + x_offset, y + y_offset
         for at in cover(minimum(first + _PIECE, length), lanes, first):
@@ -82,19 +119,26 @@ def _shuffles(
                     (pixels + plane).will_read(lanes * x_step)
                 for plane in y_planes:
                     (y_row + plane + at * y_step).will_write(lanes * y_step)
-            vectors, found = _load([pixels + plane for plane in x_planes], source, lanes)
-            zero, vectors = len(vectors) * lanes, [*vectors, constant(0, vectors[0].dtype, lanes)]
+            vectors, found = _load([pixels + plane for plane in x_planes], source, lanes, group)
+            places = [origin.get((plane, i)) for plane in range(len(y_planes)) for i in range(result.step)]
+            picks = [
+                found[place[0], place[1] + pixel * source.step] if place else len(vectors) * group
+                for first in range(0, len(places), result.step)
+                for pixel in range(group)
+                for place in places[first : first + result.step]
+            ]
+            vectors += [constant(0, vectors[0].dtype, lanes)] * (None in places)
+            made = _pick_in_groups(
+                vectors, [picks[i : i + group] for i in range(0, len(picks), group)], group
+            )
             for plane, start in enumerate(y_planes):
-                picks = [
-                    found[place[0], place[1] + pixel * source.step]
-                    if (place := origin.get((plane, i)))
-                    else zero
-                    for pixel in range(lanes)
-                    for i in range(result.step)
+                groups = [
+                    split(each, group) for each in made[plane * result.step : (plane + 1) * result.step]
                 ]
-                for i in range(0, len(picks), lanes):
-                    vector = y_row + start + (at * result.step + i) * result.dtype.itemsize
-                    vector.store(pick(vectors, picks[i : i + lanes]), result.dtype)
+                parts, count = [part for turn in zip(*groups) for part in turn], lanes // group
+                for i in range(result.step):
+                    vector = y_row + start + (at * result.step + i * lanes) * result.dtype.itemsize
+                    vector.store(concat(parts[i * count : (i + 1) * count]), result.dtype)
 
 
 def _places(
@@ -137,7 +181,7 @@ def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
     elements = math.prod(axis.length for axis in inner) * move.run
     if elements > _MOST_ELEMENTS or (elements * along.length < _SHORTEST_ROW and not zeroed_block):
         return None
-    lengths, x_strides, y_strides = zip(*inner, Axis(move.run, *sizes))
+    lengths, x_strides, y_strides = zip(*inner, MoveAxis(move.run, *sizes))
     source, x_planes = _places(lengths, x_strides, along.source, move.source)
     result, y_planes = _places(lengths, y_strides, along.target, move.target)
     dense = set(itertools.product(range(len(y_planes)), range(result.step)))
@@ -147,6 +191,8 @@ def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
     pieces = (-(-along.length // _PIECE), 0, 0, _PIECE)  # a third "array" counts pixels
     grid = Grid.of(*zip(*[(*axis, 0) for axis in outer], pieces))
     work = Work(grid.size, move.cost)
+    is_far = move.is_far and along.length * along.target >= _LONG_ROW
+    is_far = is_far and choose("shuffles", (True, False), move.cost, source, result)
     return _shuffles(
         work,
         move.x,
@@ -158,5 +204,5 @@ def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
         source=source,
         result=result,
         lanes=lanes,
-        is_far=move.is_far and along.length * along.target >= _LONG_ROW,
+        is_far=is_far,
     )

@@ -1,0 +1,196 @@
+"""Transposes of small cells, a tile at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from stridewise._cpu.transpose.blocks import Block, Side, each_block, share_axes
+from stridewise._cpu.transpose.move import Move, MoveAxis, grid_of
+from stridewise._cpu.transpose.rows import copy_part
+from stridewise._cpu.transpose.schedules import LONG_ROW, STREAMED_HEIGHT, schedule_for
+from stridewise._cpu.transpose.tiles import Cell, Places, Store, Tile
+from stridewise._jit import (
+    CACHE_LINE,
+    Const,
+    Grid,
+    Int,
+    Pointer,
+    Scratch,
+    Step,
+    Tasks,
+    Value,
+    Work,
+    branch,
+    cover,
+    gcd,
+    i64,
+    kernel,
+    loop,
+    maximum,
+    minimum,
+    when,
+)
+
+_BLOCK_WIDTH = 4096  # bytes
+_TASK_COST = 256 << 10  # blocks are narrowed to about this, but not into more than 64, for threads to share
+
+
+class _Walk(NamedTuple):
+    """A Schedule's numbers, as the kernel takes them."""
+
+    strip: Any  # in cells
+    band: Any
+    source_ahead: Any  # None if there is no prefetch
+    target_ahead: Any
+
+
+class _Stage(NamedTuple):
+    memory: Any
+    pitch: Any
+    extra_rows: Any  # that a block takes beyond its share
+
+
+def _move_strip(
+    block: Block,
+    strip: tuple[Value, Value],
+    rows: Side,
+    columns: Side,
+    walk: _Walk,
+    tile: Tile,
+    store: Store,
+) -> None:
+    cell, (left, right) = tile.cell, strip
+    # The tiles that share lines of the source share the asking for the next ones.
+    sharers = min(max(CACHE_LINE // (tile.width * cell.padded_run * cell.source.itemsize), 1), tile.height)
+    share, asks_as_it_goes = tile.height // sharers, walk.source_ahead if sharers == 1 else None
+    for top in loop(0, block.height, walk.band):
+        for j in cover(right, tile.width, left):
+            for i in cover(minimum(top + walk.band, block.height), tile.height, top):
+                x, y = block.x + j * cell.source_bytes, block.y + i * cell.target_bytes
+                if walk.source_ahead is not None and sharers > 1:
+                    for place in rows.places(x, 0, i + j // tile.width % sharers * share, share):
+                        (place + walk.source_ahead).prefetch(2)
+                sources = _places(rows, x, 0, i, asks_as_it_goes)
+                tile.move(sources, _places(columns, y, 1, j, walk.target_ahead), store, block.left + j)
+
+
+def _places(side: Side, start: Pointer, array: int, origin: Int, ahead: Int | None) -> Places:
+    def places(first: Int, count: int) -> Iterator[Pointer]:
+        for place in side.places(start, array, origin + first, count):
+            if ahead is not None:
+                (place + ahead).prefetch(2 - array, write=array == 1)
+            yield place
+
+    return places
+
+
+def _stream_row(x: Pointer, y: Pointer, start: Value, stop: Value, total: Value) -> None:
+    """Of a row of `total` bytes, write the cache lines that begin between `start` and `stop`."""
+    first = start + (y + start).gap_to(CACHE_LINE)
+    tail = total - (y + total).address % CACHE_LINE
+    with when(start == 0):
+        copy_part(x, y, 0, first)
+    for at in loop(first, minimum(stop, tail), CACHE_LINE):
+        (y + at).stream((x + at).load(i64, CACHE_LINE // 8))
+    with when((start <= tail) & (tail < stop)):
+        copy_part(x, y, tail, total)
+
+
+def _stream_strip(
+    block: Block,
+    strip: tuple[Value, Value],
+    rows: Side,
+    columns: Side,
+    walk: _Walk,
+    tile: Tile,
+    stage: _Stage,
+) -> None:
+    """To rows of any alignment: gather the strip, a line longer than its share, and cut that into lines."""
+    size, (left, right) = tile.cell.target_bytes, strip
+    staged = block._replace(y=stage.memory - left * stage.pitch)
+    pitched = columns._replace(strides=(0, stage.pitch), tables=None)
+    _move_strip(staged, strip, rows, pitched, walk._replace(source_ahead=None), tile, tile.cell.store)
+    start, total, top = block.number * rows.size * size, rows.length * size, block.top * size
+    stop, share = minimum(start + rows.size * size, total), -(-block.height // (right - left))
+    for j in loop(left, right):
+        # The memory is kept busiest when the next strip's lines are asked for among the stores.
+        for i in loop((j - left) * share, minimum((j - left + 1) * share, block.height)):
+            (block.x + left * tile.cell.source_bytes + rows.offset(i, 0) + walk.source_ahead).prefetch(2)
+        _stream_row(
+            staged.y + j * stage.pitch - top, block.y + columns.offset(j, 1) - top, start, stop, total
+        )
+
+
+@kernel
+def _matrices(
+    tasks: Tasks,
+    x: Pointer,
+    y: Pointer,
+    batch: Grid,
+    rows: Side,
+    columns: Side,
+    walk: _Walk,
+    stage: _Stage | None,
+    *,
+    tile: Tile,
+    whole_lines: bool,
+) -> None:
+    """Tiles that write `whole_lines` stream them. Others stream by way of the `stage`, if there is one."""
+
+    def stream(place: Pointer, values: Value) -> None:
+        place.stream(values, tile.cell.target)
+
+    for streams in branch(whole_lines and y.gap_to(CACHE_LINE) == 0):
+        used = None if streams else stage
+        for block in each_block(tasks, x, y, batch, rows, columns, used.extra_rows if used else 0):
+            for left in loop(0, block.width, walk.strip):
+                strip = minimum(left, block.width - tile.width), minimum(left + walk.strip, block.width)
+                if used:
+                    _stream_strip(block, strip, rows, columns, walk, tile, used)
+                else:
+                    _move_strip(
+                        block, strip, rows, columns, walk, tile, stream if streams else tile.cell.store
+                    )
+
+
+def _is_aligned(down: list[MoveAxis], size: int, others: list[MoveAxis]) -> bool:
+    """Whether the target's rows are whole cache lines, if the first starts on one."""
+    row = size * math.prod(axis.length for axis in down)
+    return gcd(CACHE_LINE, row, *(axis.target for axis in others)) == CACHE_LINE
+
+
+def matrices(move: Move) -> Step | None:
+    """Applies to small cells, if both the rows and the columns lie side by side."""
+    if move.run * move.target.itemsize > 16:
+        return None
+    cell = Cell(move.source, move.target, int(move.run))
+    move, size = move.forwards_in_source(), cell.target_bytes
+    enough = STREAMED_HEIGHT // size
+    across, down, rest = share_axes(move, enough, enough, dense=True)
+    if move.streams and not _is_aligned(down, size, across + rest):
+        across, down, rest = share_axes(move, enough, LONG_ROW // size, dense=True)
+    height, width = (math.prod(axis.length for axis in axes) for axes in (down, across))
+    if minimum(height, width) < 4:
+        return None
+    is_aligned = _is_aligned(down, size, across + rest)
+    schedule = schedule_for(move, cell, down, is_aligned)
+    tile = Tile.of(cell, height, width, schedule.is_square)
+    staged = schedule.streams and height * size >= STREAMED_HEIGHT
+    extra = -(-CACHE_LINE // (tile.height * size)) * tile.height if staged else 0
+    rows = Side.of(down, schedule.block_height // cell.padded_bytes, tile.height, extra)
+    whole_lines = schedule.streams and is_aligned and tile.height * size % CACHE_LINE == 0
+    whole_lines = whole_lines and rows.size % tile.height == 0
+    batch, line = grid_of(rest), max(CACHE_LINE // cell.padded_bytes, tile.width)
+    narrow = maximum(width * rows.blocks * batch.size // minimum(move.cost // _TASK_COST + 1, 64), 2 * line)
+    columns = Side.of(across, minimum(_BLOCK_WIDTH // cell.padded_bytes, narrow), minimum(line, width))
+    pitch = (-(-(rows.size + extra) * size // CACHE_LINE) | 1) * CACHE_LINE  # odd, to spread over cache sets
+    strip = max(schedule.strip_width // cell.padded_bytes, tile.width)
+    ahead = [Const(each - 1 if each else None) for each in (schedule.source_ahead, schedule.target_ahead)]
+    walk = _Walk(strip, schedule.band_height // cell.padded_bytes, *ahead)
+    work = Work(batch.size * rows.blocks * columns.blocks, move.cost * 3 // 2)
+    stage = _Stage(Scratch(pitch * strip), pitch, Const(extra)) if staged else None
+    return _matrices(
+        work, move.x, move.y, batch, rows, columns, walk, stage, tile=tile, whole_lines=whole_lines
+    )
