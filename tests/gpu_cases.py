@@ -168,6 +168,8 @@ CHOSEN = {
             ("opencv", "cubic", (30, 13)),
             ("opencv", "area", (10, 9)),
             ("scipy", "linear", (30, 13)),
+            (None, "lanczos", (9, 11)),
+            (None, "linear", (46, 56)),
         ]
     },
     "pillow in grains": call(

@@ -37,11 +37,18 @@ def run_resize(problem, x):
     if arithmetic.kind == "truncated":
         h = sum(products(x, *tables[0]))
         return ((sum(products(h >> 4, *tables[1], lambda w, v: (w * v) >> 16)) + 2) >> 2).astype(np.uint8)
-    for axis, table in tables:
+    for at, (axis, table) in enumerate(tables):
         with np.errstate(invalid="ignore"):
             x = sum(products(x, axis, table))
         if arithmetic.kind == "bytes":
             x = np.clip((x + (1 << table.bits - 1)) >> table.bits, 0, 255)
+        elif arithmetic.kind == "shorts":
+            bits = table.bits + arithmetic.fraction * (at > 0)
+            if at == len(tables) - 1:
+                x = x.astype(np.float32) / 2**bits
+            else:
+                bits -= arithmetic.fraction
+                x = (x + (1 << bits - 1) >> bits).astype(np.int16).astype(np.int32)
         elif arithmetic.rounds_passes:
             x = cast(x, problem.dtype, arithmetic.ties_away).astype(arithmetic.sums)
     if arithmetic.kind == "wide":

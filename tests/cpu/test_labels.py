@@ -86,7 +86,13 @@ def test_votes_with_a_nearest_axis_and_with_one_that_stays():
 
 @pytest.mark.parametrize(
     ("dtype", "options"),
-    [("float32", {}), ("float16", {}), (">f8", {"method": "nearest"}), ("uint8", {"like": "pillow"})],
+    [
+        ("float32", {}),
+        ("float16", {}),
+        (">f8", {"method": "nearest"}),
+        ("uint8", {"like": "pillow"}),
+        ("uint8", {"method": "cubic"}),
+    ],
 )
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_argmax_is_that_of_the_resized_scores(monkeypatch, dtype, options, layout):

@@ -102,6 +102,7 @@ FIXED = [
     ("torch", "cubic"),  # 16-bit weights
     ("opencv", "linear"),  # truncated
     ("opencv", "cubic"),  # wide
+    (None, "lanczos"),  # shorts
 ]
 
 

@@ -13,6 +13,7 @@ CALLS = {
     "float": (sw.resize, "float32", (31, 17), {"method": "cubic"}),
     "nearest": (sw.resize, "uint8", (31, 17), {"method": "nearest", "like": "pillow"}),
     "bytes": (sw.resize, "uint8", (9, 55), {"like": "pillow"}),
+    "shorts": (sw.resize, "uint8", (9, 55), {"method": "cubic"}),
     "truncated": (sw.resize, "uint8", (55, 17), {"like": "opencv"}),
     "wide": (sw.resize, "uint8", (31, 17), {"method": "cubic", "like": "opencv"}),
     "label": (sw.resize, "uint8", (31, 17), {"method": "label"}),

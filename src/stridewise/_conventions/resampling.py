@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from stridewise._conventions.shorts import SUM_BITS, fraction_for, gain_of
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.sampling import BLURS, Filter, Place, Sampling
 from stridewise._jit import maximum
@@ -168,6 +169,21 @@ def _whole_centres(extent: Extent) -> Place | None:
     return None
 
 
+def _our_scheme(style: Style, extents: Sequence[Extent], channels: int) -> Scheme:
+    """Bytes come out the same on every machine: in fixed point, or else in floats that are never fused."""
+    samplings, arithmetic, _ = plain = plain_scheme(style, extents, channels)
+    if not (style.source == style.result == "uint8" and arithmetic is FLOAT["float32"] and any(samplings)):
+        return plain
+    gains = [gain_of(method.filter, method.coords) for method in style.methods]
+    if (fraction := fraction_for([each for each in samplings if each], max(gains))) is None:
+        return Scheme(samplings, arithmetic._replace(fused=False))
+    fitted = [
+        each and each._replace(filter=each.filter._replace(weights="fitted", bits=SUM_BITS - fraction))
+        for each in samplings
+    ]
+    return Scheme(fitted, Arithmetic("shorts", "int32", fraction=fraction))
+
+
 def _smooth(shape: str) -> Method:
     return Method(Filter(shape, antialias=True))
 
@@ -189,5 +205,6 @@ OURS = ResizeRules(
         trilinear="linear",
         bicubic="cubic",
     ),
+    scheme=_our_scheme,
     edges={**CLAMPING_EDGES, **{edge: {"edge": edge} for edge in ("reflect", "symmetric", "wrap")}},
 )

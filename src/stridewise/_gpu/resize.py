@@ -51,6 +51,8 @@ def lower(job: Job, problem: Resize, x: View, y: View) -> None:
 
 def _between(problem: Resize) -> DType:
     """The dtype that holds what one pass gives the next."""
+    if problem.arithmetic.kind == "shorts":
+        return np.dtype(np.int16)
     rounds = problem.arithmetic.kind == "bytes" or problem.arithmetic.rounds_passes
     return problem.dtype if rounds else np.dtype(problem.arithmetic.sums)
 
@@ -194,13 +196,12 @@ def _rounded(problem: Resize, place: int, total: Value) -> Value:
         if not (last or arithmetic.rounds_passes):
             return total
         return convert(round_away(total) if arithmetic.ties_away else total, problem.dtype)
-    if arithmetic.kind == "bytes":
-        bits = problem.passes[place].taps.table().bits
-    elif not last:
+    bits = arithmetic.shifts([taps.table().bits for _, taps in problem.passes])[place]
+    if arithmetic.kind == "shorts" and last:
+        return convert(convert(total, np.dtype(np.float32)) * 2.0**-bits, problem.dtype)
+    if not last and arithmetic.kind in ("wide", "truncated"):
         return total
-    else:
-        bits = 2 if arithmetic.kind == "truncated" else sum(taps.table().bits for _, taps in problem.passes)
-    return convert(total + (1 << bits - 1) >> bits, problem.dtype)
+    return convert(total + (1 << bits - 1) >> bits, problem.dtype if last else _between(problem))
 
 
 def _nearest(job: Job, problem: Resize, x: View, y: View) -> None:

@@ -41,7 +41,9 @@ def make_resize(
     channels = 1 if layout.channel is None else x.shape[layout.channel]
     samplings, arithmetic, order = settled.rules.scheme(settled.style, extents, channels)
     if None in samplings and (every or not any(samplings)):
-        own = settled.style.methods[0].filter
+        own = next(filter(None, samplings), settled.style.methods[0]).filter
+        if arithmetic.kind == "shorts":  # it rounds between passes, so a pass is idle only if it comes first
+            order = [at for at, each in enumerate(samplings) if not each] + _cheapest_order(samplings, axes)
         samplings = [
             sampling or (same_taps(e.length, own.weights, own.bits).sampling if every or not place else None)
             for place, (sampling, e) in enumerate(zip(samplings, extents))

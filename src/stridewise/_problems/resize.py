@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -35,6 +36,10 @@ class Arithmetic(NamedTuple):
 
     "bytes": each pass gives `clip8((sum(w * x) + (1 << bits - 1)) >> bits)`. Weights may need 24 bits.
 
+    "shorts": between passes, values are int16 with `fraction` bits after the point, and nothing is clipped.
+    A pass sums `s = sum(w * x)`, with weights that fit int16, and rounds s to that many bits, halves up. The
+    last converts s to float32 instead, scales it and casts it as "float" does.
+
     "wide": two passes, `h = sum(w * x)` and then `s = sum(w * h)`, neither rounded. With b the sum of the
     two tables' bits, `y = clip8((s + (1 << b - 1)) >> b)`. Weights fit int16.
 
@@ -44,13 +49,23 @@ class Arithmetic(NamedTuple):
     to `inputs - 1`, and the reader clips each tap's index to the axis.
     """
 
-    kind: Literal["copy", "float", "bytes", "wide", "truncated"]
+    kind: Literal["copy", "float", "bytes", "shorts", "wide", "truncated"]
     sums: Literal["float32", "float64", "int32"]
     fused: bool = True
     factor: float = 1.0
     ties_away: bool = False
     rounds_passes: bool = False
     compensated: bool = False
+    fraction: int = 0
+
+    def shifts(self, bits: Sequence[int]) -> list[int]:
+        """The low bits that each pass's sum drops, from the bits of each one's table."""
+        if self.kind == "wide":
+            return [0, sum(bits)]
+        if self.kind == "truncated":
+            return [4, 2]
+        gains = [self.fraction * ((at < len(bits) - 1) - (at > 0)) for at in range(len(bits))]
+        return [own - gain for own, gain in zip(bits, gains)]
 
 
 class Pass(NamedTuple):

@@ -17,6 +17,7 @@ from stridewise._jit import (
     Value,
     Var,
     as_value,
+    concat,
     constant,
     cover,
     i16,
@@ -38,8 +39,17 @@ from stridewise._jit import (
 _Step: TypeAlias = tuple[list[Value], list[Value]]  # the offsets of a few taps' rows, and their words
 
 
+def _zip_shorts(rows: Sequence[Value]) -> list[Value]:
+    """Two rows of two registers each. This order of the columns costs no shuffle across a register."""
+    halves = zip(*(split(row, row.lanes // 2) for row in rows))
+    return [part.view(i32) for a, b in halves for part in zip_blocks(a, b)]
+
+
 def zip_rows(rows: Sequence[Value]) -> list[Value]:
-    """Two or four rows of bytes as int32 lanes that hold a column each, in the order of `zip_blocks`."""
+    """Two or four rows as four vectors of int32 lanes, a column to a lane, in the order of `pack_rows`."""
+    if rows[0].dtype == i16:
+        blocks = [split(row, 8) for row in rows]
+        return _zip_shorts([concat([*own[::2], *own[1::2]]) for own in blocks])
     pairs = [zip_blocks(a, b) for a, b in zip(rows[::2], rows[1::2])]
     if len(pairs) == 1:
         zero = constant(0, u8, rows[0].lanes)
@@ -50,6 +60,25 @@ def zip_rows(rows: Sequence[Value]) -> list[Value]:
 def pack_rows(parts: Sequence[Value]) -> Value:
     """Four vectors of int32, saturated. Each 16 bytes hold four lanes of each."""
     return pack_blocks(pack_blocks(parts[0], parts[1], i16), pack_blocks(parts[2], parts[3], i16), u8)
+
+
+def _zipped(rows: Sequence[Value]) -> list[Value]:
+    return _zip_shorts(rows) if rows[0].dtype == i16 else zip_rows(rows)
+
+
+def _unzipped(parts: Sequence[Value], source: DType, result: DType) -> Value:
+    """The sums of what `_zipped` gave, saturated and back in the order of their columns."""
+    if result == u8:
+        packed, order = pack_rows(parts), range(parts[0].lanes // 2)
+        return (
+            packed
+            if source == u8
+            else shuffle(opaque(packed).view(i64), [*order[::2], *order[1::2]]).view(u8)
+        )
+    halves = pack_blocks(parts[0], parts[1], i16), pack_blocks(parts[2], parts[3], i16)
+    if source == i16:
+        return concat(halves)
+    return concat([block for pair in zip(*(split(half, 8) for half in halves)) for block in pair])
 
 
 def narrowed(values: Value, dtype: DType) -> Value:
@@ -115,11 +144,14 @@ class Rows(NamedTuple):
                     rows = [start.load(sum.source, self.lanes) for start in starts]
                     for start in starts:
                         source.prefetch(start, self.lanes * sum.source.itemsize)
-                    for total, values in zip(totals, rows if parts == 1 else zip_rows(rows)):
+                    for total, values in zip(totals, rows if parts == 1 else _zipped(rows)):
                         (sum.add_any if known else sum.add)(total, values, words)
                 done, stored = [sum.finish(total, scale) for total in totals], out + at * sum.result.itemsize
                 result.prefetch(stored, self.lanes * sum.result.itemsize, write=True)
-                stored.store(narrowed(done[0], sum.result) if parts == 1 else pack_rows(done), sum.result)
+                stored.store(
+                    narrowed(done[0], sum.result) if parts == 1 else _unzipped(done, sum.source, sum.result),
+                    sum.result,
+                )
 
     def _step(self, taps: Taps, output: Value, offset_of: Callable[[Value], Int], first: Int) -> _Step:
         """The taps from `first` on. One past the table's width reads the last again, with no weight."""

@@ -152,7 +152,7 @@ class Windows(NamedTuple):
         for turn, other in enumerate(others, 1):
             blend = [lane + self.lanes * (served[lane] == turn) for lane in range(self.lanes)]
             found = shuffle((found, other), blend)
-        if sum.depth == 2 and window > 16:
+        if sum.depth == 2 and sum.source == u8 and window > 16:
             return found & 0x00FF00FF
         return found if sum.depth > 1 else decode(found.wrap(unsigned(sum.source.itemsize)), sum.source)
 

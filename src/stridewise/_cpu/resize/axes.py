@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from stridewise._geometry.tables import Table
@@ -31,12 +31,10 @@ class Layout(NamedTuple):
     is_gradient: bool
 
 
-def scales_of(problem: Resize, tables: Iterable[Table]) -> Iterator[Any]:
+def scales_of(problem: Resize, tables: Iterable[Table]) -> list[Any]:
     """The `scale` of each pass."""
-    kind, factor, scale = problem.arithmetic.kind, problem.arithmetic.factor, 0
-    for table in tables:
-        scale = scale + table.bits if kind == "wide" else 4 if kind == "truncated" else table.bits
-        yield scale if factor == 1 else factor
+    factor = problem.arithmetic.factor
+    return [shift if factor == 1 else factor for shift in problem.arithmetic.shifts([t.bits for t in tables])]
 
 
 def layout_of(

@@ -10,7 +10,7 @@ from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows, permute_unit
 from stridewise._cpu.resize.sums import Sum
 from stridewise._geometry.tables import Table
-from stridewise._jit import CACHE_LINE, DType, fitting_lanes, target, u8
+from stridewise._jit import CACHE_LINE, DType, fitting_lanes, i32, target
 
 ROWS = 4  # that share their weights
 _MOST_STEPS = 1024  # of windows, whose table is several times the size of the weights
@@ -50,7 +50,7 @@ def row_lanes(sum: Sum) -> int:
 
 def _rows(slabs: SlabPass, run: int) -> Rows:
     lanes = fitting_lanes(math.prod(slabs.after[run:]), row_lanes(slabs.sum))
-    sum = slabs.sum.packed if slabs.sum.result == u8 and lanes == target().vector_bytes else slabs.sum
+    sum = slabs.sum.packed if slabs.sum.result != i32 and lanes == target().vector_bytes else slabs.sum
     return Rows(slabs.place, sum, run, lanes, slabs.known_steps(sum))
 
 

@@ -10,6 +10,7 @@ import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from stridewise._geometry.sums import corrected, two_sum
 from stridewise._jit import (
     DType,
     Int,
+    Number,
     Value,
     Var,
     as_value,
@@ -31,7 +33,6 @@ from stridewise._jit import (
     i16,
     i32,
     multiply_high,
-    round_even,
     select,
     shuffle,
     splat,
@@ -42,6 +43,8 @@ from stridewise._jit import (
 from stridewise._jit.quads import add_byte_quads, has_byte_quads
 from stridewise._jit.targets import Target
 from stridewise._problems.resize import Arithmetic
+
+_WHOLE = 1.5 * 2**23
 
 
 def decode(raw: Value, dtype: DType) -> Value:
@@ -144,7 +147,7 @@ class Floats(Sum):
             size = floor(abs(total) + 0.5)
             total = select(total < 0, -size, size)
         if (self.lane, self.result) == (f32, u8):  # int32 lanes pack into bytes faster
-            return round_even(clamp(total, 0.0, 255.0)).wrap(i32)
+            return _nearest_whole(clamp(total, 0.0, 255.0), 1.0)
         return total
 
 
@@ -167,19 +170,20 @@ class Compensated(Floats):
 
 @dataclass(frozen=True, eq=False)
 class Integers(Sum):
-    """Drops `scale` bits of the total, and rounds if it makes bytes."""
+    """Drops `scale` bits of the total."""
 
     long_weights: bool  # they may not fit int16
+    halves: str  # where they go: "up"; to "even", by way of float32; or "down", with every other fraction
 
     @functools.cached_property
     def packed(self) -> Sum:
-        if self.source != u8:
+        if self.source == i32:
             return self
         kind = Quads if self.long_weights and has_byte_quads() else Pairs
-        return kind(self.source, self.result, self.lane, self.long_weights)
+        return kind(self.source, self.result, self.lane, self.long_weights, self.halves)
 
     def start(self, lanes: int, scale: Int) -> list[Var]:
-        half = (1 << as_value(scale).wrap(i32)) >> 1 if self.result == u8 else constant(0, i32)
+        half = (1 << as_value(scale).wrap(i32)) >> 1 if self.halves == "up" else constant(0, i32)
         return [Var(splat(half, lanes)), *(Var(constant(0, i32, lanes)) for _ in range(self.words - 1))]
 
     def add(self, totals: list[Var], values: Value, words: Sequence[Value]) -> None:
@@ -187,8 +191,15 @@ class Integers(Sum):
 
     def finish(self, totals: list[Var], scale: Int) -> Value:
         digits = [total.value << 32 // self.depth * place for place, total in enumerate(totals)]
-        total = functools.reduce(operator.add, digits)
-        return total if self.result == i32 else total >> as_value(scale).wrap(i32)
+        total, bits = functools.reduce(operator.add, digits), as_value(scale).wrap(i32)
+        if self.halves == "even":
+            return _nearest_whole(total.to(f32), (127 - bits << 23).view(f32))
+        return total if self.result == i32 else total >> bits
+
+
+def _nearest_whole(value: Value, power_of_two: Number) -> Value:
+    """Their product, under 2**22 in size, as int32. Next to _WHOLE, floats lie 1 apart."""
+    return fma(value, power_of_two, _WHOLE).view(i32) - constant(_WHOLE, f32).view(i32)
 
 
 class _Digits(Integers):
@@ -255,11 +266,14 @@ def sums_of(
         copy = Copy(word, word, word)
         return (*[copy] * (passes - 1), copy if source == result else Cast(word, result, word, source))
     if arithmetic.kind == "bytes":
-        return (Integers(u8, u8, i32, long_weights),) * passes
+        return (Integers(u8, u8, i32, long_weights, "up"),) * passes
+    if arithmetic.kind == "shorts":
+        dtypes = pairwise([u8, *[i16] * (passes - 1), u8])
+        return tuple(Integers(a, b, i32, False, "even" if b == u8 else "up") for a, b in dtypes)
     if arithmetic.kind == "wide":
-        return Integers(u8, i32, i32, False), Integers(i32, u8, i32, False)
+        return Integers(u8, i32, i32, False, "down"), Integers(i32, u8, i32, False, "up")
     if arithmetic.kind == "truncated":
-        return Integers(u8, i16, i32, False), Truncated(i16, u8, i16)
+        return Integers(u8, i16, i32, False, "down"), Truncated(i16, u8, i16)
     lane = np.dtype(arithmetic.sums)
     between = result.newbyteorder("=") if arithmetic.rounds_passes else lane
     kind = Compensated if arithmetic.compensated else Floats
