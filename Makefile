@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
+# The tests call only its resampling, which needs few of its many dependencies.
+NNUNET := "nnunetv2==2.8.*" "batchgenerators>=0.25.5,<0.26"
 
 .PHONY: demo test lint soak test-targets test-arm test-windows test-versions rivals bench docs
 
@@ -49,4 +51,5 @@ $(BIN)/python:
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(PIP) --editable ".[$*]"
+	$(if $(filter dev,$*),$(PIP) --no-deps $(NNUNET))
 	touch $@

@@ -32,6 +32,8 @@ MODULES = {
     "scikit-image": {"transform": "skimage.transform"},
     "ITK": {"sitk": "SimpleITK"},
     "nibabel": {"nibabel": "nibabel", "processing": "nibabel.processing"},
+    "MONAI": {"T": "monai.transforms", "data": "monai.data"},
+    "nnU-Net": {"nnunet": "nnunetv2.preprocessing.resampling.default_resampling"},
     "torch": {"torch": "torch", "F": "torch.nn.functional"},
     "JAX": {"jax": "jax"},
     "ONNX": {"onnxruntime": "onnxruntime"},
@@ -134,9 +136,16 @@ def scope_for(peer):
     scope = {"np": np, "sw": sw, "image": image, "nchw": nchw, "nhwc": nhwc, "volume": nchw[0]}
     scope |= {name: pytest.importorskip(module) for name, module in MODULES.get(peer, {}).items()}
     scope |= {"plane": nchw[0, 0] / 8, "points": np.abs(nchw[1, :2].T), "matrix": TILT[:2], "tilt": TILT}
-    scope |= {"affine": AFFINE, "other": OTHER}
+    scope |= {"affine": AFFINE, "other": OTHER, "respaced": AFFINE @ np.diag([0.5, 1.5, 1.5, 1])}
+    scope["labels"] = random_array(nchw[0].shape, "uint8") % 4
+    if peer == "MONAI":
+        scope["meta"] = scope["data"].MetaTensor(nchw[:1], AFFINE)
+    if peer == "nnU-Net":
+        scope["resample"] = scope["nnunet"].resample_data_or_seg
+        scope["as_skimage"] = dict(like="skimage", edge="edge", antialias=False)
     if peer == "ITK":
         scope |= {"scan": itk_image(nchw[0], AFFINE), "reference": itk_image(np.zeros((5, 6, 7)), OTHER)}
+        scope["segments"] = itk_image(scope["labels"], AFFINE)
     if peer == "nibabel":
         scope["nifti"] = scope["nibabel"].Nifti1Image(nchw[0], AFFINE)
     if peer == "Pillow":

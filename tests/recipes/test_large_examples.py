@@ -14,6 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
         ("ct_volume", [], "(112, 112, 100) int16, labels [0, 1, 7]"),
         ("tiled_inference", ["torch", "zarr", "rich"], "have the right label"),
         ("oblique_grid", ["matplotlib"], "on the CT's grid (150, 130, 64)"),
+        ("nnunet_resampling", ["nnunetv2"], "the labels differ in 0 of"),
         ("pyramid", ["dask", "zarr", "typer"], "level 2: scale"),
     ],
 )
