@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 from arrays import FORMS, assert_same_bits, laid_out, random_array
+from kernels import runnable_targets
 from resize_model import problem_of, run_resize
 
 import stridewise as sw
 from stridewise._cpu.resize import lower
+from stridewise._cpu.resize.columns import Columns
 from stridewise._dispatch.numpy import runner_for
-from stridewise._jit import Operand
+from stridewise._jit import Operand, target
+from stridewise._jit.targets import using
+from stridewise._runtime.program import Program
 
 
 def fenced(x):
@@ -112,6 +116,29 @@ FIXED = [
 )
 def test_bytes(like, method, shape, size):
     check(fenced(random_array(shape, "u1")), size, axes=(0, 1), like=like, method=method)
+
+
+@pytest.mark.parametrize(
+    ("like", "shape", "size"),
+    [
+        (None, (40, 101, 1), (19, 37)),
+        (None, (40, 75, 4), (19, 70)),
+        (None, (19, 90, 2), (40, 3)),  # into int16, and less than a block of that
+        (None, (3, 17, 300, 3), (17, 2)),  # strips within slabs
+        ("pillow", (37, 1001, 3), (20, 33)),
+        ("pillow", (18, 700, 7), (18, 5)),  # more channels than stay in registers
+    ],
+)
+def test_turned_strips(like, shape, size):
+    x = fenced(random_array(shape, "u1"))
+    problem = problem_of(sw.resize, x, size, axes=(-3, -2), like=like, method="lanczos")
+    expected = run_resize(problem, x)
+    y = fenced(np.ones_like(expected, order="C"))
+    with using(next((each for each in runnable_targets() if each.name == "AVX2"), target())):
+        (step,) = lower(problem, Operand.of(0, x), Operand.of(1, y))
+    assert Columns in map(type, step.constants["variant"].stages)
+    Program([step]).run(x, y)
+    assert_same_bits(y, expected)
 
 
 @pytest.mark.parametrize(("like", "method"), FIXED)

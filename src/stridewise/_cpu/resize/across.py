@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import NamedTuple, TypeAlias
 
+from stridewise._cpu.resize.pairs import PairTotals, pair_words, peeled, spread
 from stridewise._cpu.resize.sums import Sum
 from stridewise._cpu.resize.views import Taps, View, walk
+from stridewise._geometry.tables import Table
 from stridewise._jit import (
     DType,
     Int,
@@ -39,17 +41,11 @@ from stridewise._jit import (
 _Step: TypeAlias = tuple[list[Value], list[Value]]  # the offsets of a few taps' rows, and their words
 
 
-def _zip_shorts(rows: Sequence[Value]) -> list[Value]:
-    """Two rows of two registers each. This order of the columns costs no shuffle across a register."""
-    halves = zip(*(split(row, row.lanes // 2) for row in rows))
-    return [part.view(i32) for a, b in halves for part in zip_blocks(a, b)]
-
-
 def zip_rows(rows: Sequence[Value]) -> list[Value]:
     """Two or four rows as four vectors of int32 lanes, a column to a lane, in the order of `pack_rows`."""
     if rows[0].dtype == i16:
-        blocks = [split(row, 8) for row in rows]
-        return _zip_shorts([concat([*own[::2], *own[1::2]]) for own in blocks])
+        halves = [[concat(split(row, 8)[first::2]) for row in rows] for first in range(2)]
+        return [part.view(i32) for a, b in halves for part in zip_blocks(a, b)]
     pairs = [zip_blocks(a, b) for a, b in zip(rows[::2], rows[1::2])]
     if len(pairs) == 1:
         zero = constant(0, u8, rows[0].lanes)
@@ -62,23 +58,47 @@ def pack_rows(parts: Sequence[Value]) -> Value:
     return pack_blocks(pack_blocks(parts[0], parts[1], i16), pack_blocks(parts[2], parts[3], i16), u8)
 
 
-def _zipped(rows: Sequence[Value]) -> list[Value]:
-    return _zip_shorts(rows) if rows[0].dtype == i16 else zip_rows(rows)
+class _Blend:
+    """The totals of `lanes` outputs, for a sum that takes one tap at a time."""
+
+    def __init__(self, sum: Sum, lanes: int, scale: Int) -> None:
+        self.sum, self.scale, self.totals = sum, scale, sum.start(lanes, scale)
+
+    def add(self, rows: Sequence[Value], words: Sequence[Value], may_be_zero: bool) -> None:
+        (self.sum.add_any if may_be_zero else self.sum.add)(self.totals, rows[0], words)
+
+    def finish(self) -> Value:
+        return narrowed(self.sum.finish(self.totals, self.scale), self.sum.result)
 
 
-def _unzipped(parts: Sequence[Value], source: DType, result: DType) -> Value:
-    """The sums of what `_zipped` gave, saturated and back in the order of their columns."""
-    if result == u8:
-        packed, order = pack_rows(parts), range(parts[0].lanes // 2)
-        return (
-            packed
-            if source == u8
-            else shuffle(opaque(packed).view(i64), [*order[::2], *order[1::2]]).view(u8)
-        )
-    halves = pack_blocks(parts[0], parts[1], i16), pack_blocks(parts[2], parts[3], i16)
-    if source == i16:
-        return concat(halves)
-    return concat([block for pair in zip(*(split(half, 8) for half in halves)) for block in pair])
+class _PairBlend:
+    """The same for two taps at a time. Each register of bytes takes two `PairTotals`, as do two of int16."""
+
+    def __init__(self, sum: Sum, lanes: int, scale: Int) -> None:
+        self.sum, self.lanes = sum, target().lanes(i16)
+        self.totals = [PairTotals(sum, self.lanes // 2, scale) for _ in range(lanes // self.lanes)]
+
+    def add(self, rows: Sequence[Value], words: Sequence[Value], may_be_zero: bool) -> None:
+        zipped = [zip_blocks(a, b) for a, b in zip(*(split(row, target().lanes(row.dtype)) for row in rows))]
+        if self.sum.source == u8:
+            operands = [spread(self.sum, half) for halves in zipped for half in halves]
+        else:
+            operands = [[half.view(i32) for half in halves] for halves in zipped]
+        for total, own in zip(self.totals, operands):
+            total.add(own, words)
+
+    def finish(self) -> Value:
+        done = [total.finish() for total in self.totals]
+        return concat([self._in_order(a, b) for a, b in zip(done[::2], done[1::2])])
+
+    def _in_order(self, a: Value, b: Value) -> Value:
+        """Zipping bytes deals blocks of eight columns to `a` and `b` in turn, and packing gathers them so."""
+        if self.sum.source == self.sum.result:
+            return pack_blocks(a, b, u8) if self.sum.result == u8 else concat([a, b])
+        if self.sum.source == u8:
+            return concat([block for pair in zip(split(a, 8), split(b, 8)) for block in pair])
+        blocks = range(self.lanes // 4)
+        return shuffle(opaque(pack_blocks(a, b, u8)).view(i64), [*blocks[::2], *blocks[1::2]]).view(u8)
 
 
 def narrowed(values: Value, dtype: DType) -> Value:
@@ -108,8 +128,8 @@ class Rows(NamedTuple):
         """Of a step in the list: the offset of each tap, then the words."""
         return 8 * (self.sum.depth + self.sum.words)
 
-    def table_bytes(self, shape: Sequence[int], width: int) -> int:
-        return 0 if self.steps else self.entry_bytes * width
+    def table_bytes(self, shape: Sequence[int], table: Table) -> int:
+        return 0 if self.steps else self.entry_bytes * table.width
 
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:
         for output in loop(result.shape[self.axis]):
@@ -130,7 +150,7 @@ class Rows(NamedTuple):
         offset_of: Callable[[Value], Int],
     ) -> None:
         """Write `output` at `place` on the result's axis. `offset_of(tap)` finds its rows in the source."""
-        sum, scale, parts = self.sum, taps.axis.scale, 1 if self.sum.depth == 1 else 4
+        sum, scale = self.sum, taps.axis.scale
         step = functools.partial(self._step, taps, output, offset_of)
         known = [step(place * sum.depth) for place in range(self.steps)]
         end = 0 if known else self._list_steps(table, step, taps.axis.width)
@@ -138,20 +158,15 @@ class Rows(NamedTuple):
         result = whole._replace(slab=lambda slab: whole.pointer({0: slab, self.axis: place}))
         for (row,), (out,) in walk(source, result, [axis for axis in range(self.run) if axis != self.axis]):
             for at in cover(result.run(self.run), self.lanes):
-                totals = [sum.start(self.lanes // parts, scale) for _ in range(parts)]
+                totals = (_PairBlend if sum.depth == 2 else _Blend)(sum, self.lanes, scale)
                 for offsets, words in known or self._listed(table, end):
                     starts = [row + offset + at * sum.source.itemsize for offset in offsets]
-                    rows = [start.load(sum.source, self.lanes) for start in starts]
                     for start in starts:
                         source.prefetch(start, self.lanes * sum.source.itemsize)
-                    for total, values in zip(totals, rows if parts == 1 else _zipped(rows)):
-                        (sum.add_any if known else sum.add)(total, values, words)
-                done, stored = [sum.finish(total, scale) for total in totals], out + at * sum.result.itemsize
+                    totals.add([start.load(sum.source, self.lanes) for start in starts], words, bool(known))
+                stored = out + at * sum.result.itemsize
                 result.prefetch(stored, self.lanes * sum.result.itemsize, write=True)
-                stored.store(
-                    narrowed(done[0], sum.result) if parts == 1 else _unzipped(done, sum.source, sum.result),
-                    sum.result,
-                )
+                stored.store(totals.finish(), sum.result)
 
     def _step(self, taps: Taps, output: Value, offset_of: Callable[[Value], Int], first: Int) -> _Step:
         """The taps from `first` on. One past the table's width reads the last again, with no weight."""
@@ -159,7 +174,7 @@ class Rows(NamedTuple):
         mine = [first, *(minimum(first + place, taps.axis.width - 1) for place in range(1, sum.depth))]
         weights = [row.item(sum.weight, tap) for tap in mine] if sum.words else []
         weights[1:] = [select(mine[at] == first + at, weights[at], 0) for at in range(1, sum.depth)]
-        return [as_value(offset_of(as_value(tap))) for tap in mine], sum.pack(weights)
+        return [as_value(offset_of(as_value(tap))) for tap in mine], pair_words(sum, weights)
 
     def _list_steps(self, table: Pointer, step: Callable[[Int], _Step], width: Value) -> Value:
         end = Var(0)
@@ -172,7 +187,7 @@ class Rows(NamedTuple):
 
     def _listed(self, table: Pointer, end: Int) -> Iterator[_Step]:
         sum = self.sum
-        for at in loop(0, end, self.entry_bytes):
+        for at in peeled(end, self.entry_bytes) if sum.depth > 1 else loop(0, end, self.entry_bytes):
             fields = [i64] * sum.depth + [sum.lane] * sum.words
             values = [(table + at + 8 * place).load(dtype) for place, dtype in enumerate(fields)]
             yield values[: sum.depth], values[sum.depth :]
@@ -203,7 +218,7 @@ class Pixels(NamedTuple):
     def result(self) -> DType:
         return self.sum.result
 
-    def table_bytes(self, shape: Sequence[int], width: int) -> int:
+    def table_bytes(self, shape: Sequence[int], table: Table) -> int:
         return 0
 
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:

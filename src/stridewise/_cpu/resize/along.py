@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from stridewise._cpu.resize.across import narrowed
 from stridewise._cpu.resize.sums import Sum, decode
 from stridewise._cpu.resize.views import Taps, View, walk
+from stridewise._geometry.tables import Table
 from stridewise._jit import (
     CACHE_LINE,
     DType,
@@ -73,8 +74,8 @@ class Windows(NamedTuple):
         """The outputs in a vector."""
         return self.lanes // 4 * 3 if self.padded else self.lanes
 
-    def table_bytes(self, shape: Sequence[int], width: int) -> int:
-        return self.sections(math.prod(shape[self.run :]), width)[-1]
+    def table_bytes(self, shape: Sequence[int], table: Table) -> int:
+        return self.sections(math.prod(shape[self.run :]), table.width)[-1]
 
     def sections(self, length: Any, width: Any) -> tuple[Any, Any, Any]:
         """The ends of the table's parts: picks and words; offsets of windows; where each output lies."""

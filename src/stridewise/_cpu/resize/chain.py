@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows
+from stridewise._cpu.resize.columns import Columns
 from stridewise._cpu.resize.moves import Move, Sift
 from stridewise._cpu.resize.views import Taps, Tile, View
 from stridewise._jit import (
@@ -25,7 +26,7 @@ from stridewise._jit import (
     select,
 )
 
-Stage: TypeAlias = "Rows | Pixels | Windows | Move | Sift"
+Stage: TypeAlias = "Rows | Pixels | Windows | Columns | Move | Sift"
 
 
 def slab_pitch(size: Any) -> Any:

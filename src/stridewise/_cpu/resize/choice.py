@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows, permute_unit
+from stridewise._cpu.resize.columns import BLOCK, Columns, strip_rows
 from stridewise._cpu.resize.sums import Sum
 from stridewise._geometry.tables import Table
-from stridewise._jit import CACHE_LINE, DType, fitting_lanes, i32, target
+from stridewise._jit import CACHE_LINE, DType, fitting_lanes, i32, target, u8
 
 ROWS = 4  # that share their weights
 _MOST_STEPS = 1024  # of windows, whose table is several times the size of the weights
@@ -49,9 +51,43 @@ def row_lanes(sum: Sum) -> int:
 
 
 def _rows(slabs: SlabPass, run: int) -> Rows:
-    lanes = fitting_lanes(math.prod(slabs.after[run:]), row_lanes(slabs.sum))
-    sum = slabs.sum.packed if slabs.sum.result != i32 and lanes == target().vector_bytes else slabs.sum
-    return Rows(slabs.place, sum, run, lanes, slabs.known_steps(sum))
+    sum, length, here = slabs.sum, math.prod(slabs.after[run:]), target()
+    if sum.paired.depth == 2 and sum.result != i32 and length >= here.vector_bytes:
+        sum = sum.paired
+        lanes = here.vector_bytes * (2 if sum.words == 1 or here.registers > 16 else 1)
+    else:
+        lanes = row_lanes(sum)
+    return Rows(slabs.place, sum, run, fitting_lanes(length, lanes), slabs.known_steps(sum))
+
+
+def _columns(slabs: SlabPass, pixel: int) -> Columns | None:
+    """Turning costs for each input and each output, which pays if each is in several products."""
+    sum, place, rows = slabs.sum.paired, slabs.place, strip_rows()
+    if sum.depth != 2 or sum.result == i32 or 2 * pixel * sum.source.itemsize > BLOCK:
+        return None
+    inputs, outputs = slabs.before[place], slabs.after[place]
+    if slabs.width <= 2 or inputs > outputs * slabs.width * 2 or inputs * pixel * sum.source.itemsize < BLOCK:
+        return None
+    if 3 * inputs < 2 * outputs and (slabs.width <= 4 or target().has_masks):
+        return None
+    together = next((axis for axis in reversed(range(place)) if slabs.after[axis] >= rows * 3 // 4), None)
+    if together is None:
+        return None
+    return Columns(place, sum, pixel, together, rows, outputs * pixel * sum.result.itemsize < BLOCK)
+
+
+def _along(slabs: SlabPass, pixel: int) -> Windows | Columns | None:
+    """For a pass over dense rows of small pixels."""
+    windows = functools.partial(_windows, slabs, pixel)
+    # One permute of 64 bytes serves many lanes, unless their taps lie very far apart.
+    if (
+        slabs.sum.source == u8
+        and permute_unit(slabs.sum)[1] == 64
+        and (found := windows())
+        and found.share >= 4
+    ):
+        return found
+    return _columns(slabs, pixel) or windows()
 
 
 def _together(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, int]:
@@ -101,9 +137,9 @@ def _can_mask(dtype: DType) -> bool:
 
 
 def _windows(slabs: SlabPass, pixel: int) -> Windows | None:
-    place, sum = slabs.place, slabs.sum.packed
+    place, sum = slabs.place, slabs.sum.paired if slabs.width <= 2 else slabs.sum.packed
     source, lanes, length = sum.source, target().lanes(sum.lane), slabs.after[place] * pixel
-    if slabs.width > _MOST_STEPS * sum.depth or source.itemsize > sum.lane.itemsize:
+    if pixel >= lanes or slabs.width > _MOST_STEPS * sum.depth or source.itemsize > sum.lane.itemsize:
         return None
     run, groups, outer = place, 1, slabs.after[place - 1]
     if length < 2 * lanes and place > slabs.dense and length * outer <= _LONGEST_JOINED and not sum.clips:
@@ -122,16 +158,19 @@ def _windows(slabs: SlabPass, pixel: int) -> Windows | None:
     )
 
 
-def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows:
+def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows | Columns:
     here, place, run = target(), slabs.place, max(slabs.place + 1, slabs.dense)
     length, lanes = math.prod(slabs.after[run:]), here.lanes(slabs.sum.lane)
     if not place or length >= 4 * lanes:
         return _rows(slabs, run)
-    is_reused = (
-        slabs.images * math.prod(slabs.after[:place]) > 2
-    )  # else laying out windows takes longer than it saves
-    if slabs.dense <= place and length < lanes and is_reused and (windows := _windows(slabs, int(length))):
-        return windows
+    is_reused = slabs.images * math.prod(slabs.after[:place]) > 2  # else laying out a table does not pay
+    if (
+        slabs.dense <= place
+        and length < max(lanes, BLOCK // 2 + 1)
+        and is_reused
+        and (stage := _along(slabs, int(length)))
+    ):
+        return stage
     together, rows = _together(slabs.after, [axis for axis in range(run) if axis != place])
     if not together and length * slabs.sum.result.itemsize % CACHE_LINE == 0:
         together, rows = place, 2  # whole lines gain less from sharing weights than from fewer slabs in cache

@@ -13,6 +13,7 @@ from stridewise._cpu.resize.across import Rows
 from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.axes import Axis
 from stridewise._cpu.resize.chain import Link, Ring, Stage, linked, run_chain
+from stridewise._cpu.resize.columns import Columns
 from stridewise._cpu.resize.sums import Sum
 from stridewise._cpu.resize.views import Taps, Tile, View
 from stridewise._cpu.resize.window_table import lay_out
@@ -98,12 +99,15 @@ class _Slider:
 
 
 def _prepare(links: Sequence[Link], prepared: Sequence[Var]) -> None:
-    """Lay out the tables of windows, but for those that the last tile left as this one needs them."""
+    """Lay out the stages' tables, but for those that the last tile left as this one needs them."""
     for link, first in zip(links, prepared):
-        if isinstance(link.stage, Windows):
+        if isinstance(link.stage, Windows | Columns):
             with when(link.taps.first != first.value):
                 first.value = link.taps.first
-                lay_out(link.stage, link.before, link.after, link.taps, link.table)
+                if isinstance(link.stage, Columns):
+                    link.stage.lay_out(link.after[link.stage.axis], link.taps, link.table)
+                else:
+                    lay_out(link.stage, link.before, link.after, link.taps, link.table)
 
 
 @kernel

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.axes import Axis, Layout
 from stridewise._cpu.resize.chain import Stage, ring_slots, slab_pitch
 from stridewise._cpu.resize.choice import SlabPass, row_lanes, stage_for
+from stridewise._cpu.resize.columns import Columns
 from stridewise._cpu.resize.moves import SHORT_STRIDE, Move, Sift, move
 from stridewise._cpu.resize.pipeline import Sink, Variant, resize
 from stridewise._cpu.resize.sums import Sum, sums_of
 from stridewise._cpu.resize.tiles import tiled
+from stridewise._geometry.tables import Table
 from stridewise._jit import DType, Operand, Scratch, Step, Work, maximum, minimum, target
 from stridewise._problems.resize import Resize
 from stridewise._runtime import machine
@@ -70,14 +72,16 @@ def _stages(layout: Layout, passes: Passes, slide: int, dense: int, y_dense: int
     return [*stages, move(result, shape)] if scatters else stages
 
 
-def _sizes(stages: Sequence[Stage], axes: Sequence[Axis]) -> tuple[list[int], list[int]]:
+def _sizes(
+    stages: Sequence[Stage], axes: Sequence[Axis], taps: Mapping[int, Table], slide: int
+) -> tuple[list[int], list[int]]:
     """The bytes of each stage's table, and of one slab of its result."""
     shape, tables, slabs = [axis.reads for axis in axes], [], []
     for stage in stages:
         size = 0
         if not isinstance(stage, Move | Sift):
-            shape[stage.axis], width = axes[stage.axis].writes, axes[stage.axis].width
-            size = stage.table_bytes(shape, width)
+            shape[stage.axis] = axes[stage.axis].writes
+            size = stage.table_bytes(shape, taps[slide + stage.axis])
         tables.append(size)
         slabs.append(slab_pitch(math.prod(shape[1:]) * stage.result.itemsize))
     return tables, slabs
@@ -118,10 +122,12 @@ def schedule(
     y_dense = 1 if sink else _dense_from(writes, y_strides, result.itemsize)
     stages = _stages(layout._replace(axes=axes), passes, slide, x_dense, y_dense)
 
-    tables, slabs = _sizes(stages, axes[slide:])
-    group = max([s.rows if isinstance(s, Pixels | Windows) and not s.together else 1 for s in stages])
+    tables, slabs = _sizes(stages, axes[slide:], layout.tables, slide)
+    group = max(
+        [s.rows if isinstance(s, Pixels | Windows | Columns) and not s.together else 1 for s in stages]
+    )
     if slide not in layout.tables and functools.reduce(maximum, slabs) <= _SMALL_SLAB:
-        group, prefetches = _SMALL_GROUP, False
+        group, prefetches = max(group, _SMALL_GROUP), False
     else:
         prefetches = math.prod(reads[x_dense:]) * x.dtype.itemsize < _LONG_RUN or _is_large(
             axes, x.dtype, result

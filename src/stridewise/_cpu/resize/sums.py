@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -71,6 +71,11 @@ class Sum:
     def weight(self) -> DType:
         """Of the table."""
         return self.lane if self.lane.kind == "f" else i32
+
+    @property
+    def paired(self) -> Sum:
+        """The same sum with two taps in a lane, if the machine can multiply those at once."""
+        return self
 
     @property
     def packed(self) -> Sum:
@@ -176,11 +181,12 @@ class Integers(Sum):
     halves: str  # where they go: "up"; to "even", by way of float32; or "down", with every other fraction
 
     @functools.cached_property
+    def paired(self) -> Sum:
+        return self if self.source == i32 else Pairs(*astuple(self))
+
+    @functools.cached_property
     def packed(self) -> Sum:
-        if self.source == i32:
-            return self
-        kind = Quads if self.long_weights and has_byte_quads() else Pairs
-        return kind(self.source, self.result, self.lane, self.long_weights, self.halves)
+        return Quads(*astuple(self)) if self.long_weights and has_byte_quads() else self.paired
 
     def start(self, lanes: int, scale: Int) -> list[Var]:
         half = (1 << as_value(scale).wrap(i32)) >> 1 if self.halves == "up" else constant(0, i32)

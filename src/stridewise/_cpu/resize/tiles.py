@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from stridewise._cpu.resize.axes import Axis
 from stridewise._cpu.resize.chain import ring_slots
 from stridewise._cpu.resize.choice import ROWS
+from stridewise._cpu.resize.columns import strip_rows
 from stridewise._cpu.resize.sums import Sum
 from stridewise._geometry.tables import Table
 from stridewise._jit import maximum, minimum
@@ -28,7 +29,7 @@ def _scratch_bytes(axes: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slid
         shape[place] = axes[place].writes
         size, pixel = math.prod(shape[slide + 1 :]) * sum.result.itemsize, math.prod(shape[place + 1 :])
         if place == slide + 1 and pixel < 64:
-            group = ROWS
+            group = strip_rows() if sum.paired.depth == 2 else ROWS
         if place > slide and pixel < 16:
             tables += shape[place] * pixel * (16 + 4 * axes[place].width)
     return slabs * group + ring * ring_slots(axes[slide].width, group), tables
