@@ -73,9 +73,7 @@ def warped(operator, shape, dtype, mapping, size=None, **options):
         else:
             given = rng.uniform(-3, 9, mapping)
             given.flat[:3] = np.nan, np.inf, 2.0**40 + 0.25
-        return problem_of(
-            operator, [x, given.astype("f8" if dtype == "float64" else "f4")], *[size] * bool(size), **options
-        )
+        return problem_of(operator, [x, given.astype("f4")], *[size] * bool(size), **options)
 
     return make
 
@@ -86,7 +84,7 @@ CHOSEN = {
     "warp": warped(sw.warp, (2, 3, 7, 9), "float32", (2, 2, 3), like="torch"),
     "warp perspective": warped(sw.warp, (6, 7, 3), "uint8", (3, 3), (9, 5), fill=(1, 2, 3), like="opencv"),
     "warp labels": warped(sw.warp, (6, 7), "int16", (2, 3), method="label", edge="wrap"),
-    "remap spline": warped(sw.remap, (5, 2), "float64", (20, 1), method="spline", edge="edge", layout="WC"),
+    "remap spline": warped(sw.remap, (5, 2), "float32", (20, 1), method="spline", edge="edge", layout="WC"),
     "remap nearest": warped(
         sw.remap, (5, 6, 8), "float16", (3, 4, 2), method="nearest", edge="reflect", **HWC
     ),

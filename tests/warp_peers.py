@@ -1,6 +1,6 @@
 """The running peers' warps. Each yields the arrays and options of our call, and the peer's own result.
 
-The tests take a fifth of the cases. Run this file to check them all.
+The tests take some of the cases. Run this file to check them all.
 """
 
 import itertools

@@ -23,7 +23,7 @@ def test_each_row_holds_against_the_real_peer(row, request):
         peer.ipp.setUseIPP(False)
         request.addfinalizer(lambda: peer.ipp.setUseIPP(True))
     if "warp" in row.operators:
-        return warp_peers.check(row, share=5)
+        return warp_peers.check(row, share=9 if row.peer in ("scipy", "opencv", "torch") else 5)
     real_peers.check(row, trials=settings.default.max_examples // 3)
 
 

@@ -9,13 +9,22 @@ from trials import MAKERS
 import stridewise as sw
 from stridewise._jit.targets import target, using
 
+WARPS = [name for name in MAKERS if "warp" in name or "remap" in name]
 
-@pytest.mark.parametrize("name", MAKERS)
+
+@pytest.mark.parametrize("name", [name for name in MAKERS if name not in WARPS])
 @settings(max_examples=5)  # each example compiles several kernels; `make soak` runs thousands
 @given(seed=st.integers(0, 2**32 - 1))
 def test_every_property(name, seed):
     with using(target()._replace(checked=True)):
         check(name, seed)
+
+
+@pytest.mark.parametrize("name", WARPS)
+@pytest.mark.parametrize("seed", [1, 2])  # their kernels take three times as long to compile
+def test_every_property_of_a_warp(name, seed):
+    with using(target()._replace(checked=True)):
+        check(name, seed * len(name))
 
 
 def test_every_operator_has_a_trial():

@@ -38,9 +38,10 @@ from stridewise._jit import (
     when,
 )
 from stridewise._problems.warp import Warp
+from stridewise._runtime.machine import FIRST_CACHE_BYTES
 
 _STRIP_VECTORS = 4  # whole cache lines, since the rows of a strip lie far apart
-_STRIP_BYTES = 24 << 10
+_STRIP_BYTES = FIRST_CACHE_BYTES * 3 // 4
 
 
 class Filter(NamedTuple):
