@@ -12,7 +12,7 @@ from stridewise._jit.trace import current
 from stridewise._jit.values import Int, Number, Value, as_value, unify
 
 FIRST_FAILURE = 256  # lower results of a kernel are the launcher's own
-failures: dict[int, tuple[type[Exception], str]] = {}
+failures: dict[int, tuple[type[BaseException], str]] = {}
 
 
 class Var:
@@ -114,8 +114,12 @@ def finish(result: Int = 0) -> None:
     current().end(f"ret {as_value(result)}")
 
 
-def fail(message: str, error: type[Exception] = ValueError) -> None:
-    """Stop the kernel; the call raises `error(message)` and runs no later step."""
+def failure_code(message: str, error: type[BaseException]) -> int:
     code = FIRST_FAILURE + zlib.crc32(message.encode())
     failures[code] = error, message
-    finish(code)
+    return code
+
+
+def fail(message: str, error: type[Exception] = ValueError) -> None:
+    """Stop the kernel; the call raises `error(message)` and runs no later step."""
+    finish(failure_code(message, error))

@@ -28,7 +28,7 @@ from stridewise._runtime.pool import TaskRun, word
 
 DONE, MISMATCH, NO_MEMORY, INTERRUPTED = range(4)  # a higher status is a kernel's failure
 # A program is the number of its steps, the slot and the size of its temporary memory, and then each step.
-_TEMPORARY_SLOT, _TEMPORARY_BYTES, _FIRST_STEP = 8, 16, 24
+_TEMPORARY_SLOT, TEMPORARY_BYTES, _FIRST_STEP = 8, 16, 24
 _SLICE_COST = 256 << 20  # for each thread: a longer step runs in slices, between which it can be stopped
 
 
@@ -53,7 +53,7 @@ class Launch(NamedTuple):
 
     def run(self, program: Pointer) -> Value:
         """Returns the status. No step runs after one that fails."""
-        slot, size = word(program, _TEMPORARY_SLOT), word(program, _TEMPORARY_BYTES)
+        slot, size = word(program, _TEMPORARY_SLOT), word(program, TEMPORARY_BYTES)
         status, memory, addresses = Var(DONE), Var(0), Var(self.addresses.address)
         with when(size > 0):  # a longer table of addresses comes first
             memory.value = addresses.value = call("PyMem_RawMalloc", 8 * slot + 8 + size + CACHE_LINE)

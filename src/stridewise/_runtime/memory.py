@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,15 @@ def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray[Any, Any]:
     """C-contiguous, and aligned to a cache line where that pays."""
     size = math.prod(shape) * dtype.itemsize
     return np.empty(shape, dtype) if size < _ALIGNING_BYTES else aligned_empty(shape, dtype, size, CACHE_LINE)
+
+
+def array_at(
+    address: int, shape: Sequence[int], strides: Sequence[int], dtype: DType
+) -> np.ndarray[Any, Any]:
+    """A view of memory that something else keeps alive."""
+    place = {"shape": tuple(shape), "strides": tuple(strides), "data": (address or 1, False)}
+    interface = SimpleNamespace(__array_interface__=place | {"typestr": f"|V{dtype.itemsize}", "version": 3})
+    return np.asarray(interface).view(dtype)
 
 
 def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], np.ndarray[Any, Any]]:

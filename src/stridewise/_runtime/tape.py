@@ -72,45 +72,53 @@ _FORMULAS: dict[Op, Callable[[Value, Value], Value]] = {
 }
 
 
+def interpret(
+    tape: Pointer, numbers: Pointer, registers: Pointer, allocate: Callable[[Value], Value]
+) -> Value:
+    """The number of the branch, or less than 0. `allocate(size)` gives an address, or 0."""
+    place, register, cursor, outcome = Var(0), Var(0), Var(0), Var(_RUNNING)
+    for leave_if in repeat():
+        leave_if(outcome.value != _RUNNING)
+        here = tape + place.value * _WHOLE.size
+        op, a, b = here.load(i16), registers.item(f64, here.item(i16, 1)), here.item(i64, 1)
+        result, target_register = Var(0.0), registers + 8 * register.value
+        place.value += 1
+        register.value += 1
+        for code, formula in _FORMULAS.items():
+            with when(op == code):
+                result.value = formula(a, registers.item(f64, b)).to(f64)
+        with when(op == Op.INPUT):
+            result.value = numbers.item(f64, b)
+        with when((op == Op.EXPECT) | (op == Op.PIN)), when(a != b.view(f64)):
+            place.value, register.value = here.item(i32, 1).wrap(i64), register.value - 1
+            outcome.value = select(place.value == 0, _NO_BRANCH, _RUNNING)
+        with when(op == Op.ALLOCATE):
+            cursor.value = allocate(a.wrap(i64))
+            result.value = select(cursor.value == 0, LIMIT, cursor.value).to(f64)
+        for code, word in ((Op.PUT_INT, a.to(i64)), (Op.PUT_FLOAT, a), (Op.PUT_WORD, b)):
+            with when(op == code):
+                Pointer.at(cursor.value).store(word)
+                cursor.value += 8
+        with when(op == Op.CALL):
+            status = call(b, a.wrap(i64))
+            result.value = select(status < 0, ~status, LIMIT).to(f64)
+        with when((op == Op.GIVE_UP) | ~(abs(result.value) < LIMIT)):
+            outcome.value = _GAVE_UP
+        with when(op == Op.RETURN):
+            outcome.value = b
+        target_register.store(select(op == Op.CONSTANT, b.view(f64), result.value))
+    return outcome.value
+
+
 def _replay(registers: Pointer, arguments: Pointer, _: Value) -> None:
     """`replay(tape, numbers, kept)` appends what it allocates to `kept`, and returns the branch's number.
 
     It holds Python's lock throughout, so all calls can share the registers.
     """
     tape, numbers = (Pointer.at(arguments.item(i64, place)) + BYTES_FIELD for place in (0, 1))
-    place, register, cursor, outcome = Var(0), Var(0), Var(0), Var(_RUNNING)
     with standard_floats():
-        for leave_if in repeat():
-            leave_if(outcome.value != _RUNNING)
-            here = tape + place.value * _WHOLE.size
-            op, a, b = here.load(i16), registers.item(f64, here.item(i16, 1)), here.item(i64, 1)
-            result, target_register = Var(0.0), registers + 8 * register.value
-            place.value += 1
-            register.value += 1
-            for code, formula in _FORMULAS.items():
-                with when(op == code):
-                    result.value = formula(a, registers.item(f64, b)).to(f64)
-            with when(op == Op.INPUT):
-                result.value = numbers.item(f64, b)
-            with when((op == Op.EXPECT) | (op == Op.PIN)), when(a != b.view(f64)):
-                place.value, register.value = here.item(i32, 1).wrap(i64), register.value - 1
-                outcome.value = select(place.value == 0, _NO_BRANCH, _RUNNING)
-            with when(op == Op.ALLOCATE):
-                cursor.value = _allocate(a.wrap(i64), arguments.item(i64, 2))
-                result.value = select(cursor.value == 0, LIMIT, cursor.value).to(f64)
-            for code, word in ((Op.PUT_INT, a.to(i64)), (Op.PUT_FLOAT, a), (Op.PUT_WORD, b)):
-                with when(op == code):
-                    Pointer.at(cursor.value).store(word)
-                    cursor.value += 8
-            with when(op == Op.CALL):
-                status = call(b, a.wrap(i64))
-                result.value = select(status < 0, ~status, LIMIT).to(f64)
-            with when((op == Op.GIVE_UP) | ~(abs(result.value) < LIMIT)):
-                outcome.value = _GAVE_UP
-            with when(op == Op.RETURN):
-                outcome.value = b
-            target_register.store(select(op == Op.CONSTANT, b.view(f64), result.value))
-    return_if(True, outcome.value)
+        outcome = interpret(tape, numbers, registers, lambda size: _allocate(size, arguments.item(i64, 2)))
+    return_if(True, outcome)
 
 
 def _allocate(size: Value, kept: Value) -> Value:
@@ -144,17 +152,17 @@ class Tape(Generic[T]):
         self, planner: Callable[..., tuple[T, Sequence[Any]]], on_growth: Callable[[int, T], None]
     ) -> None:
         self._planner, self._on_growth = planner, on_growth
-        self._code = b""
+        self.code = b""  # for `interpret`; it is replaced as it grows, never changed
         self._values: list[T] = []  # of the branches
         self._recordings = 0
         self._pack: Any = None
 
     def __call__(self, *numbers: float) -> tuple[T, list[bytes], bool]:
         """The value; memory, the last of which holds the words; and whether a replay made them."""
-        if self._code:
+        if self.code:
             kept: list[bytes] = []
             try:
-                outcome = _replayer()(self._code, self._pack(*numbers), kept)
+                outcome = _replayer()(self.code, self._pack(*numbers), kept)
             except (OverflowError, struct.error):  # an int that no float can hold
                 outcome = _GAVE_UP
             if outcome >= 0:
@@ -186,10 +194,10 @@ class Tape(Generic[T]):
             else:
                 instructions.append(Instruction(Op.RETURN, 0, len(self._values)))
                 self._values.append(value)
-            before, self._code = len(self._code), _joined(self._code, instructions)
+            before, self.code = len(self.code), _joined(self.code, instructions)
         if value is not None:
-            self._on_growth(len(self._code) - before, value)
-        return len(self._code) > before
+            self._on_growth(len(self.code) - before, value)
+        return len(self.code) > before
 
 
 def _joined(code: bytes, instructions: Sequence[Instruction]) -> bytes:

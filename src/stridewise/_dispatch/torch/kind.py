@@ -27,8 +27,13 @@ from stridewise._geometry.spec import Spec
 from stridewise._problems.base import Problem
 
 _COORDINATES = ("matrix", "points")  # geometry is often worked out in NumPy, and so is taken beside tensors
-_PLAIN = (Tensor, torch.nn.Parameter)
+PLAIN = (Tensor, torch.nn.Parameter)
 _dispatch_modes, _is_jit_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
+
+
+def is_recording() -> bool:
+    """Whatever records torch's operations would miss a kernel that writes through a pointer."""
+    return bool(_dispatch_modes() or _is_jit_tracing())
 
 
 def spec_of(name: str, array: Tensor) -> Spec:
@@ -68,11 +73,10 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
         and planner._names[-1] in _COORDINATES
     ):
         arrays = (*arrays[:-1], torch.tensor(np.ascontiguousarray(arrays[-1]), device=first.device))
-    # Whatever records torch's operations would miss a kernel that writes through a pointer.
-    is_recorded = _dispatch_modes() or _is_jit_tracing()
+    is_recorded = is_recording()
     for name, tensor in zip(planner._names, arrays):
         require_dense(name, tensor, first)
-        if type(tensor) not in _PLAIN:
+        if type(tensor) not in PLAIN:
             if has_torch_function(arrays):
                 return handle_torch_function(_apply_to_subclasses, arrays, *arrays, planner=planner, out=out)
             is_recorded = is_recorded or is_wrapper(tensor)

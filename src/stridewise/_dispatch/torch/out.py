@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,17 +22,13 @@ from stridewise._dispatch.torch.tensors import (
     require_dense,
     require_memory,
 )
+from stridewise._geometry.spec import Spec
+from stridewise._runtime.memory import array_at
 
 
 def _footprint(name: str, tensor: Tensor) -> np.ndarray[Any, Any]:
     """Where a tensor lies, so that NumPy can look for overlaps. It may be on a GPU: never read it."""
-    place = {
-        "shape": tuple(tensor.shape),
-        "strides": byte_strides(tensor),
-        "data": (tensor.data_ptr() or 1, False),
-    }
-    interface = SimpleNamespace(__array_interface__=place | {"typestr": f"|V{tensor.itemsize}", "version": 3})
-    return np.asarray(interface).view(numpy_dtype(name, tensor.dtype))
+    return array_at(tensor.data_ptr(), tensor.shape, byte_strides(tensor), numpy_dtype(name, tensor.dtype))
 
 
 def out_tensors(out: Any, count: int, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -47,16 +42,21 @@ def out_tensors(out: Any, count: int, inputs: Sequence[Tensor]) -> list[Tensor]:
     return outputs
 
 
-def run_into(job: TensorJob, inputs: Sequence[Tensor], out: Any) -> Any:
-    outputs = out_tensors(out, len(job.dtypes), inputs)
+def footprints(outputs: Sequence[Tensor], results: Sequence[Spec]) -> list[np.ndarray[Any, Any]]:
+    """Where the tensors lie, once it is seen that they can take the results."""
     for tensor in outputs:
         if is_wrapper(tensor):
             raise TypeError(f"out is a {type(tensor).__name__}, which wraps its data; give a plain tensor")
         if tensor.is_inference() and not torch.is_inference_mode_enabled():
             raise ValueError("out was made in inference mode, so it is read-only here; give out.clone()")
         require_memory("out", tensor)
-    inputs, places = list(map(readable, inputs)), [_footprint("out", tensor) for tensor in outputs]
-    check_out(places if len(places) > 1 else places[0], job.job.results)
+    places = [_footprint("out", tensor) for tensor in outputs]
+    return check_out(places if len(places) > 1 else places[0], results)
+
+
+def run_into(job: TensorJob, inputs: Sequence[Tensor], out: Any) -> Any:
+    outputs = out_tensors(out, len(job.dtypes), inputs)
+    places, inputs = footprints(outputs, job.job.results), list(map(readable, inputs))
     taken = [_footprint("an input", tensor) for tensor in inputs]
     if (
         any([tensor.is_neg() or tensor.is_conj() for tensor in outputs])
