@@ -44,7 +44,8 @@ if _typing.TYPE_CHECKING:
     from stridewise._workflows.identify import Match as Match
     from stridewise._workflows.identify import identify as identify
     from stridewise._workflows.map_tiles.api import map_tiles as map_tiles
-    from stridewise._workflows.preprocess import preprocess as preprocess
+    from stridewise._workflows.preprocess.api import preprocess as preprocess
+    from stridewise._workflows.preprocess.placement import Placement as Placement
     from stridewise._workflows.respace import respace as respace
 
 # Each family is imported on first use, which keeps `import stridewise` short.
@@ -61,7 +62,8 @@ _HOMES = {
     "_ops.warp": "remap remap_backward warp warp_backward",
     "_workflows.identify": "Match identify",
     "_workflows.map_tiles.api": "map_tiles",
-    "_workflows.preprocess": "preprocess",
+    "_workflows.preprocess.api": "preprocess",
+    "_workflows.preprocess.placement": "Placement",
     "_workflows.respace": "respace",
 }
 _registry.HOMES |= {name: module for module, names in _HOMES.items() for name in names.split()}

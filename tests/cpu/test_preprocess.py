@@ -1,11 +1,13 @@
 """The fused kernel of `preprocess` against its steps in NumPy."""
 
 import numpy as np
+import preprocess_cases
 import pytest
 from arrays import assert_same_bits, laid_out, random_array
 from resize_model import problem_of, run_resize
 
 import stridewise as sw
+from stridewise._runtime import machine
 
 
 def in_steps(x, size, crop=None, method="linear", reverse=False, rescale=1 / 255):
@@ -81,3 +83,30 @@ def test_a_list_is_shared_among_threads(rng):
         sw.set_num_threads(before)
     for image, got in zip(images, batch):
         assert_close(got, in_steps(np.broadcast_to(image, (*image.shape[:2], 3)), (130, 140)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "like", "method"),
+    [
+        ("u1", "pillow", "linear"),
+        ("u1", "opencv", "linear"),
+        ("u1", None, "cubic"),
+        ("f4", "torch", "linear"),
+    ],
+)
+def test_random_geometry_and_strides(dtype, like, method, rng):
+    for _ in range(3):
+        images, options = preprocess_cases.random_call(rng, dtype, longest_side=100, count=3)
+        got = sw.preprocess(
+            images, like=like, method=method, dtype=dtype, rescale=1 if dtype == "f4" else None, **options
+        )
+        assert_same_bits(
+            got.transpose(0, 2, 3, 1), preprocess_cases.in_steps(images, options, like=like, method=method)
+        )
+
+
+def test_a_batch_past_the_caches_is_streamed(monkeypatch):
+    images = [random_array((40, 50, 3), "u1", seed) for seed in range(2)]
+    expected = sw.preprocess(images, 60, pad=64)
+    monkeypatch.setattr(machine, "STREAMING_BYTES", 1)
+    assert_same_bits(sw.preprocess(images, 60, pad=64), expected)

@@ -30,6 +30,7 @@ def test_a_restriction_gives_the_very_bits(name, rng):
     x = random_array((2, 20, 40, 3), dtype)
     problem = problem_of(operator, x, size, **{"layout": "NHWC", **options})
     assert pickle.loads(pickle.dumps(problem)) == problem
+    x = x.reshape(problem.inputs[0].shape)
     whole = runner_for(problem)(x)
     for _ in range(2):
         cuts = [sorted(rng.choice(length + 1, 2, replace=False).tolist()) for length in whole.shape]

@@ -96,7 +96,6 @@ def test_other_dtypes_are_resized_in_their_own():
         (PHOTO.T, {}, ValueError, "channels=50"),
         (PHOTO[:0], {}, ValueError, "sides"),
         (PHOTO, {"shortest": 8}, ValueError, "only one"),
-        (PHOTO, {"crop": 17}, ValueError, "must fit"),
         (PHOTO, {"crop_round": "up"}, ValueError, "'even'"),
         (PHOTO, {"patch": 5}, ValueError, "divide"),
         (PHOTO, {"std": (1, 0, 1)}, ValueError, "zero"),
@@ -107,7 +106,7 @@ def test_other_dtypes_are_resized_in_their_own():
         (PHOTO, {"layout": "NHWC"}, ValueError, "one image"),
         (PHOTO, {"to": "CYX"}, ValueError, "same spatial"),
         (PHOTO, {"to": "HW"}, ValueError, "axis C"),
-        (PHOTO, {"dtype": "uint8"}, TypeError, "float32"),
+        (PHOTO, {"dtype": "int16"}, TypeError, "float32"),
         (PHOTO, {"method": "label", "like": None}, ValueError, "for labels"),
     ],
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from sys import modules
 from typing import Any, ParamSpec
 
@@ -25,6 +25,8 @@ def operator(
     varying: tuple[str, ...] = (),
     takes_list: bool = False,
     read_picture: Callable[..., Any] | None = None,
+    data: Mapping[str, int] = {},
+    apply: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[P, Call]], Callable[P, Any]]:
     """Decorate an operator's body, which checks the arguments and returns a Call.
 
@@ -37,11 +39,13 @@ def operator(
         varying: The options whose numbers may change on every call, as lengths do.
         takes_list: Whether the first array may be a list of arrays. The body then gets a list of Specs.
         read_picture: From a Pillow image and the options to a `Picture`. Default: its stored numbers.
+        data: The options that are arrays, and so part of no key, from this many axes on.
+        apply: Runs calls and plans in place of their arrays' kind, whose `apply` it may call in turn.
     """
 
     def decorate(body: Callable[P, Call]) -> Callable[P, Any]:
-        definition = Operator(body, leading, optional, varying, takes_list, read_picture)
-        takes_one_array = len(leading) == 1 and not optional
+        definition = Operator(body, leading, optional, varying, takes_list, read_picture, data, apply)
+        takes_one_array = len(leading) == 1 and not optional and not apply
         takes_several = len(leading) > 1 and not optional and not takes_list
         find = definition.shortcuts.get
 
@@ -73,7 +77,7 @@ def operator(
                     if (runner := find((frozen, given[0].shape, given[0].dtype))) is not None:
                         return runner(*given, out=out)
             request, arrays = definition.split(args, options, frozen)
-            return kind_of(arrays).apply(request, arrays, out)
+            return (apply or kind_of(arrays).apply)(request, arrays, out)
 
         # torch.compile keeps a few versions of each code object, so operators must not share one.
         public.__code__ = public.__code__.replace(co_name=body.__name__)  # type: ignore[attr-defined]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,14 +12,59 @@ import numpy as np
 from stridewise._dispatch import numpy
 from stridewise._dispatch.registry import kind_by_type
 from stridewise._dispatch.request import Planner, Request
+from stridewise._geometry.dtypes import DType
+from stridewise._geometry.spec import Shape
+from stridewise._runtime.builtin import python_api
 
 spec_of, runs_kernels_here = numpy.spec_of, numpy.runs_kernels_here
+
+# From `Imaging.h`: bands, xsize, ysize, image8, image32, image, pixelsize and linesize.
+_IMAGING = struct.Struct("12x3i8x3q16x2i")
+_fields = (ctypes.c_char * _IMAGING.size).from_address
+_pointer = python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+# The dtype, the bands, and the bytes from pixel to pixel and from band to band.
+_MODES: dict[str, tuple[DType, int, int, int]] = {
+    **dict.fromkeys(["L", "P"], (np.dtype("u1"), 1, 1, 0)),
+    "RGB": (np.dtype("u1"), 3, 4, 1),
+    "RGBA": (np.dtype("u1"), 4, 4, 1),
+    "I;16": (np.dtype("<u2"), 1, 2, 0),
+    "I": (np.dtype("i4"), 1, 4, 0),
+    "F": (np.dtype("f4"), 1, 4, 0),
+}
 
 
 class Picture(NamedTuple):
     image: Any  # the Pillow image whose numbers the operator reads
     options: Mapping[str, Any] = {}  # those that change
     finish: Callable[[Any, Any], Any] | None = None  # from the operator's result and `out` to the caller's
+
+
+class Pixels(NamedTuple):
+    """A Pillow image's own memory. Its rows lie anywhere: `rows` is the address of a list of theirs."""
+
+    shape: Shape
+    strides: Shape
+    dtype: DType
+    rows: int
+    owner: Any
+
+
+def in_place(image: Any) -> Pixels | None:
+    """None for a rare mode, or if the structure behind `getim` is not that of Pillow 12 and 13.
+
+    Pillow's Arrow export would refuse an image of more than 16 MB, which it keeps in several blocks.
+    """
+    capsule, (width, height) = image.getim(), image.size  # this decodes a file, which may change the mode
+    if image.mode not in _MODES:
+        return None
+    dtype, bands, pixel, step = _MODES[image.mode]
+    *found, bytes_rows, word_rows, rows, size, line = _IMAGING.unpack(
+        _fields(_pointer(capsule, b"Pillow Imaging"))
+    )
+    if (*found, size, line, rows) != (bands, width, height, pixel, pixel * width, bytes_rows or word_rows):
+        return None
+    rank = 2 if bands == 1 else 3
+    return Pixels((height, width, bands)[:rank], (0, pixel, step)[:rank], dtype, rows, image.im)
 
 
 def read(request: Request, arrays: tuple[Any, ...]) -> tuple[Request, tuple[Any, ...], Any]:

@@ -105,8 +105,8 @@ class Plan(numpy.Runner):
 
     def _in_order(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         """The arrays as the operator takes them (some by name, or several in a list), one after another."""
-        if len(arrays) == 1 and self._takes_list and type(arrays[0]) in (list, tuple):
-            arrays = tuple(arrays[0])
+        if arrays and self._takes_list and type(arrays[0]) in (list, tuple):
+            arrays = (*arrays[0], *arrays[1:])
         rest = self._names[len(arrays) :]
         if len(arrays) > len(self._names) or set(rest) != set(named):
             raise TypeError(
@@ -117,6 +117,8 @@ class Plan(numpy.Runner):
 
     def _check_and_run(self, arrays: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         arrays = self._in_order(arrays, named)
+        if self._operator.apply:
+            return self._operator.apply(self, arrays, out)
         if (kind := kind_of(arrays)) is not numpy:
             return kind.apply(self, arrays, out)
         inputs = list(map(numpy.as_ndarray, self._names, arrays))

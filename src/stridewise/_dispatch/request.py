@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from stridewise._dispatch.call import Call
@@ -15,6 +15,12 @@ from stridewise._dispatch.recipe import Recipe, kept_recipe
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import MAX_BYTES, Shape, Spec, nbytes, spec
 from stridewise._runtime.cache import RECIPES, SIZES
+
+
+def _rank(value: Any) -> int:
+    if isinstance(value, tuple | list) and not isinstance(value, Spec):
+        return 1 + (_rank(value[0]) if value else 0)
+    return len(getattr(value, "shape", ()))
 
 
 class Operator:
@@ -28,9 +34,11 @@ class Operator:
         varying: tuple[str, ...],
         takes_list: bool,
         read_picture: Callable[..., Any] | None,
+        data: Mapping[str, int],
+        apply: Callable[..., Any] | None,
     ) -> None:
         self.body, self.name, self.leading, self.optional = body, body.__name__, leading, optional
-        self.takes_list, self.read_picture = takes_list, read_picture
+        self.takes_list, self.read_picture, self.data, self.apply = takes_list, read_picture, data, apply
         self.positional = body.__code__.co_varnames[len(leading) : body.__code__.co_argcount]
         self.varying = frozenset(varying)
         self._varying_places = [
@@ -57,7 +65,14 @@ class Operator:
         for name in self.optional:
             if (array := options.pop(name, None)) is not None:
                 names, arrays = (*names, name), (*arrays, array)
-        return Request(self, names, args[count:], options, frozen), arrays
+        args = args[count:]
+        for name, least in self.data.items():
+            is_last = self.positional[len(args) - 1 : len(args)] == (name,) and name not in options
+            array = args[-1] if is_last else options.get(name)
+            if array is not None and _rank(array) >= least:
+                names, arrays, args = (*names, name), (*arrays, array), args[:-1] if is_last else args
+                options.pop(name, None)
+        return Request(self, names, args, options, frozen), arrays
 
     def map_varying(
         self,

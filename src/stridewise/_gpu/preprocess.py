@@ -1,67 +1,57 @@
-"""Each stack is resized into one small batch, which a last kernel normalizes and lays out."""
+"""Each stack is resized into one small batch, which a last kernel pads, normalizes and lays out."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from stridewise._geometry.framing import Record
 from stridewise._geometry.spec import whole_region
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import convert
-from stridewise._gpu.language.indices import Whole
-from stridewise._gpu.language.memory import Point, read, read_index
-from stridewise._gpu.language.values import Value, fma
+from stridewise._gpu.language.indices import inside, number
+from stridewise._gpu.language.memory import Point, read
+from stridewise._gpu.language.values import Value, both, fma, select
 from stridewise._gpu.language.views import View
 from stridewise._gpu.transpose import move
-from stridewise._problems.preprocess import Preprocess
+from stridewise._problems.preprocess import ROWS, SOURCE, TARGET, Batch, Preprocess, order_of, resize_for
 
 
 def lower(job: Job, problem: Preprocess, *views: View) -> None:
-    *images, out = views
-    first = 0
-    for stack, image in zip(problem.stacks, images):
-        if count := image.shape[0]:
-            resized = job.scratch(stack.outputs[0].shape, stack.dtype, image.fastest_first())
-            job.lower(stack, image, resized)
-            part = out.cut((slice(first, first + count), *whole_region(out.shape)[1:]))
-            _normalize(
-                job,
-                problem,
-                resized.permuted((0, *problem.source)),
-                part.permuted((0, 1, 2, *problem.target)),
-            )
-            first += count
+    if not isinstance(problem, Preprocess) or problem.data:
+        raise TypeError("boxes, and a size or a flip for each image, need images on the CPU")
+    batch, (*images, out) = problem.batch, views
+    for place, image in enumerate(images):
+        x, record = image.permuted(order_of(batch.source, SOURCE)), problem.record(place)
+        resize = resize_for(batch.resizer, record, x.shape[:ROWS], x.shape[-1])
+        resized = job.scratch(resize.outputs[0].shape, x.dtype, x.fastest_first())
+        job.lower(resize, x, resized)
+        part = out.cut((slice(place, place + x.shape[0]), *whole_region(out.shape)[1:]))
+        _store(job, batch, record, resized, part.permuted(order_of(batch.target, TARGET)))
 
 
-def _normalize(job: Job, problem: Preprocess, x: View, y: View) -> None:
-    """`x` is (batch, rows, columns, channels); `y` has the grid's two axes after the batch."""
-    kernel, (height, width) = job.kernel("normalize"), problem.patch
-    sums = problem.sums
-    tables = [
-        (values, job.table((values, sums), np.array(values, sums)))
-        for values in (problem.gains, problem.biases)
-    ]
-    picks = job.table((problem.picks, "picks"), np.array(problem.picks, np.int32))
+def _store(job: Job, batch: Batch, record: Record, x: View, y: View) -> None:
+    kernel, colours, (height, width) = job.kernel("normalize"), batch.colours, y.shape[4:6]
+    values = colours.table(x.dtype)
+    table = job.table((colours, x.dtype), values)
+    top, left = [side.place(n, batch.framing.centres) for side, n in zip(record[:2], batch.canvas)]
+    kept, is_padded = x.shape[2:4], x.shape[2:4] != batch.canvas
 
     def formula(point: Point) -> Value:
-        image, down, along, row, column, channel = point
-        pick: Whole
-        if x.shape[3] == 1:
-            pick = 0
-        elif isinstance(channel, int):
-            pick = problem.picks[channel]
-        else:
-            pick = read_index(kernel, picks, [channel], 0, x.shape[3] - 1)
-        value = convert(read(kernel, x, [image, down * height + row, along * width + column, pick]), sums)
-        gain, bias = (
-            values[channel] if isinstance(channel, int) else read(kernel, table, [channel])
-            for values, table in tables
-        )
-        return convert(fma(value, gain, bias), y.dtype)
+        image, frame, down, along, row, column, channel = point
+        row, column = down * height + row - number(kernel, top), along * width + column - number(kernel, left)
+        pick = 0 if x.shape[4] == 1 else x.shape[4] - 1 - channel if colours.reverses else channel
+        mirrored = number(kernel, kept[1] - 1) - column if record.flip else column
+        value = read(kernel, x, [image, frame, row, mirrored, pick])
 
-    batch, rows, columns, channels = x.strides
-    move(
-        kernel,
-        y,
-        x._replace(shape=y.shape, strides=(batch, rows * height, columns * width, rows, columns, channels)),
-        formula,
-    )
+        def entry(at: int) -> Value | np.generic:
+            return values[channel, at] if isinstance(channel, int) else read(kernel, table, [channel, at])
+
+        value, bias = convert(value, values.dtype), entry(3)
+        if is_padded:
+            is_kept = both(*[inside(at, number(kernel, n)) for at, n in zip((row, column), kept)])
+            value, bias = select(is_kept, value, entry(0)), select(is_kept, value.peer(bias), entry(1))
+        return value if colours.sums is None else convert(fma(value, entry(2), bias), y.dtype)
+
+    count, frames, rows, columns, channels = x.strides
+    strides = count, frames, rows * height, columns * width, rows, columns, channels
+    move(kernel, y, x._replace(shape=y.shape, strides=strides), formula)

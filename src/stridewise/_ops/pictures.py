@@ -49,8 +49,19 @@ def _in_colour(image: Any, options: Mapping[str, Any], keeps_indices: bool) -> A
 
 
 def for_preprocess(image: Any, options: Mapping[str, Any]) -> Picture:
+    if image.mode in ("RGB", "L"):
+        return Picture(image)
     is_integer = dtypes.as_dtype("dtype", options.get("dtype", "float32")).kind in "iu"
     return Picture(_in_colour(image, options, is_integer and _only_picks(options)))
+
+
+def weighs_by_alpha(image: Any, options: Mapping[str, Any]) -> bool:
+    """Whether `preprocess` must resize this picture as Pillow does, with its colours premultiplied."""
+    return (
+        image.mode in _PREMULTIPLIED
+        and str(options["like"]).startswith("pillow")
+        and not _only_picks(options)
+    )
 
 
 def for_resize(image: Any, options: Mapping[str, Any]) -> Picture:
