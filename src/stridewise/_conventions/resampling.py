@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from stridewise._conventions.shorts import SUM_BITS, fraction_for, gain_of
 from stridewise._geometry.dtypes import DType
+from stridewise._geometry.origins import Line
 from stridewise._geometry.sampling import BLURS, Filter, Place, Sampling
 from stridewise._jit import maximum
 from stridewise._problems.resize import Arithmetic
@@ -107,6 +108,14 @@ def is_unchanged(method: Method, extent: Extent) -> bool:
         and (box is None or box == (0, length - (method.coords == "tf_crop_and_resize")))
         and method.filter.shape not in BLURS
     )
+
+
+def line_of(method: Method, extent: Extent) -> Line:
+    """Where the outputs lie, without a peer's rounding."""
+    if is_unchanged(method, extent):
+        return Line()
+    before, times, over, after, origin, *_ = exact_place(extent, method.coords)
+    return Line(before * times / over + after - origin, times / over)
 
 
 def plain_scheme(style: Style, extents: Sequence[Extent], channels: int) -> Scheme:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from stridewise._geometry.origins import Origin
 from stridewise._geometry.spec import Shape, Spec, spec
 from stridewise._problems.base import Problem
 
@@ -27,6 +28,7 @@ class Call(NamedTuple):
     pair: Callable[[Any, Any], Any] | None = None  # the named tuple that holds two results
     keeps_channels_last: bool = False  # for torch tensors
     factors: tuple[float, ...] | None = None  # a resize's output over input, for each spatial axis
+    origins: Callable[[int], Sequence[Origin]] | None = None  # of each axis of the result at a place
     # A body leaves the rest alone.
     inputs: tuple[Spec, ...] = ()
     saved: tuple[int, ...] = ()  # as in Gradient

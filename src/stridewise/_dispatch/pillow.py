@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise._dispatch import numpy
-from stridewise._dispatch.registry import kind_by_type
+from stridewise._dispatch.registry import apply_changed, kind_by_type
 from stridewise._dispatch.request import Planner, Request
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape
 from stridewise._runtime.builtin import python_api
 
-spec_of, runs_kernels_here = numpy.spec_of, numpy.runs_kernels_here
+spec_of = numpy.spec_of
 
 # From `Imaging.h`: bands, xsize, ysize, image8, image32, image, pixelsize and linesize.
 _IMAGING = struct.Struct("12x3i8x3q16x2i")
@@ -67,7 +67,7 @@ def in_place(image: Any) -> Pixels | None:
     return Pixels((height, width, bands)[:rank], (0, pixel, step)[:rank], dtype, rows, image.im)
 
 
-def read(request: Request, arrays: tuple[Any, ...]) -> tuple[Request, tuple[Any, ...], Any]:
+def _read(request: Request, arrays: tuple[Any, ...]) -> tuple[Request, tuple[Any, ...], Any]:
     """The call with an array for each Pillow image, and its `finish`."""
     operator, changes, finish, plain = request.operator, {}, None, list(arrays)
     options = dict(zip(operator.positional, request.args)) | request.options
@@ -76,17 +76,14 @@ def read(request: Request, arrays: tuple[Any, ...]) -> tuple[Request, tuple[Any,
             if operator.read_picture:
                 array, changes, finish = operator.read_picture(array, options)
             plain[place] = np.asarray(array)
-    return Request(operator, request.names, request.args, request.options | changes), tuple(plain), finish
+    return request.changed(changes), tuple(plain), finish
+
+
+def read(request: Request, arrays: tuple[Any, ...]) -> tuple[Request, tuple[Any, ...]]:
+    return _read(request, arrays)[:2]
 
 
 def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
-    given = planner._request()
-    request, arrays, finish = read(given, arrays)
-    kind = kind_by_type(arrays)
-    if request.options.keys() == given.options.keys() and all(
-        request.options[name] is value for name, value in given.options.items()
-    ):
-        return finish(kind.apply(planner, arrays, None), out) if finish else kind.apply(planner, arrays, out)
-    if planner is not given:  # a plan refuses other shapes
-        planner._job([x.shape for x in arrays], tuple([x.dtype for x in arrays]))
-    return finish(kind.apply(request, arrays, None), out) if finish else kind.apply(request, arrays, out)
+    request, arrays, finish = _read(planner._request(), arrays)
+    y = apply_changed(planner, request, arrays, None if finish else out)
+    return finish(y, out) if finish else y

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stridewise._dispatch import numpy, pillow, stored
+from stridewise._dispatch import numpy, stored
 from stridewise._dispatch.call import pack
 from stridewise._dispatch.job import Job
 from stridewise._dispatch.kinds import kind_of, spec_of
@@ -160,8 +160,8 @@ def plan(op: Callable[..., Any], /, *args: Any, **options: Any) -> Plan:
 
 
 def make_plan(request: Request, arrays: tuple[Any, ...]) -> Plan:
-    if kind_of(arrays) is pillow:
-        request, arrays, _ = pillow.read(request, arrays)
+    while read := getattr(kind_of(arrays), "read", None):
+        request, arrays = read(request, arrays)
     made, kind = Plan(request, tuple(map(spec_of, request.names, arrays))), kind_of(arrays)
     if kind.runs_kernels_here(arrays):
         launcher()

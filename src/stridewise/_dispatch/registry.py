@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from numpy import ndarray
 
+from stridewise._dispatch.options import freeze
 from stridewise._dispatch.request import Planner, Request
 from stridewise._geometry.spec import Spec
 from stridewise._jit.targets import compile_lock
@@ -22,7 +23,10 @@ _KINDS = {
     "jaxlib.ArrayImpl": "jax.kind",
     "jax.Tracer": "jax.kind",
     "PIL.Image": "pillow",
+    "xarray.DataArray": "xarray.kind",
 }
+
+XARRAY = "_dispatch.xarray.kind"
 
 # The types whose repeated calls skip `apply`. A kind adds `shortcut(find, frozen options, array)` for its
 # own, which returns the result or None. For an ndarray, what is found is itself the shortcut.
@@ -30,7 +34,11 @@ SHORTCUTS: dict[type, Any] = {ndarray: None}
 
 
 class Kind(Protocol):
-    """What the module of each kind has. One with kernels of its own adds `explain(problem) -> str`."""
+    """What the module of each kind has. One with kernels of its own adds `explain(problem) -> str`.
+
+    One that wraps other arrays has `read(request, arrays)`, which gives those of the call on what is inside,
+    in place of `runs_kernels_here`.
+    """
 
     def spec_of(self, name: str, array: Any) -> Spec:
         """With strides in bytes, where the array has them."""
@@ -63,8 +71,18 @@ def _home_of(kind: type) -> str | None:
 
 
 def kind_by_type(arrays: Sequence[Any]) -> Kind:
-    """The kind of the first array that is not NumPy's."""
-    for array in arrays:
-        if home := _home_of(type(array)):  # type: ignore[arg-type]
-            return _module(home)
-    return _module("_dispatch.numpy")
+    """That of DataArrays, which hold other kinds, or else of the first array that is not NumPy's."""
+    homes = [home for array in arrays if (home := _home_of(type(array)))]  # type: ignore[arg-type]
+    return _module("_dispatch.numpy" if not homes else XARRAY if XARRAY in homes else homes[0])
+
+
+def apply_changed(planner: Planner, request: Request, arrays: tuple[Any, ...], out: Any) -> Any:
+    """Run the call that a kind's `read` made of the planner's."""
+    given = planner._request()
+    if planner is not given:
+        if freeze((given.args, given.options)) == freeze((request.args, request.options)):
+            return kind_by_type(arrays).apply(planner, arrays, out)
+        planner._job(
+            [x.shape for x in arrays], tuple([x.dtype for x in arrays])
+        )  # a plan refuses other shapes
+    return kind_by_type(arrays).apply(request, arrays, out)

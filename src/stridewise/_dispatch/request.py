@@ -40,6 +40,9 @@ class Operator:
         self.body, self.name, self.leading, self.optional = body, body.__name__, leading, optional
         self.takes_list, self.read_picture, self.data, self.apply = takes_list, read_picture, data, apply
         self.positional = body.__code__.co_varnames[len(leading) : body.__code__.co_argcount]
+        self.parameters = body.__code__.co_varnames[
+            : body.__code__.co_argcount + body.__code__.co_kwonlyargcount
+        ]
         self.varying = frozenset(varying)
         self._varying_places = [
             (place, name) for place, name in enumerate(self.positional) if name in varying
@@ -127,6 +130,12 @@ class Request(NamedTuple):
 
     def _request(self) -> Request:
         return self
+
+    def changed(self, changes: Mapping[str, Any]) -> Request:
+        """With other values for these arguments, whether they were given by place or by name."""
+        rest = dict(changes)
+        args = [rest.pop(name, value) for name, value in zip(self.operator.positional, self.args)]
+        return Request(self.operator, self.names, (*args, *self.args[len(args) :]), self.options | rest)
 
     def call(self, specs: tuple[Spec, ...]) -> Call:
         """Check the arguments and build the problem."""

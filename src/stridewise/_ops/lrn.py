@@ -19,6 +19,7 @@ from stridewise._geometry.layout import (
     names_every_axis,
     parse_layout,
 )
+from stridewise._geometry.origins import unmoved
 from stridewise._geometry.spec import Shape, Spec
 from stridewise._geometry.sums import count_terms
 from stridewise._jit import minimum
@@ -74,7 +75,9 @@ def lrn(
     dtypes.require_float("x", x.dtype)
     norm, blocks = _norm(x.shape, size, alpha, beta, k, mode, layout, channels, like)
     problem = Lrn(x, norm, (0,) * len(x.shape), x.shape, arguments.flag("return_scale", return_scale))
-    return Call(zero_unused_lanes(problem, blocks), pair=LrnResult, keeps_channels_last=True)
+    return Call(
+        zero_unused_lanes(problem, blocks), pair=LrnResult, keeps_channels_last=True, origins=unmoved(x)
+    )
 
 
 @operator("dy", "x", optional=("y", "scale"))
@@ -113,7 +116,7 @@ def lrn_backward(
     norm, blocks = _norm(x.shape, size, alpha, beta, k, mode, layout, channels, like)
     given = (None if array is None else array.dtype for array in (y, scale))
     problem = LrnBackward(x, norm, (0,) * len(x.shape), x.shape, dy.dtype, *given)
-    return Call(zero_unused_lanes(problem, blocks), keeps_channels_last=True)
+    return Call(zero_unused_lanes(problem, blocks), keeps_channels_last=True, origins=unmoved(x))
 
 
 def _require_like_x(name: str, array: Spec, x: Spec, any_float: bool) -> None:

@@ -15,6 +15,7 @@ from stridewise._geometry.edges import EDGES
 from stridewise._geometry.fill import fill_bytes
 from stridewise._geometry.interval import Interval
 from stridewise._geometry.layout import SPATIAL, Layout, find_spatial_axes, names_every_axis
+from stridewise._geometry.origins import NEW, Origin, along, centres, inverse
 from stridewise._geometry.slide import Slide
 from stridewise._geometry.spec import Shape
 from stridewise._geometry.weights import check_weights
@@ -75,8 +76,9 @@ def patches(
                [3, 4, 3]])
     """
     dtypes.require_movable("x", x.dtype)
-    cut, shape = _cut(x.shape, size, stride, dilation, padding, edge, inflate, order, layout, axes, like)
-    return Call(Patches(cut, x.dtype, fill_bytes(fill, x.dtype)), shape)
+    cut, groups = _cut(x.shape, size, stride, dilation, padding, edge, inflate, order, layout, axes, like)
+    problem = Patches(cut, x.dtype, fill_bytes(fill, x.dtype))
+    return Call(problem, _seen_shape(cut, groups), origins=lambda _: _origins(cut, groups))
 
 
 @operator("patches", varying=("shape",))
@@ -125,13 +127,14 @@ def fold(
         )
     mean = arguments.choice("reduce", reduce, ("sum", "mean")) == "mean"
     shape = arguments.shape("shape", shape)
-    cut, expected = _cut(shape, size, stride, dilation, padding, edge, inflate, order, layout, axes, like)
-    if patches.shape != expected:
+    cut, groups = _cut(shape, size, stride, dilation, padding, edge, inflate, order, layout, axes, like)
+    if patches.shape != (expected := _seen_shape(cut, groups)):
         raise ValueError(
             f"patches has shape {patches.shape}, but with these options shape {shape} has patches of "
             f"shape {expected}"
         )
-    return Call(Fold(cut, dtype, check_weights(weights, cut.window_shape), mean, fill_bytes(fill, dtype)))
+    problem = Fold(cut, dtype, check_weights(weights, cut.window_shape), mean, fill_bytes(fill, dtype))
+    return Call(problem, origins=lambda _: inverse(_origins(cut, groups), len(shape)))
 
 
 def _cut(
@@ -146,8 +149,8 @@ def _cut(
     layout: Any,
     axes: Any,
     like: Any,
-) -> tuple[Cut, Shape]:
-    """The cut of an image of `shape`, and the shape in which the caller sees its patches."""
+) -> tuple[Cut, list[list[int]]]:
+    """The cut of an image of `shape`, and the axes of `Cut.order` in each axis that the caller sees."""
     peer = find_peer(like, "patches")
     rules = peer.patches if peer else None
     peer_layout = peer.layouts.get(len(shape)) if peer else None
@@ -182,9 +185,18 @@ def _cut(
         slides.append(Slide(axis, window, gap, edge, Interval(0, shape[axis]), Interval(0, window.outputs)))
 
     groups = _default_axes(found, len(shape), rules) if order is None else _named_axes(found, order)
-    cut = Cut(shape, tuple(slides), tuple([axis for group in groups for axis in group]))
+    return Cut(shape, tuple(slides), tuple([axis for group in groups for axis in group])), groups
+
+
+def _seen_shape(cut: Cut, groups: list[list[int]]) -> Shape:
     extents = dict(zip(cut.order, cut.patches_shape))
-    return cut, tuple([math.prod([extents[axis] for axis in group]) for group in groups])
+    return tuple([math.prod([extents[axis] for axis in group]) for group in groups])
+
+
+def _origins(cut: Cut, groups: list[list[int]]) -> list[Origin]:
+    grid = along(range(len(cut.shape)), {s.axis: centres(s.window, s.inflate) for s in cut.slides})
+    every = grid + [Origin(slide.axis, None, "window") for slide in cut.slides]
+    return [every[group[0]] if len(group) == 1 else NEW for group in groups]
 
 
 def _centred(window: Window) -> Window:

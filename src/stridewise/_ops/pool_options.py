@@ -10,6 +10,7 @@ from stridewise._dispatch.call import Array, Call
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.bins import Bins
 from stridewise._geometry.layout import Blocks, Layout, find_blocks, find_spatial_axes, names_every_axis
+from stridewise._geometry.origins import Origin, along, centres, inverse
 from stridewise._geometry.pooling import (
     MAX_PLACES,
     Encoding,
@@ -20,7 +21,7 @@ from stridewise._geometry.pooling import (
 from stridewise._geometry.spec import Shape, Spec
 from stridewise._geometry.window import Window, holds_only_padding, make_windows
 from stridewise._problems.blocked import zero_unused_lanes
-from stridewise._problems.pool import PoolProblem
+from stridewise._problems.pool import IntoImage, PoolProblem
 
 MAX_BINNED = 2**31 - 1  # the length of an axis, before and after adaptive pooling
 
@@ -162,4 +163,11 @@ def given_indices(indices: Spec, pooling: Pooling, encoding: Encoding) -> Encodi
 
 
 def call(problem: PoolProblem) -> Call:
-    return Call(zero_unused_lanes(problem, problem.pooling.blocks), pair=Maxima, keeps_channels_last=True)
+    pooling, rank = problem.pooling, len(problem.pooling.shape)
+
+    def origins(_: int) -> list[Origin]:
+        pooled = along(range(rank), dict(zip(pooling.axes, map(centres, pooling.windows))))
+        return inverse(pooled, rank) if isinstance(problem, IntoImage) else pooled
+
+    zeroed = zero_unused_lanes(problem, pooling.blocks)
+    return Call(zeroed, pair=Maxima, keeps_channels_last=True, origins=origins)

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from stridewise._conventions import find_peer
-from stridewise._conventions.resampling import Extent, is_unchanged
+from stridewise._conventions.resampling import Extent, is_unchanged, line_of
 from stridewise._dispatch.call import Array, Call
 from stridewise._dispatch.operator import operator
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.fill import fill_bytes
 from stridewise._geometry.layout import Layout, find_blocks, find_spatial_axes, names_every_axis
+from stridewise._geometry.origins import Origin, along, inverse
 from stridewise._geometry.spec import Shape, Spec, spec
 from stridewise._ops import pictures
 from stridewise._ops.resize_options import Options, Settled, find_extents, settle
@@ -110,7 +111,8 @@ def resize(
     if found.block or channels is not None:
         problem = zero_unused_lanes(problem, find_blocks(found, x.shape, channels))
     problem = staged(problem, x, inner, found, settled)
-    return Call(problem, _resized(x.shape, found, extents), None, True, _factors(extents))
+    shape = _resized(x.shape, found, extents)
+    return Call(problem, shape, None, True, _factors(extents), lambda _: _origins(x, found, settled, extents))
 
 
 @operator("dy", varying=_VARYING)
@@ -179,7 +181,11 @@ def resize_backward(
     gradient = staged(forward, x, forward, found, settled).gradient()
     assert gradient is not None
     problem = zero_unused_lanes(gradient.problem, find_blocks(found, x.shape, channels))
-    return Call(problem, x.shape, None, True, _factors(extents))
+
+    def origins(_: int) -> list[Origin]:
+        return inverse(_origins(x, found, settled, extents), len(x.shape))
+
+    return Call(problem, x.shape, None, True, _factors(extents), origins)
 
 
 @operator("scores", varying=_VARYING)
@@ -243,7 +249,11 @@ def resize_argmax(
     problem: Problem = ResizeArgmax(inner, channel, labels)
     problem = fill_outside(problem, inner, element) if settled.fills else problem
     problem = staged(problem, scores, inner, found, settled)
-    return Call(problem, shape[:channel] + shape[channel + 1 :], factors=_factors(extents))
+
+    def origins(_: int) -> list[Origin]:
+        return [origin for origin in _origins(scores, found, settled, extents) if origin.axis != channel]
+
+    return Call(problem, shape[:channel] + shape[channel + 1 :], factors=_factors(extents), origins=origins)
 
 
 def _find_axes(
@@ -279,6 +289,11 @@ def _resized(shape: Shape, found: Layout, extents: list[Extent]) -> Shape:
     """Not the problem's own shape, in which an axis that happens to keep its length has no pass."""
     sizes = {axis: extent.size for axis, extent in zip(found.spatial, extents)}
     return tuple([sizes.get(axis, length) for axis, length in enumerate(shape)])
+
+
+def _origins(x: Spec, found: Layout, settled: Settled, extents: list[Extent]) -> list[Origin]:
+    lines = map(line_of, settled.style.methods, extents)
+    return along(range(len(x.shape)), dict(zip(found.spatial, lines)))
 
 
 def _factors(extents: list[Extent]) -> tuple[float, ...]:

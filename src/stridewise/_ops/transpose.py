@@ -11,6 +11,7 @@ from stridewise._dispatch.call import Array, Call
 from stridewise._dispatch.operator import operator
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.layout import Layout, find_blocks, find_spatial_axes, parse_layout, split_layout
+from stridewise._geometry.origins import Origin, along, cells, inverse, unmoved
 from stridewise._geometry.spec import Spec, spec
 from stridewise._problems.transpose import Reblock, Side, Transpose
 
@@ -35,7 +36,7 @@ def transpose(x: Array, axes: Sequence[int] | None = None, *, out: Array = None)
     order = tuple(reversed(range(rank))) if axes is None else arguments.axis_numbers("axes", axes, rank)
     if len(order) != rank:
         raise ValueError(f"axes is {axes!r}; it must name all {rank} axes of shape {x.shape}")
-    return Call(Transpose(x, order, x.dtype))
+    return Call(Transpose(x, order, x.dtype), origins=lambda _: along(order))
 
 
 @operator("x")
@@ -47,7 +48,7 @@ def contiguous(x: Array, *, out: Array = None) -> Call:
         array([5, 3, 1])
     """
     dtypes.require_movable("x", x.dtype)
-    return Call(Transpose(x, tuple(range(len(x.shape))), x.dtype))
+    return Call(Transpose(x, tuple(range(len(x.shape))), x.dtype), origins=unmoved(x))
 
 
 @operator("x")
@@ -81,11 +82,13 @@ def reorder(
     axes = (*range(source.letters.count(".")), *map(source.letters.index, letters))
     blocks = find_blocks(source, x.shape, channels)
     if source.channel is None or not (blocks or block):
-        return Call(Transpose(x, axes, cast))
+        return Call(Transpose(x, axes, cast), origins=lambda _: along(axes))
     shape = list(x.shape[: len(axes)])
     if blocks:
         shape[blocks.axis] = blocks.channels
-    return Call(Reblock(tuple(shape), source.channel, axes, Side(x.dtype, source.block), Side(cast, block)))
+    problem = Reblock(tuple(shape), source.channel, axes, Side(x.dtype, source.block), Side(cast, block))
+    lanes = [Origin(source.channel, None, "lane")] if block else []
+    return Call(problem, origins=lambda _: along(axes, {problem.channel: None}) + lanes)
 
 
 @operator("x")
@@ -119,7 +122,7 @@ def space_to_depth(
         shape[axis] //= side
     problem = _into_depth(spec(tuple(shape), x.dtype), found, sides, block_first)
     shape[_channel(found)] *= math.prod(sides.values())
-    return Call(problem, tuple(shape))
+    return Call(problem, tuple(shape), origins=lambda _: _blocks(found, sides, len(shape)))
 
 
 @operator("x")
@@ -147,8 +150,13 @@ def depth_to_space(
             f"block is {block!r}, so the {shape[channel]} channels must be a multiple of {volume}"
         )
     shape[channel] //= volume
-    inverse = _into_depth(spec(tuple(shape), x.dtype), found, sides, block_first).gradient().problem
-    return Call(inverse, tuple(length * sides.get(axis, 1) for axis, length in enumerate(shape)))
+    problem = _into_depth(spec(tuple(shape), x.dtype), found, sides, block_first).gradient().problem
+    spread, rank = tuple(length * sides.get(axis, 1) for axis, length in enumerate(shape)), len(shape)
+    return Call(problem, spread, origins=lambda _: inverse(_blocks(found, sides, rank), rank))
+
+
+def _blocks(layout: Layout, sides: dict[int, int], rank: int) -> list[Origin]:
+    return along(range(rank), {_channel(layout): None} | {axis: cells(side) for axis, side in sides.items()})
 
 
 def _channel(layout: Layout) -> int:

@@ -11,8 +11,10 @@ import numpy as np
 from stridewise._dispatch.call import Array, Call
 from stridewise._dispatch.operator import operator
 from stridewise._geometry import dtypes
+from stridewise._geometry.origins import NEW, Origin, along
 from stridewise._geometry.spec import Spec
 from stridewise._ops.warp_options import Options, make_warp
+from stridewise._problems.warp import Axes
 
 
 class WarpGradients(NamedTuple):
@@ -174,7 +176,15 @@ def _forward(x: Spec, name: str, mapping: Spec, size: Any, dtype: Any, options: 
     elif result.char not in "FD" or options.method == "label":
         raise TypeError(f"x has dtype {x.dtype}, which needs a complex dtype and a method other than 'label'")
     problem = make_warp(x, name, mapping, size, None, result, options)
-    return Call(problem, keeps_channels_last=True)
+    return Call(problem, keeps_channels_last=True, origins=lambda _: _origins(problem.axes))
+
+
+def _origins(axes: Axes) -> list[Origin]:
+    """The spatial axes keep their names, if there are as many, but lie on no line."""
+    found = {y: Origin(x) for x, y, _ in axes.passing}
+    if len(axes.targets) == len(axes.spatial):
+        found |= {y: Origin(x, None) for x, y in zip(axes.spatial, axes.targets)}
+    return [found.get(axis, NEW) for axis in range(len(axes.passing) + len(axes.targets))]
 
 
 def _backward(dy: Spec, x: Spec, name: str, mapping: Spec, size: Any, dtype: Any, options: Options) -> Call:
@@ -192,4 +202,8 @@ def _backward(dy: Spec, x: Spec, name: str, mapping: Spec, size: Any, dtype: Any
     problem = replace(
         forward, takes=(("y", dy.dtype), *forward.takes), gives=(("x", dx), ("mapping", dmapping))
     )
-    return Call(problem, keeps_channels_last=True)
+
+    def origins(place: int) -> list[Origin]:
+        return along(range(len((x, mapping)[place].shape)), array=1 + place)
+
+    return Call(problem, keeps_channels_last=True, origins=origins)
