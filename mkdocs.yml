@@ -16,7 +16,7 @@ plugins:
             docstring_options: { warnings: false }
 nav:
   - index.md
-  - Using it: [arrays.md, plans.md, peers.md, torch.md, jax.md, dask.md, tiles.md, gpu.md, cli.md, files.md]
+  - Using it: [arrays.md, plans.md, peers.md, torch.md, jax.md, xarray.md, dask.md, tiles.md, gpu.md, cli.md, files.md]
   - Operators: [patches.md, transposes.md, pooling.md, resize.md, warps.md, lrn.md]
   - Speed: [speed.md, scoreboard.md]
   - reference.md

@@ -9,6 +9,7 @@ import typer
 import stridewise as sw
 from stridewise._jit import disk, target
 
+_NO_CACHE = "off, since there is no home folder; set STRIDEWISE_CACHE_DIR"
 _PACKAGES = ("stridewise", "numpy", "llvmlite", "torch", "triton", "dask", "distributed", "zarr")
 
 
@@ -22,7 +23,7 @@ def info() -> None:
         "processor": f"{here.cpu} ({here.triple})",
         "vectors": f"{here.name}, {here.vector_bytes} bytes{', bounds-checked' * here.checked}",
         "threads": sw.get_num_threads(),
-        "cache": f"{disk.folder()} ({len(kernels)} kernels, {megabytes:.1f} MB)",
+        "cache": f"{disk.folder() or _NO_CACHE} ({len(kernels)} kernels, {megabytes:.1f} MB)",
         "python": platform.python_version(),
     }
     for package in _PACKAGES:
@@ -35,4 +36,8 @@ def info() -> None:
 
 def clear() -> None:
     """Remove every compiled kernel. Each is compiled again when it is next needed."""
-    typer.echo(f"Removed {disk.clear()} kernels from {disk.folder()}")
+    typer.echo(
+        f"Removed {disk.clear()} kernels from {disk.folder()}"
+        if disk.folder()
+        else f"The cache is {_NO_CACHE}"
+    )

@@ -25,7 +25,7 @@ def out_arrays(out: Any, count: int) -> list[Any]:
         return [out]
     if not isinstance(out, tuple | list) or len(out) != count:
         raise TypeError(
-            f"out is a {type(out).__name__}; for {count} results it must be a tuple of {count} arrays"
+            f"out has type {type(out).__name__}; for {count} results it must be a tuple of {count} arrays"
         )
     return list(out)
 

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from stridewise._dispatch.kinds import named_axes, xarray_side
 from stridewise._images import blocks
 from stridewise._images.drafts import drafted
 from stridewise._images.errors import FileError
@@ -30,7 +31,7 @@ def pyramid(
     array: Any,
     store: Any,
     *,
-    layout: str,
+    layout: str | None = None,
     spacing: float | Sequence[float] | None = None,
     levels: int | None = None,
     method: str = "linear",
@@ -48,7 +49,7 @@ def pyramid(
     Args:
         array: A NumPy, Dask, Zarr or HDF5 array, or anything that `np.asarray` takes. It is read once.
         store: A path, which gets the result only once that is whole; or an empty Zarr store.
-        layout: The axes of `array`, of the letters T, C, Z, Y and X.
+        layout: The axes of `array`, of the letters T, C, Z, Y and X. A DataArray's dims supply them.
         spacing: The size of a voxel in micrometres: one for all spatial axes, or one each.
         levels: How many, with the full size. Default: until no side that shrinks is longer than 256.
         method: As for `resize`. Use `"label"` for a segmentation.
@@ -98,12 +99,15 @@ def pyramid(
         raise ValueError(f"pyramid: {message}") from error.__cause__
 
 
-def _image(array: Any, layout: str) -> Image:
+def _image(array: Any, layout: Any) -> Image:
     import zarr
 
     from stridewise._images import zarr_arrays
 
-    array = array.data if hasattr(array, "dims") and hasattr(array, "coords") else array  # of xarray
+    if side := xarray_side(array):
+        (layout, _), array = named_axes(array, layout, spelling="ZYX"), side.data_of(array)
+    if layout is None:
+        raise TypeError("pyramid: say what the axes of array are: give layout=, such as 'CZYX'")
     if isinstance(array, np.ma.MaskedArray):
         raise TypeError("array is a masked array, and its mask would be lost; use array.filled()")
     if not hasattr(array, "chunks"):

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stridewise._conventions import PEERS
 from stridewise._conventions.resampling import CLAMPING_EDGES, OURS, ResizeRules
+from stridewise._dispatch.kinds import named_axes
 from stridewise._dispatch.numpy import as_ndarray
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.layout import find_spatial_axes
@@ -52,7 +53,7 @@ def identify(
     """
     with arguments.errors_named("identify"):
         source, result = _values("x", x), _values("y", y)
-        shared = _shared_options(source, result, layout, axes)
+        shared = _shared_options(source, result, *named_axes(x, layout, axes))
     matches = []
     attempt = np.empty(result.shape, result.dtype)
     for candidate, rules in _candidates():

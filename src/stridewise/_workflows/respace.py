@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stridewise._dispatch.call import Array
-from stridewise._dispatch.kinds import spec_of
+from stridewise._dispatch.kinds import named_axes, spec_of
 from stridewise._geometry import arguments
 from stridewise._geometry.arguments import MAX_OPTION
 from stridewise._geometry.layout import find_spatial_axes
@@ -59,7 +59,7 @@ def respace(
         ((25, 4, 4), array([-0.75,  0.25,  0.25]))
     """
     with arguments.errors_named("respace"):
-        shape = spec_of("x", x).shape
+        shape, (layout, _) = spec_of("x", x).shape, named_axes(x, layout)
         lengths = _spatial_lengths(shape, layout)
         matrix = _checked_affine("affine", affine)
         if (spacing is None) == (to is None):

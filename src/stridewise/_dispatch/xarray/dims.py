@@ -73,9 +73,8 @@ def layout_and_axes(
     """The caller's, checked and by number. If there are none, the layout that the dims give."""
     if layout is not None:
         check_layout(layout, dims)
-    elif axes is None and any(map(is_known, dims)):
-        count = sum(map(is_spatial, dims))
+    elif axes is None and (count := sum(map(is_spatial, dims))):
         names_more = arguments.is_sequence(size) and count < len(size) == len(dims)
-        if not names_more and (count or "c" in map(_key, dims)):
+        if not names_more:
             layout = layout_of(dims, spelling)
     return layout, numbered(axes, dims)

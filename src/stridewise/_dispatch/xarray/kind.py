@@ -10,8 +10,8 @@ import xarray
 from stridewise._dispatch.call import pack
 from stridewise._dispatch.registry import apply_changed, kind_by_type
 from stridewise._dispatch.request import Planner, Request
-from stridewise._dispatch.xarray.dims import Dims, is_known, layout_and_axes, numbered
-from stridewise._dispatch.xarray.labels import labelled
+from stridewise._dispatch.xarray.dims import Dims, is_known, layout_and_axes, layout_of, numbered
+from stridewise._dispatch.xarray.labels import dims_of, labelled
 from stridewise._geometry import arguments
 from stridewise._geometry.origins import NEW
 from stridewise._geometry.spec import Spec
@@ -30,12 +30,17 @@ def spec_of(name: str, array: Any) -> Spec:
     return data if isinstance(data, Spec) else kind_by_type([data]).spec_of(name, data)
 
 
-def _aligned(arrays: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Arrays with the dims of the first DataArray, in its order."""
+def in_order_of(first: Any, other: Any) -> Any:
+    """A DataArray whose dims are all among those of `first`, with them in the same order."""
+    is_among = isinstance(other, xarray.DataArray) and {*other.dims} <= {*first.dims}
+    return other.transpose(*first.dims, missing_dims="ignore") if is_among else other
+
+
+def _aligned(names: tuple[str, ...], arrays: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Images go by the names of their dims. A warp's matrix and points go by position."""
     first = next(array for array in arrays if isinstance(array, xarray.DataArray))
     return tuple(
-        x.transpose(*first.dims) if isinstance(x, xarray.DataArray) and {*x.dims} == {*first.dims} else x
-        for x in arrays
+        [x if name in ("matrix", "points") else in_order_of(first, x) for name, x in zip(names, arrays)]
     )
 
 
@@ -61,6 +66,10 @@ def _from_dims(request: Request, dims: Dims, given: dict[str, Any]) -> dict[str,
         dims = _folded(dims) if layout is None else ()
     elif request.operator.name == "preprocess" and layout is None:
         dims = _one_picture(dims, spelling)
+    elif (
+        request.operator.name.startswith("lrn") and given.get("mode", "across") == "across" and layout is None
+    ):
+        layout = layout_of(dims) if "c" in dims or "C" in dims else None  # it needs no spatial dim
     if "layout" not in request.operator.parameters:
         return {"axes": numbered(axes, dims)}
     return dict(zip(("layout", "axes"), layout_and_axes(dims, layout, axes, size, spelling)))
@@ -68,7 +77,7 @@ def _from_dims(request: Request, dims: Dims, given: dict[str, Any]) -> dict[str,
 
 def read(request: Request, arrays: tuple[Any, ...]) -> tuple[Request, tuple[Any, ...]]:
     """The call with plain arrays, and with what their dims say among its options."""
-    arrays, positional = _aligned(arrays), request.operator.positional
+    arrays, positional = _aligned(request.names, arrays), request.operator.positional
     x = arrays[request.names.index("x") if "x" in request.names else 0]
     given = dict(zip(positional, request.args)) | request.options
     with arguments.errors_named(request.operator.name):
@@ -79,15 +88,21 @@ def read(request: Request, arrays: tuple[Any, ...]) -> tuple[Request, tuple[Any,
 
 def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
     request, plain = read(planner._request(), arrays)
-    outs = out if isinstance(out, tuple | list) else [out]
-    if any(isinstance(each, xarray.DataArray) for each in outs):
-        raise TypeError(
-            f"{request.operator.name}: out is a DataArray; give the array inside it, as out=y.data"
-        )
-    results = apply_changed(planner, request, plain, out)
-    if out is not None:
-        return results
-    call = request.call(tuple(map(spec_of, request.names, plain)))
-    each = enumerate(results if isinstance(results, tuple) else [results])
+    outs = list(out) if isinstance(out, tuple | list) else [out]
+    if out is not None and not any(isinstance(each, xarray.DataArray) for each in outs):
+        return apply_changed(planner, request, plain, out)
+    call, inputs = request.call(tuple(map(spec_of, request.names, plain))), _aligned(request.names, arrays)
     origins = call.origins or (lambda place: [NEW] * len(call.results[place].shape))
-    return pack(call.pair, [labelled(y, origins(place), _aligned(arrays)) for place, y in each])
+    if out is None:
+        results = apply_changed(planner, request, plain, None)
+        each = enumerate(results if isinstance(results, tuple) else [results])
+        return pack(call.pair, [labelled(y, origins(place), inputs) for place, y in each])
+    for place, given in enumerate(outs[: len(call.results)]):
+        dims = dims_of(origins(place), inputs)
+        if isinstance(given, xarray.DataArray) and {*given.dims} == {*dims} and list(given.dims) != dims:
+            raise ValueError(
+                f"{request.operator.name}: out has dims {given.dims}; the result has {tuple(dims)}"
+            )
+    inner = list(map(data_of, outs))
+    apply_changed(planner, request, plain, inner if isinstance(out, tuple | list) else inner[0])
+    return pack(call.pair, outs)

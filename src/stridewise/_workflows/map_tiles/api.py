@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from stridewise._dispatch.call import Array
-from stridewise._dispatch.kinds import spec_of
+from stridewise._dispatch.kinds import named_axes, spec_of, xarray_side
 from stridewise._dispatch.out import check_out, may_overlap
 from stridewise._geometry import arguments, dtypes
 from stridewise._geometry.layout import Layout, find_spatial_axes, names_every_axis
+from stridewise._geometry.origins import Origin, cells
 from stridewise._geometry.spec import Shape, spec
 from stridewise._geometry.weights import check_weights, window_weights
 from stridewise._workflows.map_tiles.canvas import Canvas, Ending
@@ -85,6 +86,9 @@ def map_tiles(
         array([ 1,  2,  3, -1, -1, -1])
     """
     with arguments.errors_named("map_tiles"):
+        named, (layout, axes) = x, named_axes(x, layout, axes, size, to)
+        if labels := xarray_side(x):
+            x, mask = labels.data_of(x), labels.data_of(labels.in_order_of(x, mask))
         batch, has_tensors = arguments.whole("batch", batch), is_torch(x)
         with_torch = has_tensors or any(is_torch(f, "Module") for f in (fn, *named_parts(finish).values()))
         place = torch_side().place_of(x) if with_torch else Host()
@@ -122,7 +126,26 @@ def map_tiles(
         source_for = functools.partial(kind, place, source, x_order, stack_order)
         canvases = run(model, source_for, canvases_for, Grid(lines, items, together, mask), batch, progress)
     given = model.for_each_result("out", named_parts(out), is_shared=False)
-    return model.packed([_like(x, c.out) if own is None else own for c, own in zip(canvases, given)])
+
+    def result(canvas: Canvas) -> Any:
+        y = _like(x, canvas.out)
+        return labels.labelled(y, _origins(shape, x_order, y.shape, result_order), [named]) if labels else y
+
+    return model.packed([result(canvas) if own is None else own for canvas, own in zip(canvases, given)])
+
+
+def _origins(shape: Shape, order: Order, new_shape: Shape, new_order: Order) -> list[Origin]:
+    """The channels are the model's own, and it multiplies or divides each length by a whole number."""
+    origins = []
+    for place, new in zip((new_order.of_rank(len(new_shape)) or new_order).places, new_shape):
+        axis = order.places.index(place) if place in order.places else None
+        if axis is None or place == order.channel:
+            origins.append(Origin(axis, None))
+            continue
+        steps = [k for k in range(-(-shape[axis] // new), shape[axis] + 1)[:2] if -(-shape[axis] // k) == new]
+        step = shape[axis] / new if new >= shape[axis] else steps[0] if len(steps) == 1 else None
+        origins.append(Origin(axis, cells(step) if step else None))
+    return origins
 
 
 def _lines(shape: Shape, found: Layout, size: Any, overlap: Any, margin: Any) -> list[Line]:
