@@ -160,4 +160,11 @@ def test_whole_jobs_read_the_dims():
     assert sw.identify(image(), sw.resize(image(), (5, 7)))[0].options["layout"] == "CHW"
     photos = image("tyxc", (2, 6, 8, 3)).astype("uint8")
     expected = sw.preprocess(photos.values, 4)
-    np.testing.assert_array_equal(sw.preprocess(photos.transpose("t", "c", "y", "x"), 4), expected)
+    batch = sw.preprocess(photos.transpose("t", "c", "y", "x"), 4)
+    np.testing.assert_array_equal(batch, expected)
+    assert batch.dims == ("t", "c", "y", "x") and set(batch.coords) == {"t", "stain"}
+    batch, _ = sw.preprocess([photos[0].chunk(3), photos[1].T], 4, return_placement=True)
+    assert batch.dims == ("dim_0", "c", "y", "x") and batch.chunks
+    np.testing.assert_array_equal(batch, expected)
+    np.testing.assert_array_equal(sw.preprocess([photos[0].values, photos[1]], 4), expected)
+    np.testing.assert_array_equal(sw.plan(sw.preprocess, photos, 4)(photos), expected)

@@ -16,7 +16,7 @@ from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape
 from stridewise._runtime.builtin import python_api
 
-spec_of = numpy.spec_of
+spec_of, runs_kernels_here = numpy.spec_of, numpy.runs_kernels_here
 
 # From `Imaging.h`: bands, xsize, ysize, image8, image32, image, pixelsize and linesize.
 _IMAGING = struct.Struct("12x3i8x3q16x2i")

@@ -36,8 +36,7 @@ SHORTCUTS: dict[type, Any] = {ndarray: None}
 class Kind(Protocol):
     """What the module of each kind has. One with kernels of its own adds `explain(problem) -> str`.
 
-    One that wraps other arrays has `read(request, arrays)`, which gives those of the call on what is inside,
-    in place of `runs_kernels_here`.
+    One that wraps other arrays has `read(request, arrays)`, which gives those of the call on what is inside.
     """
 
     def spec_of(self, name: str, array: Any) -> Spec:
@@ -78,11 +77,10 @@ def kind_by_type(arrays: Sequence[Any]) -> Kind:
 
 def apply_changed(planner: Planner, request: Request, arrays: tuple[Any, ...], out: Any) -> Any:
     """Run the call that a kind's `read` made of the planner's."""
-    given = planner._request()
+    given, apply = planner._request(), request.operator.apply or kind_by_type(arrays).apply
     if planner is not given:
         if freeze((given.args, given.options)) == freeze((request.args, request.options)):
-            return kind_by_type(arrays).apply(planner, arrays, out)
-        planner._job(
-            [x.shape for x in arrays], tuple([x.dtype for x in arrays])
-        )  # a plan refuses other shapes
-    return kind_by_type(arrays).apply(request, arrays, out)
+            return apply(planner, arrays, out)
+        # A plan refuses other shapes.
+        planner._job([x.shape for x in arrays], tuple([x.dtype for x in arrays]))
+    return apply(request, arrays, out)

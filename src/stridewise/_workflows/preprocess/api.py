@@ -8,7 +8,7 @@ from sys import modules
 from typing import Any
 
 from stridewise._dispatch.call import Array, Call
-from stridewise._dispatch.kinds import is_compiling
+from stridewise._dispatch.kinds import is_compiling, xarray_side
 from stridewise._dispatch.operator import operator
 from stridewise._geometry.framing import DATA, canvas_for, known_canvas, record_of
 from stridewise._geometry.spec import Spec, spec
@@ -25,6 +25,10 @@ def _apply(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
         from stridewise._workflows.preprocess import dynamo
 
         return dynamo.apply(planner, arrays, out)
+    if xarray_side(arrays[0] if arrays else None):
+        from stridewise._workflows.preprocess import xarray
+
+        return xarray.apply(planner, arrays, out)
     return routes.apply(planner, arrays, out)
 
 
