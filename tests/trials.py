@@ -196,23 +196,18 @@ def _resizes(dice, name):
 
 
 def _clipped_resize(dice, name):
-    from skimage.transform import resize
-
     shape, layout, axes = dice.image()
-    x, edge = (
-        dice.values(shape, dice.pick(NUMBERS), special=False),
-        dice.pick(["edge", "reflect", "wrap", "constant"]),
-    )
+    x = dice.values(shape, dice.pick(NUMBERS), special=False)
     new = [dice.upto(2 * n + 3) if axis in axes else n for axis, n in enumerate(shape)]
-    order, antialias, fill = dice.pick([1, 3, 3]), dice.pick([True, False]), dice.pick([0, 0.25, -3])
-    options = dict(method={1: "linear", 3: "spline"}[order], edge=edge, antialias=antialias, fill=fill)
-    theirs = dict(order=order, mode=edge, anti_aliasing=antialias, cval=fill)
-    size = tuple(new[axis] for axis in axes)
+    choices = dict(method=dice.pick(["linear", "spline", "spline"]), antialias=dice.pick([True, False]))
+    choices |= dict(
+        edge=dice.pick(["constant", "edge", "reflect", "symmetric", "wrap"]), fill=dice.pick([0, 1, 100])
+    )
 
     def expected():
-        return np.stack([resize(sample.astype("f8"), new[1:], **theirs) for sample in x])
+        return np.stack([resize.resize_like_skimage(sample, new[1:], **choices) for sample in x])
 
-    return (x,), (size,), dict(options, like="skimage", layout=layout), expected
+    return (x,), (tuple(new[axis] for axis in axes),), dict(choices, like="skimage", layout=layout), expected
 
 
 def _exact_resize(dice, name):

@@ -157,3 +157,32 @@ def resize_labels(x, sizes, axes, ties="lowest", **options):
         nearest = resize(numbers, sizes, axes, method="nearest").astype(int)
         return labels[np.where(np.take_along_axis(tied, nearest[None], 0)[0], nearest, tied.argmax(0))]
     return labels[tied.argmax(0)]
+
+
+def padded_matrix(rows, length, edge):
+    """From rows of weights by place. Under "constant", those outside the axis are left out."""
+    weights = np.zeros((len(rows), length))
+    for o, each in enumerate(rows):
+        for j, weight in each.items():
+            if edge != "constant" or 0 <= j < length:
+                weights[o, continued(j, length, edge)] += weight
+    return weights
+
+
+def resize_like_skimage(x, shape, method, edge, antialias, fill):
+    """Every axis is blurred, then interpolated at coordinates in float64; then all is clipped."""
+    y, (radius, curve) = x.astype(np.float64) - fill, FILTERS[method]
+    for axis, (length, size) in enumerate(zip(x.shape, shape)):
+        sigma = max(length / size - 1, 0) / 2 * antialias
+        if reach := int(4 * sigma + 0.5):
+            bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+            rows = [dict(enumerate(bell / bell.sum(), j - reach)) for j in range(length)]
+            y = apply(y, axis, padded_matrix(rows, length, edge))
+        places = [(o + 0.5) * (length / size) - 0.5 for o in range(size)]
+        rows = [{j: curve(j - at, 0) for j in range(int(at) - radius, int(at) + radius + 1)} for at in places]
+        y = apply(y, axis, padded_matrix(rows, length, edge))
+    y += fill
+    limits = [float(x.min()), float(x.max())] + [fill] * bool(
+        edge == "constant" and y.min() <= fill <= y.max()
+    )
+    return y.clip(min(limits), max(limits))
