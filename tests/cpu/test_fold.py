@@ -111,6 +111,31 @@ def test_each_kind_of_fold_and_its_gradient(kind):
     assert_same_bits(runner_for(gradient)(laid_out(dy, "page end"), out=out), expected)
 
 
+APART = {
+    "matrices": ("CHW", (2, 37, 300), 16, dict(stride=16, order="ChwHW")),
+    "shuffles": ("CHW", (2, 9, 75), 2, dict(stride=2, order="ChwHW", edge="reflect")),
+    "elements": ("HWC", (11, 12, 5), 2, dict(stride=3)),
+    "rows": ("HWC", (7, 7, 150), 3, dict(stride=3)),
+}
+
+
+@pytest.mark.parametrize("kernel", APART)
+@pytest.mark.parametrize("dtype", ["f4", "f2", ">f8", "i2"])
+def test_patches_that_do_not_overlap_are_transposed_with_the_bits_of_a_sum(kernel, dtype):
+    layout, shape, size, options = APART[kernel]
+    case = make_case(layout, shape, size, **options)
+    check(case, dtype)
+    columns = random_array(np.take(reference.patches_shape(shape, case.tables), case.order), dtype)
+    assert kernel in sw.plan(sw.fold, columns, shape, size, **case.options).explain()
+    if columns.dtype.kind == "f":
+        bits, infinity = columns.dtype.str.replace("f", "u"), np.array(np.inf, dtype)
+        columns.flat[::3] = -0.0
+        columns.view(bits).flat[1::7] = infinity.view(bits) + 1  # a signalling NaN
+    summed = sw.fold(columns, shape, size, weights=np.ones(case.size), **case.options)
+    assert_same_bits(sw.fold(columns, shape, size, reduce="mean", **case.options), summed)
+    assert (sw.fold(columns, shape, size, reduce="mean", fill=7, **case.options)[-1, -1, -1] == 7).all()
+
+
 @pytest.mark.parametrize("order", ["NChwHW", "NHWhwC"])
 def test_nan_reaches_only_its_own_element(order):
     case = make_case("NHWC", (1, 5, 20, 3), 3, padding=1, order=order)

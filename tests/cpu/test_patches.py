@@ -32,18 +32,27 @@ def kernel_of(case, dtype="f4"):
 @pytest.mark.parametrize(
     ("kernel", "dtype", "layout", "shape", "size", "options"),
     [
-        ("blocks", "f4", "NHWC", (2, 21, 37, 3), 3, dict(padding=1)),
-        ("blocks", "f4", "HWC", (13, 29, 3), 7, dict(padding=3)),
-        ("blocks", "f4", "HWC", (30, 41, 3), 11, dict(padding=5, stride=4)),
-        ("blocks", "f4", "HWC", (12, 35, 3), 5, dict(padding=8, dilation=4)),
-        ("blocks", "u1", "HWC", (9, 70, 3), 3, dict(padding=1, stride=2, edge="reflect")),
-        ("blocks", "f4", "CHW", (19, 6, 7), 3, dict(padding=1)),
-        ("blocks", "f4", "NCHW", (2, 3, 28, 27), 3, dict(padding=1, stride=2, order="NChwHW")),
-        ("blocks", "f2", "CHW", (2, 5, 45), 3, dict(padding=2, inflate=2, order="ChwHW")),
-        ("blocks", "f8", "WC", (2500, 3), 2, dict(padding=1)),  # several tiles in a row
+        ("bricks", "f4", "NHWC", (2, 21, 37, 3), 3, dict(padding=1)),
+        ("bricks", "f4", "HWC", (13, 29, 3), 7, dict(padding=3)),
+        ("bricks", "f4", "HWC", (30, 41, 3), 11, dict(padding=5, stride=4)),
+        ("bricks", "f4", "HWC", (12, 35, 3), 5, dict(padding=8, dilation=4)),
+        ("bricks", "u1", "HWC", (9, 70, 3), 3, dict(padding=1, stride=2, edge="reflect")),
+        ("bricks", "f4", "CHW", (19, 6, 7), 3, dict(padding=1)),
+        ("bricks", "f4", "NCHW", (2, 3, 28, 27), 3, dict(padding=1, stride=2, order="NChwHW")),
+        ("bricks", "f2", "CHW", (2, 5, 45), 3, dict(padding=2, inflate=2, order="ChwHW")),
+        ("bricks", "f8", "WC", (2500, 3), 2, dict(padding=1)),  # several tiles in a row
         ("lines", "f4", "HWC", (7, 9, 32), 3, dict(padding=1)),
         ("lines", "u1", "HWC", (7, 9, 301), 3, dict(padding=2, dilation=2, edge="wrap")),
         ("lines", "f4", "CHW", (2, 5, 75), 3, dict(padding=1, order="ChwHW")),
+        *[  # each place in the window is one shifted copy of a plane
+            ("lines", dtype, "CHW", (2, height, 21), size, dict(padding=size // 2, edge=edge, order="ChwHW"))
+            for dtype, height, size, edge in [
+                ("f4", 9, 3, "constant"),
+                ("f4", 120, 7, "constant"),
+                ("u1", 30, 45, "constant"),
+                ("i2", 9, 5, "reflect"),
+            ]
+        ],
     ],
 )
 def test_each_kind_of_cut(kernel, dtype, layout, shape, size, options):

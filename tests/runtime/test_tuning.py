@@ -37,7 +37,7 @@ def tuned(monkeypatch, tmp_path):
 
 
 class Race:
-    """Transposes whose options differ only in their band, which decides how long a call seems to take."""
+    """Transposes whose options differ only in their strip, which decides how long a call seems to take."""
 
     def __init__(self, monkeypatch, seconds):
         self.now, self.ran, self.planned, self.seconds = 0.0, [], [], seconds
@@ -48,7 +48,7 @@ class Race:
                 patch.setattr(tuning, "ENABLED", False)
                 schedule = plain_schedule(move, *others)
             self.planned.append(pick := tuning.choose("race", range(len(seconds)), move.cost))
-            return schedule._replace(band_height=4 * (7001 + pick))
+            return schedule._replace(strip_width=4 * (7001 + pick))
 
         def run(program, *arrays, **options):
             self.ran.append(pick := self.pick_in(program.words))
@@ -155,6 +155,9 @@ OFFERING = {
     "crowded": (sw.transpose, (70, 1024), "f4", (), {}),
     "a cast": (sw.reorder, (150, 400), "u1", ("WC", "CW"), {"dtype": "f4"}),
     "planes": (sw.transpose, (600, 601, 3), "u1", ((2, 0, 1),), {}),
+    "long lines": (sw.patches, (60, 61, 64), "f4", (3,), {"padding": 1, "layout": "HWC"}),
+    "short lines": (sw.patches, (90, 101, 3), "f4", (3,), {"padding": 1, "layout": "HWC"}),
+    "fold": (sw.fold, (1, 36, 50 * 51), "f4", ((1, 4, 50, 51), 3), {"padding": 1, "like": "torch"}),
     "wide cells": (sw.transpose, (101, 11, 40), "f4", ((1, 0, 2),), {}),
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 from stridewise._geometry import edges
 from stridewise._geometry.interval import NOTHING, Interval
 from stridewise._geometry.window import Window
-from stridewise._jit import minimum
+from stridewise._jit import maximum, minimum
 
 
 class Slide(NamedTuple):
@@ -65,14 +65,16 @@ class Slide(NamedTuple):
         own, ends = minimum(window.readers, outputs), []
         if self.edge == "constant":
             return own
-        for pad in (max(pad, 0) for pad in pads):
-            windows = min(pad // stride + 1, outputs)  # that reach the end of the axis
+        for pad in (maximum(pad, 0) for pad in pads):
+            windows = minimum(pad // stride + 1, outputs)  # that reach the end of the axis
             if self.edge == "edge":  # each has fewer taps there than the one before
-                ends.append(windows * min((2 * pad - (windows - 1) * stride) // dilation + 2, 2 * size) // 2)
+                ends.append(
+                    windows * minimum((2 * pad - (windows - 1) * stride) // dilation + 2, 2 * size) // 2
+                )
             else:
-                ends.append(own + min(-(-pad // stride), own) * -(-pad // max(length - 1, 1)))
+                ends.append(own + minimum(-(-pad // stride), own) * -(-pad // maximum(length - 1, 1)))
         meet = length == 1 if self.edge == "edge" else sum(pads) >= length - 1
-        return min(max(own, sum(ends) if meet else max(ends)), outputs * size)
+        return minimum(maximum(own, sum(ends) if meet else maximum(*ends)), outputs * size)
 
     def bring_inside(self, positions: Any) -> Any:
         """The position on the axis that the edge rule gives to each of these."""

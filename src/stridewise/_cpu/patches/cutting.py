@@ -1,21 +1,22 @@
-"""Chooses how patches are cut: as a plain copy, line by line, or in blocks from a padded tile."""
+"""Chooses how patches are cut: as a plain copy, line by line, or in bricks from a padded tile."""
 
 from __future__ import annotations
 
 import math
 
-from stridewise._cpu.patches.lines import Axis, Item, copy_lines, line_arguments
+from stridewise._cpu.patches.lines import ImageAxis, Item, copy_lines, line_arguments
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
-from stridewise._cpu.patches.staging import by_blocks
+from stridewise._cpu.patches.staging import by_bricks
 from stridewise._cpu.transpose import copy
 from stridewise._geometry.slide import Slide
-from stridewise._jit import CACHE_LINE, Operand, Step, Work, gcd, maximum, minimum
+from stridewise._jit import CACHE_LINE, Operand, Step, Work, clamp, gcd, maximum, minimum
 from stridewise._problems.patches import Cut, Patches
 from stridewise._runtime import machine
-from stridewise._runtime.machine import NEAR_BYTES, STREAMING_BYTES
+from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, STREAMING_BYTES
+from stridewise._runtime.tuning import choose
 
 LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
-ENOUGH_TASKS = 256
+ENOUGH_TASKS, MOST_TASK_BYTES = 256, 16 << 20
 
 
 def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
@@ -23,30 +24,50 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     if not slides:
         shape, reads, writes = ([each[field] for each in loops] for field in range(3))
         return copy(x.strided(shape, reads), y.strided(shape, writes))
-    axes = [Axis.of(slide, x.strides[slide.axis]) for slide in slides]
+    axes = [ImageAxis.of(slide, x.strides[slide.axis]) for slide in slides]
     size = y.dtype.itemsize
     if loops and loops[-1].axis is None and Item.of(loops[-1], axes, size, problem.fill).joins:
         size *= loops.pop().length
     loops = loops or [Loop(1, size, size)]
     item = Item.of(loops[-1], axes, size, problem.fill)
     cost = y.nbytes + minimum(x.nbytes, y.nbytes)
-    if size * (loops[-1].length if item.joins else 1) < LONG_RUN and (
-        step := by_blocks(x, y, loops, axes, size, problem.fill, cost)
-    ):
+    joins_lines = _joins_lines(loops, axes, item)
+    run = size * (loops[-1].length * (loops[-2].length if joins_lines else 1) if item.joins else 1)
+    if run < LONG_RUN and (step := by_bricks(x, y, loops, axes, size, problem.fill, cost)):
         return [step]
 
-    share = maximum(TASK_BYTES, y.nbytes // ENOUGH_TASKS)
+    share = clamp(y.nbytes // ENOUGH_TASKS, TASK_BYTES, MOST_TASK_BYTES)
     loops = tiled(loops, [1] * len(loops), (math.prod, share // size))
     tasks, streamed = math.prod(each.pieces for each in loops), None
     is_large = cost > STREAMING_BYTES * 3 // 4  # nearly all of this traffic is writing
-    if (
-        is_large
-        and gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
-        and machine.streams_long_runs()
-    ):
+    may_stream = is_large and gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
+    ways: tuple[str, ...] = ("stream", "prefetch") if machine.streams_long_runs() else ("prefetch", "stream")
+    ways = ways if may_stream else ("prefetch", "store") if cost > NEAR_BYTES else ("store",)
+    way = choose("lines", ways, cost, joins_lines)
+    if way == "stream":
         streamed = tasks - tasks * (STREAMING_BYTES // 2) // cost  # the end can stay in the cache
-    item = item._replace(is_far=cost > NEAR_BYTES)
+    item = item._replace(
+        most_lines=maximum(FIRST_CACHE_BYTES // 4 // (loops[-1].length * size), 1),
+        joins_lines=joins_lines and loops[-1].pieces == 1 and way != "stream",
+        prefetches=way != "store",
+    )
     return [copy_lines(Work(tasks, cost), x, y, line_arguments(loops), axes, item, streamed)]
+
+
+def _joins_lines(loops: list[Loop], axes: list[ImageAxis], item: Item) -> bool:
+    """So it is where each place in the window makes a shifted copy of a plane."""
+    if (
+        len(loops) < 2
+        or not item.joins
+        or None in (pair := (loops[-2].axis, loops[-1].axis))
+        or pair[0] == pair[1]
+    ):
+        return False
+    outer, line = loops[-2:]
+    return (
+        not outer.window
+        and outer.image * axes[outer.axis].stride == outer.patches == line.length * line.patches
+    )
 
 
 def _loops(cut: Cut, x: Operand, y: Operand) -> tuple[list[Loop], list[Slide], Operand]:

@@ -10,17 +10,19 @@ import numpy as np
 
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
 from stridewise._cpu.patches.reach import Echoes, InverseWindow
-from stridewise._cpu.patches.sums import Row, Taps, gather, spread
+from stridewise._cpu.patches.sums import ImageRow, TapSearch, gather, spread
 from stridewise._cpu.patches.sweeps import AlongChannels, AlongGrid, AlongPatches, Sweep
-from stridewise._cpu.transpose import zero
+from stridewise._cpu.transpose import copy, zero
+from stridewise._geometry.dtypes import is_float
 from stridewise._geometry.interval import Interval
 from stridewise._geometry.slide import Slide
 from stridewise._jit import Const, Operand, Step, Work, fitting_lanes, known_if, minimum, target
 from stridewise._problems.patches import Fold
 from stridewise._runtime.machine import LARGE_RESULT_BYTES
+from stridewise._runtime.tuning import choose
 
 MOST_PHASES = 32  # each has a vector of sums
-MOST_VECTORS = 4  # in a chunk, which share the search for its taps
+MOST_VECTORS = 4  # in a stretch, which share the search for its taps
 LONGEST_LINE = 2**30  # so that masks compare 32-bit lanes
 
 
@@ -32,6 +34,30 @@ def fold_patches(problem: Fold, patches: Operand, image: Operand) -> list[Step]:
         gather(*strip.arguments(), fill, readable, **strip.constants(), is_far=is_far)
         for strip in _strips(problem, problem.cut.slides[-1], image, patches)
     ]
+
+
+def put_back(problem: Fold, patches: Operand, image: Operand) -> list[Step] | None:
+    """If no patches overlap or reach the padding, a fold is a transpose, with zeros where there is none."""
+    cut, is_real = problem.cut, is_float(problem.dtype)
+    if problem.weights is not None or not (is_real or problem.dtype.itemsize < 8):  # a sum would round those
+        return None
+    if not (patches.size and cut.is_a_view and all(slide.window.dilation == 1 for slide in cut.slides)):
+        return None
+    steps, region = [], [slice(0, length) for length in image.shape]
+    for slide in cut.slides:
+        covered, before = slide.held.places_of(slide.positions()), region[: slide.axis]
+        for part in (slice(0, covered.start), slice(covered.stop, slide.held.length)):
+            steps += zero(image.cut([*before, part, *region[slide.axis + 1 :]]))
+        region[slide.axis] = covered
+    image = image.cut(region)
+    if any(slide.window.size < slide.window.stride for slide in cut.slides):
+        steps += zero(image)
+    if steps and problem.mean and any(problem.fill):
+        return None
+    strides = [*image.strides, *(image.strides[slide.axis] for slide in cut.slides)]
+    for slide in cut.slides:
+        strides[slide.axis] *= slide.window.stride
+    return steps + copy(patches, image.strided(patches.shape, [strides[axis] for axis in cut.order]), is_real)
 
 
 def spread_image(problem: Fold, image: Operand, patches: Operand) -> list[Step]:
@@ -71,30 +97,33 @@ class _Strip(NamedTuple):
     def arguments(self) -> tuple[Any, ...]:
         """What both kernels take first."""
         cut, size = self.problem.cut, self.problem.dtype.itemsize
-        chunk = minimum(self.vectors * self.lanes, self.row.length)
+        stretch = minimum(self.vectors * self.lanes, self.row.length)
         traffic = size + self.patches.nbytes // math.prod(cut.shape)  # for each element
-        loops = [*self.loops, Loop(-(-self.row.length // chunk), 0, 0)]
-        loops = tiled(loops, [1] * len(loops), (math.prod, TASK_BYTES // (chunk * traffic)))
+        loops = [*self.loops, Loop(-(-self.row.length // stretch), 0, 0)]
+        loops = tiled(loops, [1] * len(loops), (math.prod, TASK_BYTES // (stretch * traffic)))
+        loops[-1] = loops[-1]._replace(length=known_if(loops[-1].length, 1))
         cost = self.image.size * traffic * max(16 // self.lanes, 1)
         work, row = Work(math.prod(each.pieces for each in loops), cost), self.row
-        walk = [each.argument() for each in loops], Row(row.length, known_if(row.image, size))
+        walk = [each.argument() for each in loops], ImageRow(row.length, known_if(row.image, size))
         return work, self.image, self.patches, *walk, self.taps(cut.slides)
 
     def constants(self) -> dict[str, Any]:
         return {"dtype": self.problem.dtype, "sums": self.problem.sums, "lanes": self.lanes}
 
-    def taps(self, slides: Sequence[Slide]) -> Taps:
+    def taps(self, slides: Sequence[Slide]) -> TapSearch:
         problem, slides = self.problem, [*slides[:-1], slides[-1]._replace(held=self.held)]
         steps = _steps(problem, self.patches)
         weights, pitches = None, (0,) * len(slides)
         if problem.weights is not None:
-            weights = np.repeat(problem.weight_table(), self.channels if self.kind is AlongPatches else 1, -1)
+            weights = np.repeat(
+                problem.weight_table(), int(self.channels) if self.kind is AlongPatches else 1, -1
+            )
             pitches = weights.strides
         outer = slides if self.kind is AlongChannels else slides[:-1]
         reaches = [
             InverseWindow.of(slide, (*pair, pitch)) for slide, pair, pitch in zip(outer, steps, pitches)
         ]
-        return Taps(reaches, self._sweep(slides[-1], *steps[-1]), weights)
+        return TapSearch(reaches, self._sweep(slides[-1], *steps[-1]), weights)
 
     def _sweep(self, slide: Slide, to_patch: int, to_place: int) -> Sweep:
         window, count, patches = slide.window, self.channels, slide.grid.length
@@ -119,7 +148,7 @@ def _steps(problem: Fold, patches: Operand) -> list[tuple[int, int]]:
 def _strips(problem: Fold, last: Slide, image: Operand, patches: Operand) -> Iterator[_Strip]:
     """The image, cut along its last spatial axis into the ends that padding repeats and the rest."""
     whole = _lay_lanes(problem, image, patches, last.held, plain=last.inflate == 1)
-    echoes = None if whole.kind is AlongChannels else Echoes.of(last)
+    echoes = None if whole.kind is AlongChannels else Echoes.bounds(last)
     if echoes is None:
         yield whole
         return
@@ -159,6 +188,12 @@ def _lay_lanes(problem: Fold, image: Operand, patches: Operand, held: Interval, 
         others = [each for each in others if each is not channels]
         return _Strip(*start, others, row, channels.length, AlongPatches, lanes, vectors)
     if in_phases and (to_patch == size or (channels is alone and window.size <= lanes)):
+        stretch = window.stride * lanes
+        if (
+            window.stride <= 2 and held.length > stretch
+        ):  # two registers for each phase share the search for taps
+            factors = (2, 1) if held.length <= 2 * stretch else (1, 2)
+            lanes *= choose("fold", factors, patches.nbytes, window.size, window.stride)
         return _Strip(*start, others, along._replace(patches=to_patch), 1, AlongGrid, lanes, window.stride)
     row = Loop(1, size, size) if channels is alone else channels
     lanes = int(minimum(lanes, 1 << (row.length - 1).bit_length()))

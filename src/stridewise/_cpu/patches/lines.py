@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,14 +26,21 @@ from stridewise._jit import (
     kernel,
     known_if,
     loop,
+    maximum,
+    minimum,
+    repeat,
+    select,
     target,
     u8,
     u64,
+    unrolled,
     when,
 )
 
+_SHORT_BORDER = 2  # items; so few are written one by one, down the lines
 
-class Axis(NamedTuple):
+
+class ImageAxis(NamedTuple):
     """A `Slide`, as a kernel takes it."""
 
     stride: Any  # of the image, in bytes
@@ -46,10 +53,10 @@ class Axis(NamedTuple):
     period: Any
 
     @staticmethod
-    def of(slide: Slide, stride: int) -> Axis:
+    def of(slide: Slide, stride: int) -> ImageAxis:
         window, held, inflate = slide.window, slide.held, known_if(slide.inflate, 1, 2)
         rule = (slide.edge, slide.period)
-        return Axis(
+        return ImageAxis(
             stride, window.start(slide.grid.start), held.start, held.length, window.length, inflate, *rule
         )
 
@@ -91,10 +98,16 @@ class Item(NamedTuple):
     grain: Any  # a power of two that divides `size`
     joins: bool  # a line's items lie together too
     fill: Any  # padding: at least a cache line of it, and a whole item if that size is compiled in
-    is_far: bool = False  # it goes to memory that is not in the second cache
+    most_lines: Any = (
+        1 << 30
+    )  # that are copied before their padding is, and should be in the first cache then
+    joins_lines: bool = (
+        False  # they follow each other without a gap in the patches, and as closely in the image
+    )
+    prefetches: bool = False  # the lines that it is about to write
 
     @staticmethod
-    def of(line: Loop, axes: Sequence[Axis], size: int, fill: bytes) -> Item:
+    def of(line: Loop, axes: Sequence[ImageAxis], size: int, fill: bytes) -> Item:
         """`size` is one element's, unless a loop that `joins` has been taken into it."""
         axis = None if line.axis is None else axes[line.axis]
         repeats = 16 % len(fill) == 0 or len(set(fill)) == 1  # any one vector of padding serves for all
@@ -107,17 +120,23 @@ class Item(NamedTuple):
 
 
 def line_arguments(loops: Sequence[Loop]) -> list[Loop]:
-    """Loops as `copy_box` takes them. It divides by the line's step, so a common one is compiled in."""
-    *outer, line = [each.argument() for each in loops]
-    return [*outer, line if loops[-1].axis is None else line._replace(image=known_if(line.image, 1, 2))]
+    """Loops as `copy_box` takes them. It divides by their steps, so common ones are compiled in."""
+    return [
+        each.argument()._replace(image=known_if(each.image, 1, 2))
+        if each.axis is not None
+        else each.argument()
+        for each in loops
+    ]
 
 
-def _copy_bytes(source: Pointer | None, into: Pointer, size: Int, item: Item, streams: bool) -> None:
-    """A source of None is padding."""
+def _copy_bytes(
+    source: Pointer | None, into: Pointer, size: Int, item: Item, streams: bool, aligns: bool = False
+) -> None:
+    """A source of None is padding. For a long run, it pays if it `aligns` its stores."""
     vector = target().vector_bytes
 
     def move(at: Int, width: int, starts_line: bool = True) -> None:
-        if item.is_far and starts_line and width == vector and not streams:
+        if item.prefetches and starts_line and width == vector and not streams:
             (into + at).will_write()
         start = source + at if source else item.fill + (at if isinstance(size, int) else 0)
         (Pointer.stream if streams else Pointer.store)(into + at, start.load(u8, width))
@@ -141,7 +160,9 @@ def _copy_bytes(source: Pointer | None, into: Pointer, size: Int, item: Item, st
     else:
         for enough in branch(size >= vector):
             if enough:
-                for at in loop(0, size - vector, vector):
+                if aligns:
+                    move(0, vector)
+                for at in loop(into.gap_to(vector) if aligns else 0, size - vector, vector):
                     move(at, vector)
                 move(size - vector, vector)
             else:
@@ -158,36 +179,90 @@ def _copy_items(
         _copy_bytes(source and source + index * steps[0], into + index * steps[1], item.size, item, streams)
 
 
-def _copy_line(
-    row: Pointer,
-    into: Pointer,
-    position: Value,
-    count: Int,
-    line: Loop,
-    axis: Axis,
-    item: Item,
-    streams: bool,
+class _Lines(NamedTuple):
+    """Lines that are evenly spaced in both arrays, and have their padding in the same places."""
+
+    source: Pointer
+    into: Pointer
+    count: Int  # type: ignore[assignment]
+    steps: tuple[Int, Int]
+
+    def each(self, source: Int | None, into: Int) -> Iterator[tuple[Pointer | None, Pointer]]:
+        """The places at these offsets in each line. A source of None is padding."""
+        for line in unrolled(self.count):
+            start = None if source is None else self.source + source + line * self.steps[0]
+            yield start, self.into + into + line * self.steps[1]
+
+
+def _copy_along(
+    lines: _Lines, position: Value, count: Int, line: Loop, axis: ImageAxis, item: Item, streams: bool
 ) -> None:
+    """`count` items of each line, from this position of a spatial axis."""
     steps = (line.image * axis.stride, line.patches)
     low, high = axis.interior(position, line.image, count)
-
-    def border(start: Int, stop: Int) -> None:
-        if axis.edge == "constant" and not axis.has_holes:
-            with when(start < stop):
-                _copy_items(None, into + start * line.patches, stop - start, steps, item, streams)
-            return
-        for index in loop(start, stop):
-            offset, found = axis.locate(position + index * line.image)
-            for real in branch(found):
-                _copy_bytes(
-                    row + offset if real else None, into + index * line.patches, item.size, item, streams
-                )
-
-    border(0, low)
     if not axis.has_holes:
-        source = row + (position + low * line.image - axis.first) * axis.stride
-        _copy_items(source, into + low * line.patches, high - low, steps, item, streams)
-        border(high, count)
+        source, into = (position + low * line.image - axis.first) * axis.stride, low * line.patches
+        if item.joins_lines:  # what lands on the padding is then overwritten
+            with when(low < high):
+                size = (lines.count - 1) * lines.steps[1] + (high - low) * item.size
+                _copy_bytes(lines.source + source, lines.into + into, size, item, streams, aligns=True)
+        else:
+            for places in lines.each(source, into):
+                _copy_items(*places, high - low, steps, item, streams)
+    with when(high - low < count):
+        for end in unrolled(1 if axis.has_holes else 2, 1):
+            start, stop = select(end == 0, 0, high), select(end == 0, low, count)
+            for is_short in branch(
+                axis.edge != "constant" or axis.has_holes or stop - start <= _SHORT_BORDER
+            ):
+                if not is_short:
+                    for places in lines.each(None, start * line.patches):
+                        _copy_items(*places, stop - start, steps, item, streams)
+                    continue
+                for index in loop(start, stop):
+                    offset, found = axis.locate(position + index * line.image)
+                    for real in branch((axis.edge != "constant" or axis.has_holes) and found):
+                        for places in lines.each(offset if real else None, index * line.patches):
+                            _copy_bytes(*places, item.size, item, streams)
+
+
+def _runs_of_lines(
+    outer: Loop, line: Loop, axes: Sequence[ImageAxis], starts: Sequence[Value], count: Int, item: Item
+) -> Iterator[tuple[Value, Int]]:
+    """The turns of the loop around the line, in runs that make `_Lines`: the first turn, and how many."""
+    if outer.axis is not None and (outer.axis == line.axis or axes[outer.axis].has_holes):
+        yield from ((turn, 1) for turn in loop(count))
+        return
+    low, high = (
+        (0, count)
+        if outer.axis is None
+        else axes[outer.axis].interior(starts[outer.axis], outer.image, count)
+    )
+    counter = Var(0)
+    for leave_if in repeat():
+        turn = counter.value
+        leave_if(turn >= count)
+        turns = select((low <= turn) & (turn < high), minimum(high - turn, item.most_lines), 1)
+        yield turn, turns
+        counter.value = turn + turns
+
+
+def _moved(
+    x: Pointer, y: Pointer, axes: Sequence[ImageAxis], turns: Iterable[tuple[Loop, Int]]
+) -> tuple[Pointer, Pointer, list[Value]]:
+    """The arrays, and the position along each spatial axis, after so many turns of each loop."""
+    starts = [axis.start for axis in axes]
+    for each, index in turns:
+        y += index * each.patches
+        if each.axis is None:
+            x += index * each.image
+        else:
+            starts[each.axis] += index * each.image
+    return x, y, starts
+
+
+def _source_step(each: Loop, axes: Sequence[ImageAxis]) -> Int:
+    return each.image * (1 if each.axis is None else axes[each.axis].stride)
 
 
 def copy_box(
@@ -195,30 +270,76 @@ def copy_box(
     y: Pointer,
     loops: Sequence[Loop],
     bounds: Bounds,
-    axes: Sequence[Axis],
+    axes: Sequence[ImageAxis],
     item: Item,
     streams: bool = False,
 ) -> None:
-    """The last loop is the line."""
-    line, (first, count) = loops[-1], bounds[-1]
-    for indices in nest(bounds[:-1]):
-        row, into, positions = x, y, [axis.start for axis in axes]
-        for each, index in zip(loops, [*indices, first]):
-            into += index * each.patches
-            if each.axis is None:
-                row += index * each.image
-            else:
-                positions[each.axis] += index * each.image
-        exists: Value | bool = True
-        for number, (axis, position) in enumerate(zip(axes, positions)):
-            if number != line.axis:
-                offset, found = axis.locate(position)
-                row, exists = row + offset, found & exists
-        for real in branch(exists):
-            if real and line.axis is not None:
-                _copy_line(row, into, positions[line.axis], count, line, axes[line.axis], item, streams)
-            else:
-                _copy_items(row if real else None, into, count, (line.image, line.patches), item, streams)
+    """The last loop is the line. Turns of the loop around it go together, wherever their lines are alike."""
+    outer, line = [Loop(1, 0, 0), *loops][-2:]
+    (top, height), (first, count) = [(0, 1), *bounds][-2:]
+    steps = (_source_step(outer, axes), outer.patches)
+    for indices in nest(bounds[:-2]):
+        origin, into, starts = _moved(x, y, axes, zip([*loops[:-2], outer, line], [*indices, top, first]))
+        for turn, turns in _runs_of_lines(outer, line, axes, starts, height, item):
+            row, positions = origin + (turn * outer.image if outer.axis is None else 0), list(starts)
+            if outer.axis is not None:
+                positions[outer.axis] += turn * outer.image
+            exists: Value | bool = True
+            for number, (axis, position) in enumerate(zip(axes, positions)):
+                if number != line.axis:
+                    offset, found = axis.locate(position)
+                    row, exists = row + offset, found & exists
+            lines = _Lines(row, into + turn * outer.patches, turns, steps)
+            for real in branch(exists):
+                if real and line.axis is not None:
+                    _copy_along(lines, positions[line.axis], count, line, axes[line.axis], item, streams)
+                else:
+                    for places in lines.each(0 if real else None, 0):
+                        _copy_items(*places, count, (line.image, line.patches), item, streams)
+
+
+def _copy_patches(
+    x: Pointer,
+    y: Pointer,
+    loops: Sequence[Loop],
+    bounds: Bounds,
+    axes: Sequence[ImageAxis],
+    item: Item,
+    streams: bool,
+) -> None:
+    """`copy_box`, but along a row of the grid, the patches that hold no padding take no search."""
+    at = max(at for at, each in enumerate(loops) if not at or (each.axis is not None and not each.window))
+    grid, inner, line = loops[at], loops[at + 1 :], loops[-1]
+    if not inner or grid.axis is None or any(axis.has_holes for axis in axes):
+        return copy_box(x, y, loops, bounds, axes, item, streams)
+    (_, count), *others = box = [(0, count) for _, count in bounds[at:]]
+    tight = list(axes)  # each holds the positions at which a patch may start
+    for each, (_, length) in zip(inner, others):
+        if each.axis is not None:
+            tight[each.axis] = tight[each.axis]._replace(
+                held=tight[each.axis].held - (length - 1) * each.image
+            )
+    for indices in nest(bounds[:at]):
+        origin, into, starts = _moved(
+            x, y, axes, zip(loops, [*indices, *(first for first, _ in bounds[at:])])
+        )
+        low, high = tight[grid.axis].interior(starts[grid.axis], grid.image, count)
+        source, high = origin, maximum(low, high)
+        for number, (axis, start) in enumerate(zip(tight, starts)):
+            source += (start - axis.first) * axis.stride
+            if number != grid.axis:
+                high = select((axis.first <= start) & (start < axis.first + axis.held), high, low)
+        moved = [axis._replace(start=start) for axis, start in zip(axes, starts)]
+        for end in loop(2):
+            first, stop = select(end == 0, 0, high), select(end == 0, low, count)
+            with when(first < stop):
+                copy_box(origin, into, loops[at:], [(first, stop - first), *others], moved, item, streams)
+            for turns in nest([(low, select(end == 0, high - low, 0)), *box[1:-1]]):
+                read = sum(turn * _source_step(each, axes) for turn, each in zip(turns, loops[at:]))
+                written = sum(turn * each.patches for turn, each in zip(turns, loops[at:]))
+                steps = _source_step(line, axes), line.patches
+                _copy_items(source + read, into + written, box[-1][1], steps, item, streams)
+    return None
 
 
 @kernel
@@ -227,7 +348,7 @@ def copy_lines(
     x: Pointer,
     y: Pointer,
     loops: list[Loop],
-    axes: list[Axis],
+    axes: list[ImageAxis],
     item: Item,
     streamed: Value | None,
 ) -> None:
@@ -235,4 +356,4 @@ def copy_lines(
     for task in tasks:
         bounds = tile_bounds(task, loops)
         for streams in branch(streamed is not None and (task < streamed) & (y.gap_to(CACHE_LINE) == 0)):
-            copy_box(x, y, loops, bounds, axes, item, streams)
+            _copy_patches(x, y, loops, bounds, axes, item, streams)

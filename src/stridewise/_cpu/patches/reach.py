@@ -8,8 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stridewise._cpu.patches.lines import ImageAxis
 from stridewise._geometry.slide import Slide
-from stridewise._jit import Const, Int, Value, Var, i64, known_if, loop, maximum, minimum, select
+from stridewise._jit import (
+    Const,
+    Int,
+    Pointer,
+    Value,
+    Var,
+    builder,
+    constant,
+    i64,
+    known_if,
+    loop,
+    maximum,
+    minimum,
+    select,
+    when,
+)
 
 
 class Echoes(NamedTuple):
@@ -17,34 +33,84 @@ class Echoes(NamedTuple):
 
     low: Any  # the elements from `low` up to `high` have none, and share one empty entry
     high: Any
-    entries: Any  # where each element's positions start
-    positions: Any
+    entries: Any = None  # where each element's positions start
+    positions: Any = None
+
+    @staticmethod
+    def bounds(slide: Slide) -> Echoes | None:
+        """Without the tables; or None if no element is repeated."""
+        if slide.edge == "constant" or not slide.grid:
+            return None
+        read, length, held = slide.positions(), slide.window.length, slide.held
+        pads = [maximum(-read.start, 0), maximum(read.stop - length, 0)]
+        if slide.edge == "wrap":
+            pads.reverse()
+        elif slide.edge != "symmetric":
+            pads = [minimum(pad, 1) + pad * (slide.edge == "reflect") for pad in pads]
+        plain = held.places_of(
+            held.overlap(-(-pads[0] // slide.inflate), -((pads[1] - length) // slide.inflate))
+        )
+        return Echoes(plain.start, plain.stop) if plain.stop - plain.start < held.length else None
 
     @staticmethod
     def of(slide: Slide) -> Echoes | None:
-        if slide.edge == "constant" or not slide.grid:
+        if (ends := Echoes.bounds(slide)) is None:
             return None
-        positions = _padding_read(slide)
-        elements = slide.elements(positions)
-        order = np.argsort(elements, kind="stable")[np.count_nonzero(elements < 0) :]
-        if not order.size:
-            return None
-        elements, count = elements[order], slide.held.length
-        low = int(elements[elements < count // 2].max(initial=-1)) + 1
-        high = int(elements[elements >= count // 2].min(initial=count))
-        entries = np.searchsorted(elements, np.r_[: low + 1, high : count + 1])
-        return Echoes(low, high, entries.astype(np.int64), positions[order])
+        window, read = slide.window, slide.positions()
+        before, after = read.overlap(read.start, 0), read.overlap(window.length, read.stop)
+        count, listed = before.length + after.length, None
+        if count > slide.grid.length * window.size:  # most of the padding lies between the taps
+            starts = window.start(np.arange(slide.grid.start, slide.grid.stop))  # type: ignore[arg-type]
+            taps = np.unique(np.add.outer(starts, np.arange(window.size) * window.dilation))
+            listed = taps[(taps < 0) | (taps >= window.length)]
+            count = len(listed)
+        padding = _Padding(count, before.start, before.length, after.start, listed)
+        slots = ends.entry(slide.held.length) + 2
+        _, *tables = _sort_echoes([8 * slots, 8 * count + 8], slots, padding, ImageAxis.of(slide, 1), ends)
+        return Echoes(ends.low, ends.high, *tables)
+
+    def entry(self, element: Int) -> Any:
+        return minimum(element, self.low) + maximum(element - self.high + 1, 0)
 
 
-def _padding_read(slide: Slide) -> np.ndarray[Any, Any]:
-    """In rising order, all positions in the padding that a tap reads, and no more than there are taps."""
-    window, read = slide.window, slide.positions()
-    runs = range(read.start, min(read.stop, 0)), range(max(read.start, window.length), read.stop)
-    if sum(map(len, runs)) <= slide.grid.length * window.size:
-        return np.concatenate([np.arange(run.start, run.stop, dtype=np.int64) for run in runs])
-    starts = window.start(np.arange(slide.grid.start, slide.grid.stop))  # type: ignore[arg-type]
-    positions = np.unique(np.add.outer(starts, np.arange(window.size) * window.dilation))
-    return positions[(positions < 0) | (positions >= window.length)]
+class _Padding(NamedTuple):
+    """Positions, in rising order: two runs of them, or else those `listed`."""
+
+    length: Any
+    first: Any
+    before: Any  # how many are in the first run
+    second: Any
+    listed: Any
+
+    def positions(self) -> Iterator[Value]:
+        for at in loop(self.length):
+            in_runs = at + select(at < self.before, self.first, self.second - self.before)
+            yield in_runs if self.listed is None else self.listed.item(i64, at)
+
+
+@builder
+def _sort_echoes(
+    entries: Pointer, positions: Pointer, slots: Value, padding: _Padding, axis: ImageAxis, ends: Echoes
+) -> int:
+    """A counting sort, by the element that each position repeats."""
+
+    def counted(shift: int) -> Iterator[tuple[Value, Value]]:
+        for position in padding.positions():
+            element, found = axis.locate(position)
+            with when(found):
+                counter = entries + 8 * (ends.entry(element) + shift)
+                yield position, counter.load(i64)
+                counter.store(counter.load(i64) + 1)
+
+    for slot in loop(slots):
+        (entries + 8 * slot).store(constant(0, i64))
+    for _ in counted(2):
+        pass
+    for slot in loop(1, slots):
+        (entries + 8 * slot).store(entries.item(i64, slot) + entries.item(i64, slot - 1))
+    for position, place in counted(1):  # which moves each element's start on to the next one's
+        (positions + 8 * place).store(position)
+    return 0
 
 
 class InverseWindow(NamedTuple):
@@ -100,8 +166,7 @@ class InverseWindow(NamedTuple):
         if self.echoes is None:
             yield own
             return
-        low, high, entries, positions = self.echoes
-        entry = minimum(element, low) + maximum(element - high + 1, 0)
+        entry, (entries, positions) = self.echoes.entry(element), self.echoes[2:]
         begin = entries.item(i64, entry)
         for at in loop(begin - 1, entries.item(i64, entry + 1)):
             yield select(at < begin, own, positions.item(i64, maximum(at, 0)))

@@ -1,12 +1,12 @@
-"""Plans `copy_blocks`: the block, and the padded tile of the image that each task holds."""
+"""Plans `copy_bricks`: the brick, and the padded tile of the image that each task holds."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-from stridewise._cpu.patches.blocks import MOST_ROWS, MOST_VECTORS, SLACK, Side, best_block, copy_blocks
-from stridewise._cpu.patches.lines import Axis, Item, line_arguments
+from stridewise._cpu.patches.bricks import MOST_ROWS, MOST_VECTORS, SLACK, BrickSide, best_bricks, copy_bricks
+from stridewise._cpu.patches.lines import ImageAxis, Item, line_arguments
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, tiled
 from stridewise._jit import (
     CACHE_LINE,
@@ -21,11 +21,12 @@ from stridewise._jit import (
     target,
 )
 from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, SECOND_CACHE_BYTES
+from stridewise._runtime.tuning import choose
 
 TILE_BYTES = FIRST_CACHE_BYTES * 3 // 4
 MOST_TILE_BYTES = SECOND_CACHE_BYTES // 2
-FEW_CHANNELS = 4  # so few are compiled into a block
-SHORT_ROW = 16  # patches; so few do not fill a vector, and a block takes several rows of them
+FEW_CHANNELS = 4  # so few are compiled into a brick
+SHORT_ROW = 16  # patches; so few do not fill a vector, and a brick takes several rows of them
 
 
 class _Tile:
@@ -59,21 +60,24 @@ class _Tile:
         return strides
 
 
-def by_blocks(
-    x: Operand, y: Operand, loops: list[Loop], axes: list[Axis], size: int, fill: bytes, cost: int
+def by_bricks(
+    x: Operand, y: Operand, loops: list[Loop], axes: list[ImageAxis], size: int, fill: bytes, cost: int
 ) -> Step | None:
     """None if a tile would be too large, or mostly unread. An item has `size` bytes."""
     if all(each.axis is None for each in loops):
         return None
     tile, size = _Tile(loops), int(size)
     unit = math.gcd(size, 8)
-    block = best_block(unit, _sides(tile, size, unit), target())
-    line = len(loops) + 1 - len(block.sides)  # the loop around the block
+    first, *others = best_bricks(unit, _sides(tile, size, unit), target())
+    is_far = cost > NEAR_BYTES
+    options = [(first, is_far, 1), (first, False, 4), *[(other, is_far, 1) for other in others[:1]]]
+    brick, prefetches, growth = choose("bricks", options, cost)
+    line = len(loops) + 1 - len(brick.sides)  # the loop around the brick
     whole_from = min(line, tile.spatial[-1]) + 1
     least = [each.length if each.window or at >= whole_from else 1 for at, each in enumerate(loops)]
-    least[line] = maximum(least[line], block.sides[0].length)
-    room = minimum(maximum(TILE_BYTES, 2 * tile.items(least) * size), MOST_TILE_BYTES) // size
-    loops = tiled(loops, least, (tile.items, room), (math.prod, 4 * TASK_BYTES // size))
+    least[line] = maximum(least[line], brick.sides[0].length)
+    room = minimum(maximum(growth * TILE_BYTES, 2 * tile.items(least) * size), MOST_TILE_BYTES) // size
+    loops = tiled(loops, least, (tile.items, room), (math.prod, growth * 4 * TASK_BYTES // size))
     turns = [each.tile for each in loops]
     if tile.items(turns) > minimum(MOST_TILE_BYTES // size, 4 * math.prod(turns)):
         return None
@@ -86,7 +90,7 @@ def by_blocks(
     passing = tile.early + tile.late
     staging = [Loop(0, loops[at].image, strides[at]) for at in passing]
     staging += [Loop(0, 1, strides[at], loops[at].axis) for at in tile.spatial]
-    return copy_blocks(
+    return copy_bricks(
         Work(math.prod(each.pieces for each in loops), cost),
         x,
         y,
@@ -97,19 +101,19 @@ def by_blocks(
         axes,
         Item.of(staging[-1], axes, size, fill),
         passing=tuple(passing),
-        block=block,
-        is_far=cost > NEAR_BYTES,
+        brick=brick,
+        prefetches=prefetches,
     )
 
 
-def _sides(tile: _Tile, size: int, unit: int) -> tuple[Side, ...]:
-    """The most turns of the loop around the block, the innermost loops that form it, and an item's units."""
+def _sides(tile: _Tile, size: int, unit: int) -> tuple[BrickSide, ...]:
+    """The most turns of the loop around the brick, the innermost loops that form it, and an item's units."""
     along = tile.loops[tile.spatial[-1]].axis
     pixel = size * math.prod(tile.loops[at].length for at in tile.late)
-    sides, dense, rows = [Side(size // unit, 1)], size, 1
+    sides, dense, rows = [BrickSide(size // unit, 1)], size, 1
     for at, each in reversed(list(enumerate(tile.loops))):
         if each.patches != dense:
-            return (Side(1, None), *sides)
+            return (BrickSide(1, None), *sides)
         # A step is compiled in where one loaded vector can serve several turns.
         near = each.axis == along and pixel <= CACHE_LINE and each.image * pixel <= 16 * max(dense, 16)
         step = dense // unit if at in tile.late else each.image * pixel // unit if near else None
@@ -118,12 +122,12 @@ def _sides(tile: _Tile, size: int, unit: int) -> tuple[Side, ...]:
         few = each.window or each.length <= (FEW_CHANNELS if each.axis is None else short)
         if not (at and few and rows <= MOST_ROWS and dense <= MOST_VECTORS * target().vector_bytes // 2):
             break
-        sides.insert(0, Side(int(each.length), pinned(step)))
-    return (Side(_most_turns(each.length, target().vector_bytes // each.patches), pinned(step)), *sides)
+        sides.insert(0, BrickSide(int(each.length), pinned(step)))
+    return (BrickSide(_most_turns(each.length, target().vector_bytes // each.patches), pinned(step)), *sides)
 
 
 def _most_turns(length: int, least: int) -> int:
-    """The last block overlaps the one before. Past the `least` that fill a vector, that must cost little."""
+    """The last brick overlaps the one before. Past the `least` that fill a vector, that must cost little."""
     turns, least = fitting_lanes(length, 64), fitting_lanes(length, fitting_lanes(least, 64))
     while turns > least and -length % turns > -length % least + length // 7:
         turns //= 2

@@ -1,4 +1,4 @@
-"""The kernels of fold and of its gradient. Each chunk of the image visits the taps that read it."""
+"""The kernels of fold and of its gradient. Each stretch of the image visits the taps that read it."""
 
 from __future__ import annotations
 
@@ -7,58 +7,63 @@ from typing import Any, NamedTuple
 
 from stridewise._cpu.patches.nest import Loop, nest, tile_bounds
 from stridewise._cpu.patches.reach import InverseWindow, all_taps
-from stridewise._cpu.patches.sweeps import AlongGrid, AlongPatches, Line, Part, Sweep, unweave, weave
+from stridewise._cpu.patches.sweeps import AlongGrid, AlongPatches, LinePiece, Sweep, Term, unweave, weave
 from stridewise._geometry.sums import Sums, Total
-from stridewise._jit import DType, Pointer, Tasks, Value, constant, kernel, select
+from stridewise._jit import DType, Pointer, Tasks, Value, constant, i64, kernel, select
 from stridewise._jit.barrier import anchored
 
 
-class Taps(NamedTuple):
-    """Where a chunk's taps lie: `sweep` finds them along the lanes, `reaches` along the other axes."""
+class TapSearch(NamedTuple):
+    """Where a stretch's taps lie: `sweep` finds them along the lanes, `reaches` along the other axes."""
 
     reaches: list[InverseWindow]
     sweep: Sweep
     weights: Any
 
-    def of(self, chunk: Chunk, wide: DType) -> Iterator[tuple[Part, Pointer, Value | None]]:
-        """Each part, where its line starts, and its weights if there are any."""
-        for offset, place in all_taps(self.reaches, chunk.elements):
-            origin = anchored(chunk.patches + offset)
-            for part in self.sweep.parts(chunk.number, chunk.lanes):
+    def of(self, stretch: Stretch, wide: DType) -> Iterator[tuple[Term, Pointer, Value | None]]:
+        """Each term, where its line starts, and its weights if there are any."""
+        for offset, place in all_taps(self.reaches, stretch.elements):
+            origin = anchored(stretch.patches + offset)
+            for term in self.sweep.terms(stretch.number, stretch.lanes):
                 if self.weights is None:
                     weight = None
                 elif isinstance(self.sweep, AlongPatches):
-                    weight = part.line._replace(step=wide.itemsize).load(self.weights + place, wide)
+                    weight = term.line._replace(step=wide.itemsize).load(self.weights + place, wide)
                 else:
-                    weight = select(part.line.mask, (self.weights + place).item(wide, part.place), 0)
-                yield part, origin + part.offset, weight
+                    weight = select(term.line.mask, (self.weights + place).item(wide, term.place), 0)
+                yield term, origin + term.offset, weight
 
 
-class Chunk(NamedTuple):
+class Stretch(NamedTuple):
     image: Pointer  # its row
     patches: Pointer
-    elements: list[Value]  # along the axes of `Taps.reaches`
+    elements: list[Value]  # along the axes of `TapSearch.reaches`
     number: Value
     lanes: int
 
 
-class Row(NamedTuple):
+class ImageRow(NamedTuple):
     """Of the image, along the lanes."""
 
     length: Any
     step: Any
 
-    def lines(self, chunk: Chunk, vectors: int) -> list[Line]:
-        first = chunk.number * vectors * chunk.lanes
-        return [Line(first + at * chunk.lanes, chunk.lanes, self.length, self.step) for at in range(vectors)]
+    def lines(self, stretch: Stretch, vectors: int) -> list[LinePiece]:
+        first = stretch.number * vectors * stretch.lanes
+        return [
+            LinePiece(first + at * stretch.lanes, stretch.lanes, self.length, self.step)
+            for at in range(vectors)
+        ]
 
 
-def _chunks(
+def _stretches(
     tasks: Tasks, image: Pointer, patches: Pointer, loops: list[Loop], axes: int, lanes: int
-) -> Iterator[Chunk]:
-    """The last loop counts a row's chunks."""
+) -> Iterator[Stretch]:
+    """The last loop counts a row's stretches."""
     for task in tasks:
-        for *indices, number in nest(tile_bounds(task, loops)):
+        is_single = isinstance(loops[-1].length, int)  # then the masks are the same throughout
+        for indices in nest(tile_bounds(task, loops[:-1] if is_single else loops)):
+            number = constant(0, i64) if is_single else indices.pop()
             row, origin = image, patches
             elements: list[Any] = [constant(0, number.dtype)] * axes
             for each, index in zip(loops, indices):
@@ -67,15 +72,15 @@ def _chunks(
                     origin += index * each.patches
                 else:
                     elements[each.axis] = index
-            yield Chunk(row, origin, elements, number, lanes)
+            yield Stretch(row, origin, elements, number, lanes)
 
 
-def _zeros(taps: Taps, sums: Sums, lanes: int) -> list[Total]:
+def _zeros(taps: TapSearch, sums: Sums, lanes: int) -> list[Total]:
     return [Total(constant(0, sums.dtype, lanes), sums.compensated) for _ in range(taps.sweep.vectors)]
 
 
-def _counted(part: Part, weight: Value | None, wide: DType) -> Value:
-    return select(part.line.mask, constant(1, wide), 0) if weight is None else weight
+def _counted(term: Term, weight: Value | None, wide: DType) -> Value:
+    return select(term.line.mask, constant(1, wide), 0) if weight is None else weight
 
 
 @kernel
@@ -84,8 +89,8 @@ def gather(
     image: Pointer,
     patches: Pointer,
     loops: list[Loop],
-    row: Row,
-    taps: Taps,
+    row: ImageRow,
+    taps: TapSearch,
     fill: Pointer | None,
     dense_bytes: Value | None,
     *,
@@ -96,16 +101,16 @@ def gather(
 ) -> None:
     """The sum of each element's taps; with `fill`, their mean."""
     wide = sums.dtype
-    for chunk in _chunks(tasks, image, patches, loops, len(taps.reaches), lanes):
+    for stretch in _stretches(tasks, image, patches, loops, len(taps.reaches), lanes):
         summed, totals = _zeros(taps, sums, lanes), _zeros(taps, sums, lanes)
-        for part, start, weight in taps.of(chunk, wide):
-            part.line.prefetch(start, part.ahead)
+        for term, start, weight in taps.of(stretch, wide):
+            term.line.prefetch(start, term.ahead)
             if dense_bytes is None:
-                values = part.line.load(start, dtype).to(wide)
+                values = term.line.load(start, dtype).to(wide)
             else:
-                values = part.line.load_within(start, dtype, patches, dense_bytes).to(wide)
-            summed[part.vector].add(values if weight is None else select(weight != 0, weight * values, 0))
-            totals[part.vector].add(_counted(part, weight, wide))
+                values = term.line.load_within(start, dtype, patches, dense_bytes).to(wide)
+            summed[term.vector].add(values if weight is None else select(weight != 0, weight * values, 0))
+            totals[term.vector].add(_counted(term, weight, wide))
         if fill is None:
             results = [each.value.to(dtype) for each in summed]
         else:
@@ -114,10 +119,10 @@ def gather(
                 for each, total in zip(summed, totals)
             ]
         results = weave(results) if isinstance(taps.sweep, AlongGrid) else results
-        for line, result in zip(row.lines(chunk, len(results)), results):
+        for line, result in zip(row.lines(stretch, len(results)), results):
             if is_far and isinstance(line.step, int):
-                (chunk.image + line.at * line.step).will_write()
-            line.store(chunk.image, result, dtype)
+                (stretch.image + line.at * line.step).will_write()
+            line.store_start(stretch.image, result, dtype)
 
 
 @kernel
@@ -126,9 +131,9 @@ def spread(
     image: Pointer,
     patches: Pointer,
     loops: list[Loop],
-    row: Row,
-    taps: Taps,
-    counted: Taps | None,
+    row: ImageRow,
+    taps: TapSearch,
+    counted: TapSearch | None,
     *,
     dtype: DType,
     sums: Sums,
@@ -139,25 +144,25 @@ def spread(
     Taps just past the end of a row may get zero.
     """
     wide = sums.dtype
-    for chunk in _chunks(tasks, image, patches, loops, len(taps.reaches), lanes):
-        lines = row.lines(chunk, taps.sweep.vectors)
+    for stretch in _stretches(tasks, image, patches, loops, len(taps.reaches), lanes):
+        lines = row.lines(stretch, taps.sweep.vectors)
         shares, covered = (
-            [line.load(chunk.image, dtype).to(wide) for line in lines],
+            [line.load(stretch.image, dtype).to(wide) for line in lines],
             [line.mask for line in lines],
         )
         if isinstance(taps.sweep, AlongGrid):
             shares, covered = unweave(shares), unweave(covered)
         if counted is not None:
             totals = _zeros(taps, sums, lanes)
-            for part, _, weight in counted.of(chunk, wide):
-                totals[part.vector].add(_counted(part, weight, wide))
+            for term, _, weight in counted.of(stretch, wide):
+                totals[term.vector].add(_counted(term, weight, wide))
             covered = [real & (total.value != 0) for real, total in zip(covered, totals)]
             shares = [
                 select(real, share / total.value, 0) for real, share, total in zip(covered, shares, totals)
             ]
-        for part, start, weight in taps.of(chunk, wide):
-            part.line.prefetch(start, part.ahead)
-            share = shares[part.vector]
+        for term, start, weight in taps.of(stretch, wide):
+            term.line.prefetch(start, term.ahead)
+            share = shares[term.vector]
             if weight is not None:
-                share = select((weight != 0) & covered[part.vector], share * weight, 0)
-            part.line.store(start, share.to(dtype), dtype)
+                share = select((weight != 0) & covered[term.vector], share * weight, 0)
+            term.line.store(start, share.to(dtype), dtype)

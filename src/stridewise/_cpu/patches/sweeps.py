@@ -1,7 +1,7 @@
 """Three ways to lay the lanes of a fold along the patches' memory.
 
-A chunk is `vectors` vectors of neighbouring elements of the image. For a chunk, `parts` yields the shifted
-pieces of lines of the patches that add up to it.
+A stretch is `vectors` vectors of neighbouring elements of the image. For a stretch, `terms` yields the
+shifted pieces of lines of the patches that add up to it.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ from stridewise._jit import (
 AHEAD = 8 * CACHE_LINE  # of a load along its line, where a prefetch hides the memory's latency
 
 
-class Line(NamedTuple):
+class LinePiece(NamedTuple):
     """`lanes` elements from index `at` of a line, which may start before it and end after it."""
 
     at: Value
@@ -105,11 +105,28 @@ class Line(NamedTuple):
                 for lane in self._each_lane():
                     (start + lane * self.step).store(values[lane], dtype)
 
+    def store_start(self, line: Pointer, values: Value, dtype: DType) -> None:
+        """`store`, where `at` is not negative. AVX2 has a masked store, but on AMD's cores it is slow."""
+        if target().has_masks or isinstance(self.step, Value):
+            return self.store(line, values, dtype)
+        start, count = line + self.at * self.step, maximum(self.length - self.at, 0)
+        for whole in branch(count >= self.lanes):
+            if whole:
+                start.store(values, dtype)
+                continue
+            rest = values
+            while (half := rest.lanes // 2) > 0:
+                taken = count & half
+                with when(taken != 0):
+                    start.store(rest[:half], dtype)
+                start, rest = start + taken * self.step, select(taken != 0, rest[half:], rest[:half])
+        return None
 
-class Part(NamedTuple):
-    vector: int  # of the chunk
+
+class Term(NamedTuple):
+    vector: int  # of the stretch
     offset: Int  # of the line in the patches
-    line: Line
+    line: LinePiece
     ahead: tuple[Int, ...]  # bytes from its first lane to what is worth a prefetch
     place: Int  # the index of its weight; for `AlongPatches`, that of the line's first
 
@@ -121,10 +138,10 @@ class AlongChannels(NamedTuple):
     length: Any
     step: Any
 
-    def parts(self, chunk: Value, lanes: int) -> Iterator[Part]:
+    def terms(self, stretch: Value, lanes: int) -> Iterator[Term]:
         for vector in range(self.vectors):
-            line = Line((chunk * self.vectors + vector) * lanes, lanes, self.length, self.step)
-            yield Part(vector, 0, line, (AHEAD,), 0)
+            line = LinePiece((stretch * self.vectors + vector) * lanes, lanes, self.length, self.step)
+            yield Term(vector, 0, line, (AHEAD,), 0)
 
 
 class AlongPatches(NamedTuple):
@@ -138,16 +155,16 @@ class AlongPatches(NamedTuple):
     patches: Any
     pitch: Any  # in bytes, to the next patch
 
-    def parts(self, chunk: Value, lanes: int) -> Iterator[Part]:
-        at = chunk * self.vectors * lanes - self.start
+    def terms(self, stretch: Value, lanes: int) -> Iterator[Term]:
+        at = stretch * self.vectors * lanes - self.start
         first = maximum((at - self.length) // self.stride + 1, 0)
         last = minimum((at + self.vectors * lanes - 1) // self.stride, self.patches - 1)
         ahead = (lanes * self.step - 1, (4 * self.vectors * lanes // self.stride + 1) * self.pitch)
         for back in loop(last - first + 1):
             patch = last - back
             for vector in range(self.vectors):
-                line = Line(at + vector * lanes - patch * self.stride, lanes, self.length, self.step)
-                yield Part(vector, patch * self.pitch, line, ahead, 0)
+                line = LinePiece(at + vector * lanes - patch * self.stride, lanes, self.length, self.step)
+                yield Term(vector, patch * self.pitch, line, ahead, 0)
 
 
 class AlongGrid(NamedTuple):
@@ -162,11 +179,11 @@ class AlongGrid(NamedTuple):
     phase: Any  # and the rest
     pitch: Any  # in bytes, to the next place
 
-    def parts(self, chunk: Value, lanes: int) -> Iterator[Part]:
+    def terms(self, stretch: Value, lanes: int) -> Iterator[Term]:
         for place in range(self.size):
             shift, vector = divmod(self.phase + place * self.dilation, self.vectors)
-            line = Line(chunk * lanes - self.start - shift, lanes, self.length, self.step)
-            yield Part(vector, place * self.pitch, line, (AHEAD,), place)
+            line = LinePiece(stretch * lanes - self.start - shift, lanes, self.length, self.step)
+            yield Term(vector, place * self.pitch, line, (AHEAD,), place)
 
 
 Sweep = AlongChannels | AlongPatches | AlongGrid

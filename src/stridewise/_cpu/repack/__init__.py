@@ -1,7 +1,13 @@
 """Runs a problem on a layout that suits its kernels, when the arrays' own does not.
 
-Each thread copies a piece of the inputs into scratch, works there, and copies the results out. The pieces
-are restrictions, so the bits are those of the whole problem.
+A *repack* cuts the result into *pieces* that fit the second cache. For each, a thread copies the inputs into
+scratch in a better *order* of axes, runs the family's own kernels there, and copies the results out. A piece
+is a restriction, so its bits are those of the whole problem. Pieces that differ only in where they lie are
+*alike*, and share one program.
+
+Take 2x2 pooling of a float32 array of shape (64, 256, 4, 4) in NCHW. A row of the result has two elements,
+which would leave most lanes idle. So `choice` asks for the *route* `planes_last`: a piece is a few images,
+copied into the order HWNC, where thousands of planes lie side by side and each takes a lane.
 """
 
 from __future__ import annotations

@@ -5,34 +5,41 @@ are side by side in both arrays. One of four kernels takes it: `rows` if the run
 a few neighbours change places, `matrices` if the runs are short, and otherwise `elements`.
 
 In a matrix, a run is called a *cell*. The axes that are fastest in the target number the *rows*, and those
-that are fastest in the source the *columns*. A task moves one *block* of the matrix, and the registers hold
-one *tile* of that at a time. A *schedule* is the order of the tiles in a block.
+that are fastest in the source the *columns*. A task moves one *tile* of the matrix, and the registers hold
+one *brick* of that at a time. A *schedule* is the order of the bricks in a tile.
 
 Take a float32 array of shape (8, 64, 56, 56) from NCHW to NHWC. H and W are neighbours on both sides, so the
-move has three axes: 8 matrices, each of 64 rows and 3,136 columns. A block is all 64 rows of some 500
-columns. A tile loads four cells from each of 16 rows, zips them, and stores four cache lines of the result.
+move has three axes: 8 matrices, each of 64 rows and 3,136 columns. A tile is all 64 rows of some 500
+columns. A brick loads four cells from each of 16 rows, zips them, and stores four cache lines of the result.
 """
 
 from __future__ import annotations
 
-from stridewise._cpu.transpose import blocks, matrices, rows, shuffles
+from stridewise._cpu.transpose import matrices, rows, shuffles, tiles
 from stridewise._cpu.transpose.move import simplify
 from stridewise._jit import Operand, Step
 from stridewise._problems.transpose import Piece, Reblock, Side, Transpose
 
 
-def copy(source: Operand, target: Operand) -> list[Step]:
-    """`target[...] = source`, for operands of one shape. It casts if their dtypes differ."""
+def copy(source: Operand, target: Operand, adds_zero: bool = False) -> list[Step]:
+    """`target[...] = source`, for operands of one shape. It casts if their dtypes differ.
+
+    If it `adds_zero`, which only floats may, each is stored as a sum of one term would be.
+    """
     if not target.nbytes:
         return []
-    move = simplify(source, target)
+    move = simplify(source, target, adds_zero)
     return [
-        rows.long_rows(move) or shuffles.shuffles(move) or matrices.matrices(move) or blocks.elements(move)
+        rows.long_rows(move)
+        or shuffles.shuffles(move, most=8 if move.source.itemsize >= 4 else shuffles.MOST_ELEMENTS)
+        or matrices.matrices(move)
+        or shuffles.shuffles(move)
+        or tiles.elements(move)
     ]
 
 
 def zero(target: Operand) -> list[Step]:
-    return [rows.zeros(simplify(target, target))] if target.nbytes else []
+    return [rows.zeros(target)] if target.nbytes else []
 
 
 def lower(problem: Transpose | Reblock, x: Operand, y: Operand) -> list[Step]:

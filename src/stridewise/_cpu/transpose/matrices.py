@@ -1,4 +1,4 @@
-"""Transposes of small cells, a tile at a time."""
+"""Transposes of small cells, a brick at a time."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from stridewise._cpu.transpose.blocks import Block, Side, each_block, share_axes
+from stridewise._cpu.transpose.bricks import Brick, Cell, RowStarts, Store
 from stridewise._cpu.transpose.move import Move, MoveAxis, grid_of
 from stridewise._cpu.transpose.rows import copy_part
 from stridewise._cpu.transpose.schedules import LONG_ROW, STREAMED_HEIGHT, schedule_for
-from stridewise._cpu.transpose.tiles import Cell, Places, Store, Tile
+from stridewise._cpu.transpose.tiles import MatrixSide, Tile, each_tile, share_axes
 from stridewise._jit import (
     CACHE_LINE,
     Const,
@@ -27,14 +27,15 @@ from stridewise._jit import (
     gcd,
     i64,
     kernel,
+    known_if,
     loop,
     maximum,
     minimum,
     when,
 )
 
-_BLOCK_WIDTH = 4096  # bytes
-_TASK_COST = 256 << 10  # blocks are narrowed to about this, but not into more than 64, for threads to share
+_TILE_WIDTH = 4096  # bytes
+_TASK_COST = 256 << 10  # tiles are narrowed to about this, but not into more than 64, for threads to share
 
 
 class _Walk(NamedTuple):
@@ -49,34 +50,45 @@ class _Walk(NamedTuple):
 class _Stage(NamedTuple):
     memory: Any
     pitch: Any
-    extra_rows: Any  # that a block takes beyond its share
+    extra_rows: Any  # that a tile takes beyond its share
+
+
+def _bricks_of_band(top: Value, band: Int, height: Value, step: int) -> Iterator[Value]:
+    """A band of a brick or two is compiled in, since a loop would cost as much as they do."""
+    if isinstance(band, Value):
+        yield from cover(minimum(top + band, height), step, top)
+        return
+    yield minimum(top, height - step)
+    for at in range(step, band, step):
+        with when(top + at < height):
+            yield minimum(top + at, height - step)
 
 
 def _move_strip(
-    block: Block,
-    strip: tuple[Value, Value],
-    rows: Side,
-    columns: Side,
-    walk: _Walk,
     tile: Tile,
+    strip: tuple[Value, Value],
+    rows: MatrixSide,
+    columns: MatrixSide,
+    walk: _Walk,
+    brick: Brick,
     store: Store,
 ) -> None:
-    cell, (left, right) = tile.cell, strip
-    # The tiles that share lines of the source share the asking for the next ones.
-    sharers = min(max(CACHE_LINE // (tile.width * cell.padded_run * cell.source.itemsize), 1), tile.height)
-    share, asks_as_it_goes = tile.height // sharers, walk.source_ahead if sharers == 1 else None
-    for top in loop(0, block.height, walk.band):
-        for j in cover(right, tile.width, left):
-            for i in cover(minimum(top + walk.band, block.height), tile.height, top):
-                x, y = block.x + j * cell.source_bytes, block.y + i * cell.target_bytes
+    cell, (left, right) = brick.cell, strip
+    # The bricks that share lines of the source share the asking for the next ones.
+    sharers = min(max(CACHE_LINE // (brick.width * cell.padded_run * cell.source.itemsize), 1), brick.height)
+    share, asks_as_it_goes = brick.height // sharers, walk.source_ahead if sharers == 1 else None
+    for top in loop(0, tile.height, walk.band):
+        for j in cover(right, brick.width, left):
+            for i in _bricks_of_band(top, walk.band, tile.height, brick.height):
+                x, y = tile.x + j * cell.source_bytes, tile.y + i * cell.target_bytes
                 if walk.source_ahead is not None and sharers > 1:
-                    for place in rows.places(x, 0, i + j // tile.width % sharers * share, share):
+                    for place in rows.places(x, 0, i + j // brick.width % sharers * share, share):
                         (place + walk.source_ahead).prefetch(2)
                 sources = _places(rows, x, 0, i, asks_as_it_goes)
-                tile.move(sources, _places(columns, y, 1, j, walk.target_ahead), store, block.left + j)
+                brick.move(sources, _places(columns, y, 1, j, walk.target_ahead), store, tile.left + j)
 
 
-def _places(side: Side, start: Pointer, array: int, origin: Int, ahead: Int | None) -> Places:
+def _places(side: MatrixSide, start: Pointer, array: int, origin: Int, ahead: Int | None) -> RowStarts:
     def places(first: Int, count: int) -> Iterator[Pointer]:
         for place in side.places(start, array, origin + first, count):
             if ahead is not None:
@@ -99,28 +111,26 @@ def _stream_row(x: Pointer, y: Pointer, start: Value, stop: Value, total: Value)
 
 
 def _stream_strip(
-    block: Block,
-    strip: tuple[Value, Value],
-    rows: Side,
-    columns: Side,
-    walk: _Walk,
     tile: Tile,
+    strip: tuple[Value, Value],
+    rows: MatrixSide,
+    columns: MatrixSide,
+    walk: _Walk,
+    brick: Brick,
     stage: _Stage,
 ) -> None:
     """To rows of any alignment: gather the strip, a line longer than its share, and cut that into lines."""
-    size, (left, right) = tile.cell.target_bytes, strip
-    staged = block._replace(y=stage.memory - left * stage.pitch)
+    size, (left, right) = brick.cell.target_bytes, strip
+    staged = tile._replace(y=stage.memory - left * stage.pitch)
     pitched = columns._replace(strides=(0, stage.pitch), tables=None)
-    _move_strip(staged, strip, rows, pitched, walk._replace(source_ahead=None), tile, tile.cell.store)
-    start, total, top = block.number * rows.size * size, rows.length * size, block.top * size
-    stop, share = minimum(start + rows.size * size, total), -(-block.height // (right - left))
+    _move_strip(staged, strip, rows, pitched, walk._replace(source_ahead=None), brick, brick.cell.store)
+    start, total, top = tile.number * rows.size * size, rows.length * size, tile.top * size
+    stop, share = minimum(start + rows.size * size, total), -(-tile.height // (right - left))
     for j in loop(left, right):
         # The memory is kept busiest when the next strip's lines are asked for among the stores.
-        for i in loop((j - left) * share, minimum((j - left + 1) * share, block.height)):
-            (block.x + left * tile.cell.source_bytes + rows.offset(i, 0) + walk.source_ahead).prefetch(2)
-        _stream_row(
-            staged.y + j * stage.pitch - top, block.y + columns.offset(j, 1) - top, start, stop, total
-        )
+        for i in loop((j - left) * share, minimum((j - left + 1) * share, tile.height)):
+            (tile.x + left * brick.cell.source_bytes + rows.offset(i, 0) + walk.source_ahead).prefetch(2)
+        _stream_row(staged.y + j * stage.pitch - top, tile.y + columns.offset(j, 1) - top, start, stop, total)
 
 
 @kernel
@@ -129,29 +139,31 @@ def _matrices(
     x: Pointer,
     y: Pointer,
     batch: Grid,
-    rows: Side,
-    columns: Side,
+    rows: MatrixSide,
+    columns: MatrixSide,
     walk: _Walk,
     stage: _Stage | None,
     *,
-    tile: Tile,
+    brick: Brick,
     whole_lines: bool,
 ) -> None:
-    """Tiles that write `whole_lines` stream them. Others stream by way of the `stage`, if there is one."""
-
-    def stream(place: Pointer, values: Value) -> None:
-        place.stream(values, tile.cell.target)
-
+    """Bricks that write `whole_lines` stream them. Others stream by way of the `stage`, if there is one."""
     for streams in branch(whole_lines and y.gap_to(CACHE_LINE) == 0):
         used = None if streams else stage
-        for block in each_block(tasks, x, y, batch, rows, columns, used.extra_rows if used else 0):
-            for left in loop(0, block.width, walk.strip):
-                strip = minimum(left, block.width - tile.width), minimum(left + walk.strip, block.width)
+        for tile in each_tile(tasks, x, y, batch, rows, columns, used.extra_rows if used else 0):
+            for left in loop(0, tile.width, walk.strip):
+                strip = minimum(left, tile.width - brick.width), minimum(left + walk.strip, tile.width)
                 if used:
-                    _stream_strip(block, strip, rows, columns, walk, tile, used)
+                    _stream_strip(tile, strip, rows, columns, walk, brick, used)
                 else:
                     _move_strip(
-                        block, strip, rows, columns, walk, tile, stream if streams else tile.cell.store
+                        tile,
+                        strip,
+                        rows,
+                        columns,
+                        walk,
+                        brick,
+                        brick.cell.stream if streams else brick.cell.store,
                     )
 
 
@@ -165,7 +177,7 @@ def matrices(move: Move) -> Step | None:
     """Applies to small cells, if both the rows and the columns lie side by side."""
     if move.run * move.target.itemsize > 16:
         return None
-    cell = Cell(move.source, move.target, int(move.run))
+    cell = Cell(move.source, move.target, int(move.run), move.adds_zero)
     move, size = move.forwards_in_source(), cell.target_bytes
     enough = STREAMED_HEIGHT // size
     across, down, rest = share_axes(move, enough, enough, dense=True)
@@ -176,21 +188,23 @@ def matrices(move: Move) -> Step | None:
         return None
     is_aligned = _is_aligned(down, size, across + rest)
     schedule = schedule_for(move, cell, down, is_aligned)
-    tile = Tile.of(cell, height, width, schedule.is_square)
+    brick = Brick.of(cell, height, width, schedule.is_square)
     staged = schedule.streams and height * size >= STREAMED_HEIGHT
-    extra = -(-CACHE_LINE // (tile.height * size)) * tile.height if staged else 0
-    rows = Side.of(down, schedule.block_height // cell.padded_bytes, tile.height, extra)
-    whole_lines = schedule.streams and is_aligned and tile.height * size % CACHE_LINE == 0
-    whole_lines = whole_lines and rows.size % tile.height == 0
-    batch, line = grid_of(rest), max(CACHE_LINE // cell.padded_bytes, tile.width)
-    narrow = maximum(width * rows.blocks * batch.size // minimum(move.cost // _TASK_COST + 1, 64), 2 * line)
-    columns = Side.of(across, minimum(_BLOCK_WIDTH // cell.padded_bytes, narrow), minimum(line, width))
+    extra = -(-CACHE_LINE // (brick.height * size)) * brick.height if staged else 0
+    rows = MatrixSide.of(down, schedule.tile_height // cell.padded_bytes, brick.height, extra)
+    whole_lines = schedule.streams and is_aligned and brick.height * size % CACHE_LINE == 0
+    whole_lines = whole_lines and rows.size % brick.height == 0
+    batch, line = grid_of(rest), max(CACHE_LINE // cell.padded_bytes, brick.width)
+    narrow = maximum(width * rows.tiles * batch.size // minimum(move.cost // _TASK_COST + 1, 64), 2 * line)
+    columns = MatrixSide.of(across, minimum(_TILE_WIDTH // cell.padded_bytes, narrow), minimum(line, width))
     pitch = (-(-(rows.size + extra) * size // CACHE_LINE) | 1) * CACHE_LINE  # odd, to spread over cache sets
-    strip = max(schedule.strip_width // cell.padded_bytes, tile.width)
+    strip = max(schedule.strip_width // cell.padded_bytes, brick.width)
     ahead = [Const(each - 1 if each else None) for each in (schedule.source_ahead, schedule.target_ahead)]
-    walk = _Walk(strip, schedule.band_height // cell.padded_bytes, *ahead)
-    work = Work(batch.size * rows.blocks * columns.blocks, move.cost * 3 // 2)
+    band = minimum(schedule.band_height // cell.padded_bytes, -(-height // brick.height) * brick.height)
+    few = [] if brick.is_square else [brick.height, 2 * brick.height][: 1 + (brick.height <= 16)]
+    walk = _Walk(strip, known_if(band, *few), *ahead)
+    work = Work(batch.size * rows.tiles * columns.tiles, move.cost * 3 // 2)
     stage = _Stage(Scratch(pitch * strip), pitch, Const(extra)) if staged else None
     return _matrices(
-        work, move.x, move.y, batch, rows, columns, walk, stage, tile=tile, whole_lines=whole_lines
+        work, move.x, move.y, batch, rows, columns, walk, stage, brick=brick, whole_lines=whole_lines
     )

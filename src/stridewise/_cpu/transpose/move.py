@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stridewise._jit import DType, Grid, Operand, gcd, unsigned
+from stridewise._geometry.dtypes import accumulator
+from stridewise._jit import DType, Grid, Operand, Value, gcd, unsigned
 from stridewise._runtime import machine
 from stridewise._runtime.machine import NEAR_BYTES, STREAMING_BYTES
 
@@ -30,6 +31,7 @@ class Move(NamedTuple):
     run: int
     source: DType
     target: DType
+    adds_zero: bool
 
     @property
     def cost(self) -> int:
@@ -65,11 +67,16 @@ class Move(NamedTuple):
         return self._replace(x=x, y=y, axes=axes)
 
 
+def plus_zero(values: Value, adds_zero: bool) -> Value:
+    """A float as a sum that starts from zero leaves it: -0.0 is then 0.0."""
+    return values.to(accumulator(values.dtype)) + 0.0 if adds_zero else values
+
+
 def grid_of(axes: Sequence[MoveAxis]) -> Grid:
     return Grid.of(*zip(*axes)) if axes else Grid.of((), (), ())
 
 
-def simplify(x: Operand, y: Operand) -> Move:
+def simplify(x: Operand, y: Operand, adds_zero: bool = False) -> Move:
     for axis, stride in enumerate(y.strides):
         if stride < 0:
             x, y = x.flipped(axis), y.flipped(axis)
@@ -77,8 +84,8 @@ def simplify(x: Operand, y: Operand) -> Move:
     axes = [axis for axis in map(MoveAxis, merged.shape, *merged.strides) if axis.length > 1]
     source, target = x.dtype, y.dtype
     run = axes.pop().length if axes and axes[-1][1:] == (source.itemsize, target.itemsize) else 1
-    if source == target:
+    if source == target and not adds_zero:
         size = run * source.itemsize
         source = target = unsigned(int(gcd(size, 8)))
         run = size // source.itemsize
-    return Move(x, y, axes, run, source, target)
+    return Move(x, y, axes, run, source, target, adds_zero)

@@ -2,36 +2,47 @@
 
 from __future__ import annotations
 
-from stridewise._cpu.transpose.move import Move, grid_of
+from stridewise._cpu.transpose.move import Move, grid_of, plus_zero
 from stridewise._jit import (
     CACHE_LINE,
     DType,
     Grid,
     Int,
+    Operand,
     Pointer,
     Step,
     Tasks,
+    Value,
     Work,
     branch,
     constant,
     cover,
-    fitting_lanes,
     kernel,
     loop,
     minimum,
     select,
     spans,
     u8,
+    when,
 )
 
 _LONG_ROW = 512  # bytes; shorter rows are moved as elements, in blocks
 _PIECE = 1 << 13  # elements of a row in one task
+_ZEROED_PIECE = 1 << 16  # bytes
 
 
-def copy_part(x: Pointer, y: Pointer, start: Int, stop: Int, source: DType = u8, target: DType = u8) -> None:
+def copy_part(
+    x: Pointer,
+    y: Pointer,
+    start: Int,
+    stop: Int,
+    source: DType = u8,
+    target: DType = u8,
+    adds_zero: bool = False,
+) -> None:
     """Less than a cache line, and not a byte around it."""
     for span in spans(stop, 32 // target.itemsize, start):
-        span.store(y, span.load(x, source), target)
+        span.store(y, plus_zero(span.load(x, source), adds_zero), target)
 
 
 @kernel
@@ -44,6 +55,7 @@ def _rows(
     *,
     source: DType,
     target: DType,
+    adds_zero: bool,
     is_far: bool,
     streams: bool,
 ) -> None:
@@ -53,7 +65,7 @@ def _rows(
         values, place = (row + at * source.itemsize).load(source, lanes), result + at * target.itemsize
         if is_far and not stream:
             place.will_write()
-        (place.stream if stream else place.store)(values, target)
+        (place.stream if stream else place.store)(plus_zero(values, adds_zero), target)
 
     for task in tasks:
         index, piece = divmod(task, pieces)
@@ -63,8 +75,8 @@ def _rows(
         for stream in branch(streams and result.gap_to(target.itemsize) == 0):
             for at in loop(head + piece * _PIECE, minimum(head + (piece + 1) * _PIECE, tail), lanes):
                 move(row, result, at, stream)
-        copy_part(row, result, 0, select(piece == 0, head, 0), source, target)
-        copy_part(row, result, tail, select(piece == pieces - 1, length, tail), source, target)
+        copy_part(row, result, 0, select(piece == 0, head, 0), source, target, adds_zero)
+        copy_part(row, result, tail, select(piece == pieces - 1, length, tail), source, target, adds_zero)
 
 
 def long_rows(move: Move) -> Step | None:
@@ -80,18 +92,26 @@ def long_rows(move: Move) -> Step | None:
         move.run,
         source=move.source,
         target=move.target,
+        adds_zero=move.adds_zero,
         is_far=move.is_far,
         streams=move.streams_rows,
     )
 
 
 @kernel
-def _zeros(tasks: Tasks, y: Pointer, grid: Grid, size: Int, *, width: int) -> None:
-    for _, offset in grid.walk(tasks.start, tasks.stop):
-        for at in cover(size, width):
-            (y + offset + at).store(constant(0, u8, width))
+def _zeros(tasks: Tasks, y: Pointer, grid: Grid, size: Value) -> None:
+    for width in (64, 32, 16, 8, 4, 2, 1):
+        with when(minimum(size, CACHE_LINE) // width == 1):
+            for offset, first in grid.walk(tasks.start, tasks.stop):
+                for at in cover(minimum(first + _ZEROED_PIECE, size), width, first):
+                    (y + offset + at).store(constant(0, u8, width))
 
 
-def zeros(move: Move) -> Step:
-    grid, size = grid_of(move.axes), move.run * move.target.itemsize
-    return _zeros(Work(grid.size, move.cost), move.y, grid, size, width=fitting_lanes(size, CACHE_LINE))
+def zeros(y: Operand) -> Step:
+    in_order = sorted(zip(y.shape, y.strides), key=lambda axis: -abs(axis[1]))
+    merged = Grid.of(*zip(*in_order, (y.dtype.itemsize, 1)))
+    *axes, (size, step) = zip(merged.shape, *merged.strides)
+    axes, size = (axes, size) if step == 1 else ([*axes, (size, step)], 1)
+    pieces = (-(-size // _ZEROED_PIECE), 0, _ZEROED_PIECE)  # a second "array" counts the bytes of a row
+    grid = Grid.of(*zip(*[(*axis, 0) for axis in axes], pieces))
+    return _zeros(Work(grid.size, y.nbytes + grid.size * CACHE_LINE), y, grid, size)

@@ -1,17 +1,17 @@
-"""The orders in which tiles may cover a matrix, and the first guess among them."""
+"""The orders in which bricks may cover a matrix, and the first guess among them."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
+from stridewise._cpu.transpose.bricks import Brick, Cell
 from stridewise._cpu.transpose.move import Move, MoveAxis
-from stridewise._cpu.transpose.tiles import Cell, Tile
 from stridewise._jit import CACHE_LINE, gcd, maximum, target
 from stridewise._runtime import machine
 from stridewise._runtime.tuning import choose
 
-_WHOLE = 1 << 14  # bytes; more than any block has on a side
+_WHOLE = 1 << 14  # bytes; more than any tile has on a side
 STREAMED_HEIGHT = 512  # bytes
 LONG_ROW = 2048  # bytes; beside so many, the two lines that a row shares with its neighbours cost little
 _PAGE = 4096  # lines that lie a multiple of this apart compete for one set of the first cache
@@ -20,13 +20,13 @@ _AHEAD = 2 * CACHE_LINE
 
 
 class Schedule(NamedTuple):
-    """A block is cut into strips, and a strip into bands. A band is moved a column of tiles at a time.
+    """A tile is cut into strips, and a strip into bands. A band is moved a column of bricks at a time.
 
     Heights are bytes of the target's rows, and widths bytes of the source's.
     """
 
-    is_square: bool  # the tile
-    block_height: int
+    is_square: bool  # the brick
+    tile_height: int
     strip_width: int
     band_height: int
     source_ahead: int  # bytes to the line that is worth a prefetch, or 0
@@ -39,7 +39,7 @@ def schedule_for(move: Move, cell: Cell, down: list[MoveAxis], is_aligned: bool)
     size, height, stride = cell.padded_bytes, math.prod(axis.length for axis in down), down[0].source
     # So many rows fill half of the sets of the first cache that their lines fall into.
     held = (machine.FIRST_CACHE_BYTES // 2) // int(maximum(gcd(stride, _PAGE), 4 * CACHE_LINE))
-    is_spread, is_crowded = held >= 64, 2 * held <= Tile.rows_of(cell)
+    is_spread, is_crowded = held >= 64, 2 * held <= Brick.rows_of(cell)
     has_line_vectors = target().vector_bytes == CACHE_LINE
 
     ahead = _AHEAD * move.is_far, _AHEAD * (move.is_far and machine.needs_store_prefetches())
@@ -62,8 +62,8 @@ def schedule_for(move: Move, cell: Cell, down: list[MoveAxis], is_aligned: bool)
 
     if move.streams and (is_aligned or height * size >= LONG_ROW):
         streamed = Schedule(not is_spread, STREAMED_HEIGHT, CACHE_LINE, _WHOLE, _AHEAD, 0, True)
-        streamed = streamed if is_aligned or size > 3 else streamed._replace(block_height=1024)
-        low = streamed._replace(block_height=max(32 * size, 2 * CACHE_LINE))
+        streamed = streamed if is_aligned or size > 3 else streamed._replace(tile_height=1024)
+        low = streamed._replace(tile_height=max(32 * size, 2 * CACHE_LINE))
         first = [low, streamed] if machine.follows_few_rows() and abs(stride) >= LONG_ROW else [streamed, low]
         options = [*first, streamed._replace(is_square=is_spread), options[0]]
     else:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stridewise._cpu.transpose.move import Move, MoveAxis
+from stridewise._cpu.transpose.move import Move, MoveAxis, plus_zero
 from stridewise._jit import (
     DType,
     Grid,
@@ -31,13 +31,13 @@ from stridewise._jit import (
 )
 from stridewise._runtime.tuning import choose
 
-_MOST_ELEMENTS, _LONGEST_STEP = 12, 16  # in a pixel, and from one pixel to the next
+MOST_ELEMENTS, _LONGEST_STEP = 12, 16  # in a pixel, and from one pixel to the next
 _SHORTEST_ROW = 8  # elements; fewer are moved one by one
 _LONG_ROW = 512  # bytes; what follows a shorter one may not be the next to be moved
 _PIECE = 1 << 10  # pixels in one task
 
 
-class Places(NamedTuple):
+class PixelLayout(NamedTuple):
     """Where one array keeps the elements of a pixel: each in some plane, at some element from its start."""
 
     dtype: DType
@@ -46,7 +46,7 @@ class Places(NamedTuple):
 
 
 def _load(
-    planes: Sequence[Pointer], side: Places, lanes: int, group: int
+    planes: Sequence[Pointer], side: PixelLayout, lanes: int, group: int
 ) -> tuple[list[Value], dict[tuple[int, int], int]]:
     """Vectors whose each `group` lanes hold that many pixels, and the place of each (plane, element)."""
     vectors: list[Value] = []
@@ -63,6 +63,20 @@ def _load(
     return vectors, found
 
 
+def _halved(picks: Sequence[Sequence[int]], vectors: int, group: int) -> list[list[list[int]]] | None:
+    """What each pair of results takes from each half of the vectors, if that is always one vector's worth.
+
+    Shuffling by way of those takes a step for each factor of two, and not one for each vector.
+    """
+    if vectors < 4 or vectors % 2 or len(picks) != vectors:
+        return None
+    middle, pairs = vectors * group // 2, [[*a, *b] for a, b in zip(picks[::2], picks[1::2])]
+    halves = [
+        [[at for at in pair if (at >= middle) == is_second] for pair in pairs] for is_second in (False, True)
+    ]
+    return halves if all(len(each) == group for each in halves[0]) else None
+
+
 def _pick_in_groups(vectors: Sequence[Value], picks: Sequence[Sequence[int]], group: int) -> list[Value]:
     """A vector for each of the `picks`, which every `group` lanes of it make alike."""
     lanes = vectors[0].lanes
@@ -71,7 +85,23 @@ def _pick_in_groups(vectors: Sequence[Value], picks: Sequence[Sequence[int]], gr
         starts = range(0, lanes, group)
         return pick(sources, [at // group * lanes + start + at % group for start in starts for at in places])
 
-    if group == lanes:
+    if halves := _halved(picks, len(vectors), group):
+        count, made = len(vectors) // 2, []
+        firsts, seconds = (
+            _pick_in_groups(
+                vectors[start : start + count], [[at - start * group for at in each] for each in half], group
+            )
+            for start, half in zip((0, count), halves)
+        )
+        for number, each in enumerate(picks):
+            held = [*halves[0][number // 2], *halves[1][number // 2]]
+            made.append(
+                picked(
+                    [opaque(firsts[number // 2]), opaque(seconds[number // 2])], list(map(held.index, each))
+                )
+            )
+        return made
+    if group == lanes or len(vectors) < 3:
         return [picked(vectors, each) for each in picks]
     # With an odd number of channels, a shuffle for each vector will do, and the rest is blending.
     if all(len({at % group for at in each}) == group for each in picks):
@@ -103,9 +133,10 @@ def _shuffles(
     x_planes: Sequence[Int],
     y_planes: Sequence[Int],
     *,
-    source: Places,
-    result: Places,
+    source: PixelLayout,
+    result: PixelLayout,
     lanes: int,
+    adds_zero: bool,
     is_far: bool,
 ) -> None:
     x_step, y_step = source.step * source.dtype.itemsize, result.step * result.dtype.itemsize
@@ -138,12 +169,14 @@ def _shuffles(
                 parts, count = [part for turn in zip(*groups) for part in turn], lanes // group
                 for i in range(result.step):
                     vector = y_row + start + (at * result.step + i * lanes) * result.dtype.itemsize
-                    vector.store(concat(parts[i * count : (i + 1) * count]), result.dtype)
+                    vector.store(
+                        plus_zero(concat(parts[i * count : (i + 1) * count]), adds_zero), result.dtype
+                    )
 
 
 def _places(
     lengths: Sequence[int], strides: Sequence[int], step: int, dtype: DType
-) -> tuple[Places, list[int]]:
+) -> tuple[PixelLayout, list[int]]:
     """Strides shorter than the step are compiled in; the others make planes, whose offsets are returned."""
     size, step = dtype.itemsize, int(step)
     near = [abs(stride) < abs(step) and stride % size == 0 for stride in strides]
@@ -153,12 +186,12 @@ def _places(
         far = tuple(0 if is_near else i for i, is_near in zip(index, near))
         within = sum(i * stride for i, stride, is_near in zip(index, strides, near) if is_near)
         places.append((planes.setdefault(far, len(planes)), int(within) // size))
-    return Places(dtype, step // size, tuple(places)), [
+    return PixelLayout(dtype, step // size, tuple(places)), [
         sum(map(operator.mul, far, strides)) for far in planes
     ]
 
 
-def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
+def shuffles(move: Move, zeroed_block: int = 0, most: int = MOST_ELEMENTS) -> Step | None:
     """Applies if some long axis takes short steps in both arrays, and leaves no gaps in the target.
 
     If the target's pixels are the first lanes of dense blocks, `zeroed_block` bytes long, the rest is zeroed.
@@ -179,7 +212,7 @@ def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
         axis for axis in move.axes if axis.target < along.target or 0 < abs(axis.source) < abs(along.source)
     ]
     elements = math.prod(axis.length for axis in inner) * move.run
-    if elements > _MOST_ELEMENTS or (elements * along.length < _SHORTEST_ROW and not zeroed_block):
+    if elements > most or (elements * along.length < _SHORTEST_ROW and not zeroed_block):
         return None
     lengths, x_strides, y_strides = zip(*inner, MoveAxis(move.run, *sizes))
     source, x_planes = _places(lengths, x_strides, along.source, move.source)
@@ -204,5 +237,6 @@ def shuffles(move: Move, zeroed_block: int = 0) -> Step | None:
         source=source,
         result=result,
         lanes=lanes,
+        adds_zero=move.adds_zero,
         is_far=is_far,
     )

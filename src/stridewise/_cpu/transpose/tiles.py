@@ -1,192 +1,215 @@
-"""One tile of a transpose, in registers.
+"""Transposes proper, a tile at a time, so that both arrays use whole cache lines.
 
-Shuffles within 16 bytes are the cheap ones. So squares of that size are transposed by zipping their rows, and
-are otherwise moved whole: by the loads themselves in a narrow tile, and by a second stage in a square one.
+The axes that run fastest in the target together number a tile's *rows*, those that run fastest in the
+source its *columns*. Tables give their offsets within a tile, so many short axes serve as one long one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from stridewise._cpu.transpose.move import Move, MoveAxis, grid_of, plus_zero
 from stridewise._jit import (
     CACHE_LINE,
+    Const,
     DType,
+    Grid,
     Int,
     Pointer,
+    Step,
+    Tasks,
     Value,
-    concat,
-    constant,
+    Var,
+    Work,
+    builder,
+    cover,
     fitting_lanes,
-    local,
-    lookup_blocks,
+    gcd,
+    i64,
+    kernel,
+    known_if,
+    loop,
+    maximum,
     minimum,
-    opaque,
-    shuffle,
-    target,
-    u8,
-    unrolled,
+    unravel,
 )
+from stridewise._jit.barrier import anchored
+from stridewise._runtime.tuning import choose
 
-Places: TypeAlias = Callable[[Int, int], Iterator[Pointer]]  # where so many rows start, from the first given
-Store: TypeAlias = Callable[[Pointer, Value], None]
+_WIDE = 16  # bytes
 
 
-class Cell(NamedTuple):
-    """What a transpose keeps together: `run` elements. In registers it is padded to a power of two."""
+@builder
+def _list_offsets(source: Pointer, target: Pointer, count: Value, axes: Sequence[MoveAxis]) -> int:
+    """Of the first `count` places of these axes, the fastest of which comes first."""
+    lengths, *strides = zip(*axes[::-1])
+    at = Var(0)
+    for offsets in Grid(lengths, tuple(strides)).walk(0, count):
+        for table, offset in zip((source, target), offsets):
+            (table + at.value).store(offset)
+        at.value += 8
+    return 0
 
-    source: DType
-    target: DType
-    run: int
 
-    @property
-    def padded_run(self) -> int:
-        return 1 << (self.run - 1).bit_length()
+class MatrixSide(NamedTuple):
+    """The rows, or the columns, cut into `tiles` of `size` along their slowest axis."""
 
-    @property
-    def source_bytes(self) -> int:
-        return self.run * self.source.itemsize
+    length: Any
+    size: Any
+    tiles: Any
+    last: Any  # where the last tile starts: further back, if it would be too short
+    period: Any  # the places that the other axes make
+    strides: tuple[Any, Any]  # of the slowest axis, in the source and the target
+    tables: Any  # with several axes: each place's offset from the start of its tile, in both arrays
 
-    @property
-    def target_bytes(self) -> int:
-        return self.run * self.target.itemsize
+    @staticmethod
+    def of(
+        axes: list[MoveAxis],
+        most: int,
+        multiple: int = 1,
+        extra: int = 0,
+        rounding: Callable[[float], int] = round,
+    ) -> MatrixSide:
+        """Tiles of about `most` places, and no fewer than `multiple`; the tables go `extra` further."""
+        *inner, slowest = axes or [MoveAxis(1, 0, 0)]
+        period = math.prod(axis.length for axis in inner)
+        length, least = period * slowest.length, -(-multiple // period) * period
+        common = period * multiple // gcd(period, multiple)
+        unit = common if common <= 2 * most else least
+        size = minimum(-(-length // (maximum(rounding(length / most), 1) * unit)) * unit, length)
+        tiles = -(-length // size)
+        last = minimum((tiles - 1) * size, length - least)
+        if not inner:
+            return MatrixSide(length, size, tiles, last, Const(1), slowest[1:], None)
+        count = -(-(size + extra) // period) * period
+        _, *tables = _list_offsets([8 * count] * 2, count, axes)
+        return MatrixSide(length, size, tiles, last, period, slowest[1:], tuple(tables))
 
-    @property
-    def padded_bytes(self) -> int:
-        return self.padded_run * self.target.itemsize
+    def offset(self, index: Int, array: int) -> Value:
+        return self.tables[array].item(i64, index) if self.tables else index * self.strides[array]
 
-    def padding(self, count: int) -> list[int]:
-        """For each lane of so many padded cells, its element."""
-        return [at * self.run + min(i, self.run - 1) for at in range(count) for i in range(self.padded_run)]
-
-    def load(self, place: Pointer, count: int) -> Value:
-        lanes, padded = count * self.run, count * self.padded_run
-        if lanes == padded:
-            return place.load(self.source, lanes).to(self.target)
-        values = (
-            place.load(self.source, padded, count=lanes)
-            if target().has_masks
-            else place.load(self.source, lanes)
-        )
-        return opaque(shuffle(opaque(values), self.padding(count)).to(self.target))
-
-    def store(self, place: Pointer, values: Value) -> None:
-        if self.run == self.padded_run:
-            return place.store(values, self.target)
-        # Close the gaps within each 16 bytes, and then those between them, unless one shuffle does both.
-        group = min(16 // values.dtype.itemsize, values.lanes)
-        group = values.lanes if "avx512vbmi" in target().features else group
-        kept, starts = (
-            [i for i in range(group) if i % self.padded_run < self.run],
-            range(0, values.lanes, group),
-        )
-        within = [start + i for start in starts for i in (kept + kept)[:group]]
-        between = [start + i for start in starts for i in range(len(kept))]
-        values = opaque(shuffle(opaque(values), within))
-        return place.store(shuffle(values, between), self.target)
+    def places(self, start: Pointer, array: int, first: Int, count: int) -> Iterator[Pointer]:
+        """`start` plus each of these offsets."""
+        if self.tables:
+            table = anchored(self.tables[array] + 8 * first)
+            yield from (start + table.item(i64, index) for index in range(count))
+            return
+        place = start + self.offset(first, array)
+        for index in range(count):
+            yield (place := place if index % 4 else anchored(place))  # or LLVM keeps an offset for each row
+            place += self.strides[array]
 
 
 class Tile(NamedTuple):
-    """`height` rows of `width` cells.
+    x: Pointer  # at the tile's first row and column
+    y: Pointer
+    number: Value  # among the tiles of rows
+    top: Value
+    left: Value
+    height: Value
+    width: Value
 
-    A narrow tile is 16 bytes wide and needs the fewest shuffles. A square one is a cache line wide, so it
-    reads each line once, even from rows that push each other out of the first cache.
+
+def each_tile(
+    tasks: Tasks, x: Pointer, y: Pointer, batch: Grid, rows: MatrixSide, columns: MatrixSide, extra: int = 0
+) -> Iterator[Tile]:
+    """Loop over the tasks' tiles, each up to `extra` rows higher than its share."""
+    for task in tasks:
+        index, down, across = unravel(task, (batch.size, rows.tiles, columns.tiles))
+        top, left = minimum(down * rows.size, rows.last), minimum(across * columns.size, columns.last)
+        i, j = top // rows.period, left // columns.period
+        starts = zip((x, y), batch.offsets(index), rows.strides, columns.strides)
+        x_tile, y_tile = (array + offset + i * row + j * column for array, offset, row, column in starts)
+        height, width = (
+            minimum(rows.size + extra, rows.length - top),
+            minimum(columns.size, columns.length - left),
+        )
+        yield Tile(x_tile, y_tile, down, top, left, height, width)
+
+
+@kernel
+def _elements(
+    tasks: Tasks,
+    x: Pointer,
+    y: Pointer,
+    batch: Grid,
+    rows: MatrixSide,
+    columns: MatrixSide,
+    run: Int,
+    *,
+    source: DType,
+    target: DType,
+    lanes: int,
+    adds_zero: bool,
+    ahead: int,
+) -> None:
+    for tile in each_tile(tasks, x, y, batch, rows, columns):
+        for j in loop(tile.width):
+            x_column, y_column = tile.x + columns.offset(j, 0), tile.y + columns.offset(j, 1)
+            for i in loop(tile.height):
+                x_run, y_run = x_column + rows.offset(i, 0), y_column + rows.offset(i, 1)
+                for at in cover(run, lanes):
+                    if ahead:
+                        (x_run + at * source.itemsize + ahead).prefetch()
+                        (y_run + at * target.itemsize + ahead).prefetch(write=True)
+                    (y_run + at * target.itemsize).store(
+                        plus_zero((x_run + at * source.itemsize).load(source, lanes), adds_zero), target
+                    )
+
+
+def share_axes(
+    move: Move, columns: int, rows: int, dense: bool
+) -> tuple[list[MoveAxis], list[MoveAxis], list[MoveAxis]]:
+    """Share out the axes, fastest first: the columns, the rows, and the rest in the source's order.
+
+    The side that is further from the places that it wants takes its next axis, until it has them. If `dense`,
+    a side also stops at an axis that does not continue it without a gap.
     """
-
-    cell: Cell
-    height: int
-    width: int
-    is_square: bool
-
-    @staticmethod
-    def rows_of(cell: Cell) -> int:
-        """Of a narrow tile. The last tile overlaps the one before, so a higher one would waste more."""
-        return min(CACHE_LINE // cell.padded_bytes, 32)
-
-    @staticmethod
-    def of(cell: Cell, height: int, width: int, is_square: bool) -> Tile:
-        """For a matrix of this height and width."""
-        is_padded = cell.run != cell.padded_run
-        if is_square or (is_padded and (cell.source != cell.target or minimum(height, width) < 8)):
-            side = fitting_lanes(minimum(height, width), CACHE_LINE // cell.padded_bytes)
-            return Tile(cell, side, side, True)
-        height = fitting_lanes(height, Tile.rows_of(cell))
-        across = 16 // (cell.padded_run * _held(cell).itemsize)
-        return Tile(cell, height, fitting_lanes(width, min(across, height)), False)
-
-    def move(self, rows: Places, columns: Places, store: Store, left: Int) -> None:
-        """`left` cells of the matrix lie to the left of the tile."""
-        if self.is_square:
-            _move_square(rows, columns, store, self.cell, self.width)
-            return
-        held, width = _held(self.cell), self.width
-        pieces = max(target().vector_bytes // (width * self.cell.padded_run * held.itemsize), 1)
-        high, places = min(pieces * width, self.height), rows(0, self.height)  # a register holds `high` cells
-        parts = [
-            _transpose_small(self._load([next(places) for _ in range(high)], left), self.cell.padded_run)
-            for _ in range(self.height // high)
-        ]
-        for place, *column in zip(columns(0, width), *parts):
-            store(place, concat(column))
-
-    def _load(self, places: list[Pointer], left: Int) -> list[Value]:
-        """A register for each row of a small square, with that row of every square."""
-        cell, width = self.cell, self.width
-        if cell.run == cell.padded_run:
-            pieces = [place.load(cell.source, width * cell.run).to(_held(cell)) for place in places]
-            return [opaque(concat(pieces[row::width])) for row in range(width)]
-        # Load whole pieces of 16 bytes, from so far back that they end within the matrix.
-        size, back = cell.source.itemsize, minimum(left * cell.source_bytes, 16 - width * cell.source_bytes)
-        pieces = [(place - back).load(u8, 16) for place in places]
-        picks = [element * size + byte for element in cell.padding(width) for byte in range(size)]
-        shifted = constant(picks * (len(places) // width), u8) + back.wrap(u8)
-        return [lookup_blocks(concat(pieces[row::width]), shifted).view(cell.source) for row in range(width)]
+    free = sorted(move.axes, key=lambda axis: -abs(axis.source))
+    sides: dict[int, list[MoveAxis]] = {2: [], 1: []}  # by the field of MoveAxis that holds the side's stride
+    wanted, places = {2: rows, 1: columns}, {2: 1, 1: 1}
+    while free and wanted:
+        field = min(wanted, key=lambda field: bool(sides[field]) * places[field] * (rows, columns)[field - 1])
+        axis = min(free, key=lambda axis: abs(axis[field]) or math.inf)
+        size = move.run * (move.source if field == 1 else move.target).itemsize
+        if places[field] >= wanted[field] or (dense and axis[field] != places[field] * size):
+            del wanted[field]
+        else:
+            sides[field].append(axis)
+            places[field] *= axis.length
+            free.remove(axis)
+    return sides[1], sides[2], free
 
 
-def _held(cell: Cell) -> DType:
-    """A narrow tile casts before it shuffles or after, whichever leaves less to shuffle."""
-    dtype = cell.source if cell.source.itemsize < cell.target.itemsize else cell.target
-    return u8 if cell.source.kind == "b" and dtype is cell.source else dtype
-
-
-def _transpose_small(rows: list[Value], cell: int) -> list[Value]:
-    """Transpose each square of `len(rows)` cells a side, where a cell is `cell` lanes, by zipping rows."""
-    half, lanes, square = len(rows) // 2, rows[0].lanes, len(rows) * cell
-    low = [
-        start + at // 2 * cell + at % 2 * lanes + lane
-        for start in range(0, lanes, square)
-        for at in range(len(rows))
-        for lane in range(cell)
-    ]
-    for _ in range(half.bit_length()):
-        pairs = zip(rows[:half], rows[half:])
-        rows = [shuffle(pair, [lane + skip for lane in low]) for pair in pairs for skip in (0, square // 2)]
-    return rows
-
-
-def _transpose_parts(rows: list[Value]) -> list[Value]:
-    """Cut each row into as many parts as there are rows, and transpose those, by unzipping."""
-    lanes, part = rows[0].lanes, rows[0].lanes // len(rows)
-    even = [start + lane for start in range(0, 2 * lanes, 2 * part) for lane in range(part)]
-    for _ in range(len(rows).bit_length() - 1):
-        pairs = list(zip(rows[::2], rows[1::2]))
-        rows = [opaque(shuffle(pair, [lane + skip for lane in even])) for skip in (0, part) for pair in pairs]
-    return rows
-
-
-def _move_square(rows: Places, columns: Places, store: Store, cell: Cell, side: int) -> None:
-    """Where the registers cannot hold all the rows, the two stages loop and meet on the stack."""
-    small = min(side, 16 // cell.padded_bytes)
-    width = side * cell.padded_bytes
-    limit = side if side * width <= target().registers * target().vector_bytes // 2 else 1
-    between = local(side * width)
-    for band in unrolled(side // small, limit):
-        loaded = [cell.load(place, side) for place in rows(band * small, small)]
-        for i, values in enumerate(_transpose_small(loaded, cell.padded_run)):
-            (between + (band * small + i) * width).store(opaque(values))
-    for i in unrolled(small, limit):
-        bands = [
-            (between + (at + i) * width).load(values.dtype, values.lanes) for at in range(0, side, small)
-        ]
-        for band, values in enumerate(_transpose_parts(bands)):
-            store(next(columns(band * small + i, 1)), values)
+def elements(move: Move) -> Step:
+    """Applies to any move."""
+    size = move.run * move.widest.itemsize
+    most = maximum(minimum(1024 // size, 64), 8)
+    across, down, rest = share_axes(move, most, most, dense=False)
+    columns = MatrixSide.of(across, most)
+    rows = MatrixSide.of(down, maximum(most, 256 // columns.size))
+    ahead = 0
+    if size >= _WIDE and across and down:  # a few streams on one side, and one long one on the other
+        few, many = sorted((across, down), key=lambda axes: math.prod(axis.length for axis in axes))
+        options = [(4, 512), (4, 0), (1, 0), (16, 0)]  # how many, and the bytes ahead of each to prefetch
+        streams, ahead = choose("elements", options, move.cost, int(size.bit_length()), few is down)
+        rows, columns = MatrixSide.of(few, streams), MatrixSide.of(many, 256)
+    batch, lanes = grid_of(rest), fitting_lanes(move.run, CACHE_LINE // move.widest.itemsize)
+    work = Work(batch.size * rows.tiles * columns.tiles, move.cost * (1 + 16 // size))
+    run = known_if(move.run, lanes, 2 * lanes, 3)
+    return _elements(
+        work,
+        move.x,
+        move.y,
+        batch,
+        rows,
+        columns,
+        run,
+        source=move.source,
+        target=move.target,
+        lanes=lanes,
+        adds_zero=move.adds_zero,
+        ahead=ahead,
+    )

@@ -1,4 +1,4 @@
-"""Small blocks of patches, put together in registers from a padded tile of the image."""
+"""Small bricks of patches, put together in registers from a padded tile of the image."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from stridewise._cpu.patches.lines import Axis, Item, copy_box
+from stridewise._cpu.patches.lines import ImageAxis, Item, copy_box
 from stridewise._cpu.patches.nest import Loop, nest, tile_bounds
 from stridewise._jit import (
     Int,
@@ -25,22 +25,22 @@ from stridewise._jit.barrier import anchored
 from stridewise._jit.targets import Target
 
 SLACK = 64  # bytes on either side of the tile, for vectors that start or end outside it
-MOST_VECTORS = 40  # in a block; more only take longer to compile
-MOST_ROWS = 48  # of the tile, that a block reads
+MOST_VECTORS = 40  # in a brick; more only take longer to compile
+MOST_ROWS = 48  # of the tile, that a brick reads
 
 Place = tuple[tuple[int, ...], int]  # in the tile: an index for each side that crosses rows, and an offset
 
 
-class Side(NamedTuple):
+class BrickSide(NamedTuple):
     length: int
     step: int | None  # in units; None if it crosses the tile's rows, whose pitch is known only at run time
 
 
-class Block(NamedTuple):
+class Brick(NamedTuple):
     """A dense box of the patches. Its first side takes several turns of the innermost loop at once."""
 
     unit: int  # bytes in a lane
-    sides: tuple[Side, ...]
+    sides: tuple[BrickSide, ...]
     lanes: int
     blends: bool  # each run is loaded into the very lanes where it goes, so that nothing is shuffled
 
@@ -92,12 +92,12 @@ class Block(NamedTuple):
 
 
 @functools.lru_cache(256)
-def best_block(unit: int, sides: tuple[Side, ...], machine: Target) -> Block:
-    """The fastest block with these sides, the first of which may be shortened."""
+def best_bricks(unit: int, sides: tuple[BrickSide, ...], machine: Target) -> list[Brick]:
+    """With these sides, the first of which may be shortened: the best of each kind, the fastest first."""
     inner = math.prod(side.length for side in sides[1:])
     rows = math.prod(side.length for side in sides[1:] if side.step is None)
-    blocks = [
-        Block(unit, (sides[0]._replace(length=turns), *sides[1:]), lanes, blends)
+    bricks = [
+        Brick(unit, (sides[0]._replace(length=turns), *sides[1:]), lanes, blends)
         for turns in (1 << power for power in range(sides[0].length.bit_length()))
         for lanes in sorted(
             {
@@ -110,12 +110,17 @@ def best_block(unit: int, sides: tuple[Side, ...], machine: Target) -> Block:
         if turns == 1 or turns * inner <= MOST_VECTORS * lanes
         if turns == 1 or sides[0].step is not None or turns * rows <= MOST_ROWS
     ]
-    cycles = [block.cycles(machine) for block in blocks]
-    return next(block for block, time in zip(blocks, cycles) if time <= 1.05 * min(cycles))
+    cycles, ranked = {brick: brick.cycles(machine) for brick in bricks}, []
+    while cycles:
+        ranked.append(
+            best := next(brick for brick, time in cycles.items() if time <= 1.05 * min(cycles.values()))
+        )
+        cycles = {brick: time for brick, time in cycles.items() if brick[2:] != best[2:]}
+    return ranked
 
 
 @kernel
-def copy_blocks(
+def copy_bricks(
     tasks: Tasks,
     x: Pointer,
     y: Pointer,
@@ -123,23 +128,23 @@ def copy_blocks(
     loops: list[Loop],
     pitches: list[Value],
     staging: list[Loop],
-    axes: list[Axis],
+    axes: list[ImageAxis],
     item: Item,
     *,
     passing: tuple[int, ...],
-    block: Block,
-    is_far: bool,
+    brick: Brick,
+    prefetches: bool,
 ) -> None:
-    """Each task copies its part of the padded image into scratch, then writes blocks from there.
+    """Each task copies its part of the padded image into scratch, then writes bricks from there.
 
-    `loops` run over the patches, the last ones over the block's sides; `pitches` are their strides in the
+    `loops` run over the patches, the last ones over the brick's sides; `pitches` are their strides in the
     tile. `staging` runs over the tile: along the `passing` ones among `loops`, then along the spatial axes.
     """
-    tile, line = scratch + SLACK, len(loops) - len(block.sides)
-    rows = [pitch for pitch, side in zip(pitches[line:], block.sides) if side.step is None]
+    tile, line = scratch + SLACK, len(loops) - len(brick.sides)
+    rows = [pitch for pitch, side in zip(pitches[line:], brick.sides) if side.step is None]
     walk: list[tuple[Int, Int]] = [(pitch, each.patches) for pitch, each in zip(pitches, loops)]
-    if (turns := block.sides[0]).length > 1 and turns.step is not None:
-        walk[line] = turns.step * block.unit, math.prod(side.length for side in block.sides[1:]) * block.unit
+    if (turns := brick.sides[0]).length > 1 and turns.step is not None:
+        walk[line] = turns.step * brick.unit, math.prod(side.length for side in brick.sides[1:]) * brick.unit
     for task in tasks:
         firsts, counts = zip(*tile_bounds(task, loops))
         source, into, starts, spans = x, y, [axis.start for axis in axes], [1] * len(axes)
@@ -155,10 +160,10 @@ def copy_blocks(
         copy_box(source, tile, staging, [(0, length) for length in shape], moved, item)
 
         for indices in nest([(0, count) for count in counts[:line]]):
-            for turn in cover(counts[line], block.sides[0].length):
+            for turn in cover(counts[line], brick.sides[0].length):
                 origin, start = tile, into
                 for index, (pitch, stride) in zip([*indices, turn], walk):
                     origin, start = origin + index * pitch, start + index * stride
-                if is_far:
-                    start.will_write(math.prod(side.length for side in block.sides) * block.unit)
-                block.write(origin, rows, start)
+                if prefetches:
+                    start.will_write(math.prod(side.length for side in brick.sides) * brick.unit)
+                brick.write(origin, rows, start)
