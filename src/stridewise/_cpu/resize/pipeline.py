@@ -118,15 +118,17 @@ def resize(
     every: list[Axis],
     memory: list[tuple[Pointer, Pointer]],
     sink: Sink | None,
+    band: Value,
     *,
     variant: Variant,
 ) -> None:
-    """A task is one output slab: by tile, then by image, then along the sliding axis."""
+    """A task is `band` output slabs: by tile, then by image, then along the sliding axis."""
     outer, axes = every[: variant.slide] or [Axis(1, 1, 1, 1, 0, 0)], every[variant.slide :]
     _, _, reads, writes, x_strides, y_strides, *_ = zip(*axes)
     lengths, _, _, _, x_steps, y_steps, *_ = zip(*outer)
     batch, prepared = Grid(lengths, (x_steps, y_steps)), [Var(-1) for _ in variant.stages]
-    for row, first, stop in runs(tasks.start, tasks.stop, axes[0].outputs):
+    for row, first_band, stop_band in runs(tasks.start, tasks.stop, (axes[0].outputs + band - 1) // band):
+        first, stop = first_band * band, minimum(stop_band * band, axes[0].outputs)
         index, image = divmod(row, batch.size)
         tile = _tile(axes, index)
         links = linked(variant.stages, tile, memory)

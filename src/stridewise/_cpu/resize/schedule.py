@@ -95,6 +95,16 @@ def _cost(axes: Sequence[Axis], passes: Passes) -> int:
     return cost
 
 
+def _band(axes: Sequence[Axis], passes: Passes, slide: int) -> int:
+    """The slabs of a task. Each run of tasks fills the ring anew, so a task does about that much work."""
+    places = [place for place, _ in passes]
+    if slide not in places[1:]:
+        return 1
+    axis, ring_share = axes[slide], _cost(axes, passes[: places.index(slide)]) / _cost(axes, passes)
+    pairs = maximum(math.floor(axis.reads / (2 * ring_share * axis.width)), 1)
+    return -(-axis.outputs // (2 * pairs))
+
+
 def _is_large(axes: Sequence[Axis], source: DType, result: DType) -> bool:
     """Enough to gain by prefetching."""
     read = math.prod([axis.reads * axis.outputs // axis.writes for axis in axes]) * source.itemsize
@@ -139,7 +149,8 @@ def schedule(
     memory = [(Scratch(table), Scratch(slab * count)) for table, slab, count in zip(tables, slabs, slots)]
 
     tiles = math.prod([-(-axis.outputs // axis.writes) for axis in axes[slide + 1 :]])
-    work = Work(tiles * math.prod([axis.outputs for axis in axes[: slide + 1]]), tiles * _cost(axes, passes))
+    images, band = math.prod([axis.outputs for axis in axes[:slide]]), _band(axes, passes, slide)
+    work = Work(tiles * images * -(-axes[slide].outputs // band), tiles * _cost(axes, passes))
     return resize(
-        work, x, y, axes, memory, sink, variant=Variant(passes, slide, tuple(stages), group, prefetches)
+        work, x, y, axes, memory, sink, band, variant=Variant(passes, slide, tuple(stages), group, prefetches)
     )
