@@ -20,6 +20,8 @@ BYTES = random_array((23, 19, 3), "uint8")
 VOLUME = random_array((11, 12, 13), "uint16")
 BLOCKED = random_array((2, 2, 7, 9, 4))
 LABELS = BYTES[..., 0] % 3
+MATRIX = np.array([[0.9, 0.3, -1], [-0.2, 1.1, 2]])
+POINTS = np.random.default_rng(0).uniform(-2, 15, (5, 6, 2))
 POOL = dict(stride=2, padding=1, layout="NCHW")
 
 
@@ -114,6 +116,10 @@ CASES = {
     "resize_backward": backward("resize_backward", "resize", (20, 7), method="cubic", layout="NCHW"),
     "resize_backward sparse": backward("resize_backward", "resize", 3, method="nearest", layout="NCHW"),
     "resize_argmax": call("resize_argmax", IMAGE, (20, 9), layout="NCHW"),
+    "warp": call("warp", IMAGE, MATRIX, (9, 20), layout="NCHW"),
+    "remap": call("remap", IMAGE, POINTS, layout="NCHW"),
+    "warp_backward": call("warp_backward", IMAGE[::-1], IMAGE, MATRIX, layout="NCHW"),
+    "remap_backward": call("remap_backward", IMAGE[..., :5, :6], IMAGE, POINTS, layout="NCHW"),
     "preprocess": call("preprocess", random_array((5, 20, 24, 3), "uint8"), shortest=10, crop=8, patch=4),
 }
 
