@@ -40,12 +40,12 @@ def operator(
         takes_list: Whether the first array may be a list of arrays. The body then gets a list of Specs.
         read_picture: From a Pillow image and the options to a `Picture`. Default: its stored numbers.
         data: The options that are arrays, and so part of no key, from this many axes on.
-        apply: Runs calls and plans in place of their arrays' kind, whose `apply` it may call in turn.
+        apply: Runs a call or a plan in place of its arrays' kind, or gives None to leave it to that.
     """
 
     def decorate(body: Callable[P, Call]) -> Callable[P, Any]:
         definition = Operator(body, leading, optional, varying, takes_list, read_picture, data, apply)
-        takes_one_array = len(leading) == 1 and not optional and not apply
+        takes_one_array = len(leading) == 1 and not optional
         takes_several = len(leading) > 1 and not optional and not takes_list
         find = definition.shortcuts.get
 
@@ -62,7 +62,8 @@ def operator(
                 if type(x) is ndarray:
                     if (runner := find((frozen, x.shape, x.dtype))) is not None:
                         return runner(x, out=out)
-                    if (y := run_new_size(definition, x, args[1:], options, frozen, out)) is not None:
+                    y = None if apply else run_new_size(definition, x, args[1:], options, frozen, out)
+                    if y is not None:
                         return y
                 elif out is None and (y := SHORTCUTS[type(x)](find, frozen, x)) is not None:
                     return y
@@ -77,7 +78,9 @@ def operator(
                     if (runner := find((frozen, given[0].shape, given[0].dtype))) is not None:
                         return runner(*given, out=out)
             request, arrays = definition.split(args, options, frozen)
-            return (apply or kind_of(arrays).apply)(request, arrays, out)
+            if apply and (y := apply(request, arrays, out)) is not None:
+                return y
+            return kind_of(arrays).apply(request, arrays, out)
 
         # torch.compile keeps a few versions of each code object, so operators must not share one.
         public.__code__ = public.__code__.replace(co_name=body.__name__)  # type: ignore[attr-defined]

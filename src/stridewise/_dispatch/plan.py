@@ -117,8 +117,8 @@ class Plan(numpy.Runner):
 
     def _check_and_run(self, arrays: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         arrays = self._in_order(arrays, named)
-        if self._operator.apply:
-            return self._operator.apply(self, arrays, out)
+        if self._operator.apply and (y := self._operator.apply(self, arrays, out)) is not None:
+            return y
         if (kind := kind_of(arrays)) is not numpy:
             return kind.apply(self, arrays, out)
         inputs = list(map(numpy.as_ndarray, self._names, arrays))

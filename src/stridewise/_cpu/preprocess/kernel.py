@@ -137,17 +137,20 @@ class _ColumnsFirst:
         _go_on(band.memory.held, band.inputs)
 
     def row(self, output: Value) -> tuple[Pointer, Value]:
-        sum, rows, along, (lines, run, count, stride), m, pitches, first, *_ = self.band
+        sum, rows, along, (lines, run, count, stride), m, pitches, first, _, inputs = self.band
         place, ring = m.places.item(i64, output - first), Lines(m.planes, m.held)
         for top in loop(self.made.value, place + rows.width, strip_rows()):
             for number in loop(count):
                 source, result = lines.after(top).moved(number * stride), ring.after(top)
-                along.apply(source, run, result.moved(number * along.plane))
+                is_last = number + 1 == count
+                later = lines.after(minimum(top + select(is_last, strip_rows(), 0), inputs))
+                later = later.moved(select(is_last, 0, number + 1) * stride)
+                along.apply(source, run, result.moved(number * along.plane), later)
             self.made.value = top + strip_rows()
         plane = pitches.plane // sum.source.itemsize
         pack_weights(sum, rows, output, m.row_words)
         length = maximum(count * run.channels * plane, strip_rows())
-        down(sum, rows, m.row_words, ring.after(place), length, m.blended + MARGIN)
+        down(sum, rows, m.row_words, ring.after(place), length, m.blended + MARGIN, False)
         return m.blended + MARGIN, plane * sum.result.itemsize
 
 
@@ -169,7 +172,7 @@ class _RowsFirst:
                 for row in loop(outputs):
                     pack_weights(sum, rows, output + row, m.row_words)
                     source = lines.after(m.places.item(i64, output + row - first)).moved(number * stride)
-                    down(sum, rows, m.row_words, source, run.length, m.blended + row * pitches.blended)
+                    down(sum, rows, m.row_words, source, run.length, m.blended + row * pitches.blended, True)
                 result = Lines(m.planes + MARGIN + number * along.plane, m.held)
                 along.apply(Lines(m.blended, m.listed), run, result)
         return m.planes + MARGIN + slot * pitches.planes, along.plane

@@ -8,15 +8,21 @@ serves any scale, any order of channels and a flip.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from stridewise._cpu.resize.across import narrowed, pack_rows, zip_rows
+from stridewise._cpu.resize.across import blend_of
+from stridewise._cpu.resize.pairs import pair_words, peeled
 from stridewise._cpu.resize.sums import Sum
 from stridewise._jit import (
+    CACHE_LINE,
     DType,
     Int,
     Pointer,
     Value,
+    Var,
+    any_of,
+    as_value,
     concat,
     cover,
     i32,
@@ -26,15 +32,18 @@ from stridewise._jit import (
     minimum,
     opaque,
     select,
-    shuffle,
     split,
     target,
     u8,
+    u32,
+    unrolled,
     unsigned,
 )
 from stridewise._jit.lanes import transpose_blocks
 
 BLOCK = 16  # bytes of each row that are turned together
+_ROWS_AHEAD = 12
+_HEADER = 8
 TILE = 32  # outputs of a strip that are made from one turning
 
 
@@ -57,53 +66,54 @@ class Axis(NamedTuple):
 
 
 def step_count(sum: Sum, width: Any) -> Any:
-    return (width + sum.depth - 1) // sum.depth if sum.words else 1
+    if sum.clips or not sum.words:  # all such tables have one width
+        return 1 + sum.clips
+    return (width + sum.depth - 1) // sum.depth
 
 
 def words_bytes(sum: Sum, width: Any) -> Any:
-    """Of one output's packed weights."""
-    return step_count(sum, width) * sum.words * sum.lane.itemsize
+    """Of one output's packed weights, after a header."""
+    return _HEADER + step_count(sum, width) * sum.words * sum.lane.itemsize
 
 
 def pack_weights(sum: Sum, axis: Axis, output: Value, words: Pointer) -> None:
-    if not sum.words:
-        return
-    row = axis.weights + output * axis.width * sum.weight.itemsize
-    for step in loop(step_count(sum, axis.width)):
-        taps = [step * sum.depth + tap for tap in range(sum.depth)]
-        weights = [row.item(sum.weight, minimum(tap, axis.width - 1)) for tap in taps]
-        weights[1:] = [select(tap < axis.width, weight, 0) for tap, weight in zip(taps[1:], weights[1:])]
-        for place, word in enumerate(sum.pack(weights)):
-            (words + (step * sum.words + place) * sum.lane.itemsize).store(word)
+    """The header has the output's start, and its steps up to the last that has a weight."""
+    row, used = axis.weights + output * axis.width * sum.weight.itemsize, Var(1)
+    for step in unrolled(step_count(sum, axis.width)) if sum.words else ():
+        taps = [as_value(step * sum.depth + tap) for tap in range(sum.depth)]
+        weights = [
+            select(tap < axis.width, row.item(sum.weight, minimum(tap, axis.width - 1)), 0) for tap in taps
+        ]
+        used.value = select(any_of(concat(weights) != 0), step + 1, used.value)
+        for place, word in enumerate(pair_words(sum, weights)):
+            (words + _HEADER + (step * sum.words + place) * sum.lane.itemsize).store(word)
+    words.store(axis.start(output).wrap(i32))
+    (words + 4).store(used.value.wrap(i32))
 
 
-def blend(sum: Sum, axis: Axis, words: Pointer, tap: Callable[[Value], Pointer], out: Pointer) -> None:
+def blend(sum: Sum, axis: Axis, words: Pointer, tap: Callable[[Int], Pointer], out: Pointer) -> None:
     """One output in each of `strip_rows()` lanes. Taps up to a whole step are read, and have no weight."""
-    lanes, parts = strip_rows(), 1 if sum.depth == 1 else 4
-    totals = [sum.start(lanes // parts, axis.scale) for _ in range(parts)]
-    for step in loop(step_count(sum, axis.width)):
-        rows = [tap(step * sum.depth + place).load(sum.source, lanes) for place in range(sum.depth)]
-        weights = [words.item(sum.lane, step * sum.words + place) for place in range(sum.words)]
-        for total, values in zip(totals, rows if parts == 1 else zip_rows(rows)):
-            sum.add_any(total, values, weights)
-    done = [sum.finish(total, axis.scale) for total in totals]
-    if parts == 1:
-        out.store(narrowed(done[0], sum.result), sum.result)
-    elif sum.result == u8:
-        out.store(pack_rows(done))
-    else:
-        order = [at // 4 % 4 * (lanes // 4) + at // 16 * 4 + at % 4 for at in range(lanes)]
-        out.store(shuffle(concat(done), order), sum.result)
+    totals, steps = blend_of(sum, strip_rows(), axis.scale), step_count(sum, axis.width)
+    for step in range(steps) if isinstance(steps, int) else peeled(words.item(u32, 1).wrap(i64)):
+        rows = [tap(step * sum.depth + place).load(sum.source, strip_rows()) for place in range(sum.depth)]
+        own = words + _HEADER + step * sum.words * sum.lane.itemsize
+        totals.add(rows, [own.item(sum.lane, place) for place in range(sum.words)], True)
+    out.store(totals.finish(), sum.result)
 
 
-class Lines(NamedTuple):
+@dataclass(frozen=True)
+class Lines:
     """Rows that lie anywhere: a list holds each one's offset from `base`."""
 
     base: Pointer
     offsets: Pointer
 
-    def __getitem__(self, row: Int) -> Pointer:  # type: ignore[override]
+    def __getitem__(self, row: Int) -> Pointer:
         return self.base + self.offsets.item(i64, row)
+
+    @property
+    def parts(self) -> tuple[Pointer, Pointer]:
+        return self.base, self.offsets
 
     def after(self, rows: Int) -> Lines:
         return Lines(self.base, self.offsets + 8 * rows)
@@ -112,12 +122,19 @@ class Lines(NamedTuple):
         return Lines(self.base + offset, self.offsets)
 
 
-def down(sum: Sum, axis: Axis, words: Pointer, rows: Lines, length: Value, out: Pointer) -> None:
-    """Blend runs of `length` elements, at least a strip's rows, into one."""
+def down(
+    sum: Sum, axis: Axis, words: Pointer, rows: Lines, length: Value, out: Pointer, is_far: bool
+) -> None:
+    """Blend runs of `length` elements, at least a strip's rows, into one. Far rows are prefetched."""
     for at in cover(length, strip_rows()):
-        blend(
-            sum, axis, words, rows.moved(at * sum.source.itemsize).__getitem__, out + at * sum.result.itemsize
-        )
+        own = rows.moved(at * sum.source.itemsize)
+
+        def tap(row: Int, own: Lines = own) -> Pointer:
+            for line in range(0, strip_rows() * sum.source.itemsize * is_far, CACHE_LINE):
+                (own[row + _ROWS_AHEAD] + line).prefetch()
+            return own[row]
+
+        blend(sum, axis, words, tap, out + at * sum.result.itemsize)
 
 
 class Run(NamedTuple):
@@ -182,31 +199,58 @@ class Along(NamedTuple):
         for place in loop(self.axis.outputs):
             pack_weights(self.sum, self.axis, self._output(place), self.words + place * size)
 
-    def apply(self, source: Lines, run: Run, result: Lines) -> None:
-        """For a whole strip. To make a short one whole, both lists repeat their last row."""
-        sum, axis = self.sum, self.axis
+    def _span(self, run: Run, left: Value) -> tuple[Value, Value]:
+        """What the tile from this output reads."""
+        last = minimum(left + TILE, self.axis.outputs) - 1
+        ends = [self.axis.start(self._output(place)) for place in (left, last)]
+        return run.span(minimum(*ends), maximum(*ends) + self.axis.width)
+
+    def apply(self, source: Lines, run: Run, result: Lines, later: Lines | None = None) -> None:
+        """For a whole strip. To make a short one whole, both lists repeat their last row.
+
+        If the `later` strip is given, the source is far away, and each tile prefetches for the next.
+        """
+        sum, axis, size = self.sum, self.axis, self.sum.result.itemsize
         side, pitch = BLOCK // sum.source.itemsize, strip_rows() * sum.source.itemsize
         # Taps without weight may lie on either side of the tile.
         columns = self.columns + (side + (sum.depth - 1) * abs(run.column_step)) * pitch
         for left in loop(0, axis.outputs, TILE):
-            outputs = minimum(axis.outputs - left, TILE)
-            ends: Sequence[Value] = [axis.start(self._output(place)) for place in (left, left + outputs - 1)]
-            low, high = run.span(minimum(*ends), maximum(*ends) + axis.width)
+            outputs, (low, high) = minimum(axis.outputs - left, TILE), self._span(run, left)
             for block in loop(low, high, side):
                 at = minimum(block, run.length - side)
                 _turn(sum.source, source.moved(at * sum.source.itemsize), columns + (at - low) * pitch)
+            if later:
+                goes_on = left + TILE < axis.outputs
+                rows = Lines(*[a.where(goes_on, b) for a, b in zip(source.parts, later.parts)])
+                span = [end * sum.source.itemsize for end in self._span(run, select(goes_on, left + TILE, 0))]
+                ahead = _Prefetcher(rows, span, outputs * run.channels)
             for channel in loop(run.channels):
                 origin = columns + (run.origin + channel * run.channel_step - low) * pitch
-                self._blend_tile(origin, run.column_step * pitch, left, outputs)
-                size = sum.result.itemsize
+                for place in loop(outputs):
+                    if later:
+                        ahead.ask()
+                    self._blend(origin, run.column_step * pitch, left + place, place)
                 for at in loop(0, outputs * size, BLOCK):
                     rows = result.moved(channel * self.plane + left * size + at)
                     _turn_back(sum.result, self.outputs + at * strip_rows(), rows)
 
-    def _blend_tile(self, origin: Pointer, step: Value, left: Value, outputs: Value) -> None:
-        sum, axis = self.sum, self.axis
-        for place in loop(outputs):
-            first = origin + axis.start(self._output(left + place)) * step
-            words = self.words + (left + place) * words_bytes(sum, axis.width)
-            out = self.outputs + place * (strip_rows() * sum.result.itemsize)
-            blend(sum, axis, words, lambda tap: first + tap * step, out)  # noqa: B023
+    def _blend(self, origin: Pointer, step: Value, place: Value, slot: Value) -> None:
+        words = self.words + place * words_bytes(self.sum, self.axis.width)
+        first = origin + words.load(i32).wrap(i64) * step
+        out = self.outputs + slot * (strip_rows() * self.sum.result.itemsize)
+        blend(self.sum, self.axis, words, lambda tap: first + tap * step, out)
+
+
+class _Prefetcher:
+    """Asks for a span of bytes in each row of a strip, over some turns. The hardware follows too few rows."""
+
+    def __init__(self, rows: Lines, span: Sequence[Value], turns: Value) -> None:
+        self.rows, self.span, self.share, self.done = rows, span, (strip_rows() + turns - 1) // turns, Var(0)
+
+    def ask(self) -> None:
+        stop = minimum(self.done.value + self.share, strip_rows())
+        for row in loop(self.done.value, stop):
+            start = self.rows[row]
+            for at in loop(self.span[0], self.span[1] + CACHE_LINE - 1, CACHE_LINE):
+                (start + at).prefetch(2)
+        self.done.value = stop

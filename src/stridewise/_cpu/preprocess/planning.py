@@ -16,6 +16,7 @@ from stridewise._geometry.framing import Record
 from stridewise._geometry.spec import Shape, dense_strides, spec
 from stridewise._geometry.taps import same_taps
 from stridewise._jit import (
+    CACHE_LINE,
     Buffer,
     Const,
     Operand,
@@ -24,6 +25,7 @@ from stridewise._jit import (
     Work,
     clamp,
     fitting_lanes,
+    i32,
     maximum,
     minimum,
     target,
@@ -51,7 +53,12 @@ def form_of(batch: Batch, strides: Shape) -> Form:
     own, colours = batch.resizer.dtype, batch.colours
     size, channels = colours.dtype.itemsize, len(colours.gains)
     packed = channels if 1 < channels <= FEW_CHANNELS and strides[-2:] == (size * channels, size) else 0
-    lanes = target().lanes(own if colours.sums is None else colours.sums)
+    lanes = CACHE_LINE // (own if colours.sums is None else colours.sums).itemsize
+    lanes = (
+        min(lanes, target().lanes(own))
+        if not packed
+        else target().lanes(own if colours.sums is None else colours.sums)
+    )
     lanes = fitting_lanes(batch.patch[1], lanes) if batch.patch else lanes
     return Form(own, colours.sums, colours.dtype, lanes, packed, bool(packed) or strides[-2] == size)
 
@@ -117,7 +124,7 @@ def _copy(x: Operand, row_table: int, copy: Operand, to: Target) -> Step:
 def _step(resize: Resize, x: Operand, row_table: int, record: Record, to: Target) -> Step:
     copies = resize.arithmetic.kind == "copy"
     rows_first = not copies and resize.passes[0].axis == ROWS
-    first, second = (sum.packed for sum in sums_in(resize, x.dtype, x.dtype))
+    first, second = (sum if sum.result == i32 else sum.paired for sum in sums_in(resize, x.dtype, x.dtype))
     tables = {axis: taps.table() for axis, taps in resize.passes}
     axes = {
         axis: Axis(x.shape[axis], table.outputs, table.width, scale, *table[:2])

@@ -12,6 +12,7 @@ from stridewise._jit import (
     Int,
     Pointer,
     Value,
+    Var,
     branch,
     clamp,
     concat,
@@ -108,16 +109,21 @@ class Store(NamedTuple):
 
     def _values(self, channels: Sequence[_Channel], x: Value, kept: Value, lanes: int) -> Value:
         """The pixels from column `x` of the image, which may lie in the padding."""
-        form, count, x = self.form, len(channels), clamp(x, -lanes, kept)
+        form, count = self.form, len(channels)
         columns = [at // count for at in range(count * lanes)]
 
         def packed(planes: Sequence[Value]) -> Value:
             order = [at % count * lanes + column for at, column in enumerate(columns)]
             return shuffle(concat([splat(plane, lanes) for plane in planes]), order)
 
-        values = packed([(own.row + x * form.source.itemsize).load(form.source, lanes) for own in channels])
-        _, fills, gains, biases = zip(*channels)
-        if form.sums is not None:
-            values = fma(values.to(form.sums), packed(gains), packed(biases))
-        is_kept = (shuffle(iota(lanes), columns) + x.wrap(i32)).view(u32) < kept.wrap(u32)
-        return select(is_kept, values, packed(fills))
+        fills, gains, biases = map(packed, list(zip(*channels))[1:])
+        result = Var(fills)
+        for is_inside in branch((x >= 0) & (x <= kept - lanes)):
+            at = x if is_inside else clamp(x, -lanes, kept)
+            values = packed(
+                [(own.row + at * form.source.itemsize).load(form.source, lanes) for own in channels]
+            )
+            values = values if form.sums is None else fma(values.to(form.sums), gains, biases)
+            is_kept = (shuffle(iota(lanes), columns) + at.wrap(i32)).view(u32) < kept.wrap(u32)
+            result.value = values if is_inside else select(is_kept, values, fills)
+        return result.value

@@ -20,7 +20,6 @@ from stridewise._jit import (
     Var,
     as_value,
     concat,
-    constant,
     cover,
     i16,
     i32,
@@ -39,18 +38,6 @@ from stridewise._jit import (
 )
 
 _Step: TypeAlias = tuple[list[Value], list[Value]]  # the offsets of a few taps' rows, and their words
-
-
-def zip_rows(rows: Sequence[Value]) -> list[Value]:
-    """Two or four rows as four vectors of int32 lanes, a column to a lane, in the order of `pack_rows`."""
-    if rows[0].dtype == i16:
-        halves = [[concat(split(row, 8)[first::2]) for row in rows] for first in range(2)]
-        return [part.view(i32) for a, b in halves for part in zip_blocks(a, b)]
-    pairs = [zip_blocks(a, b) for a, b in zip(rows[::2], rows[1::2])]
-    if len(pairs) == 1:
-        zero = constant(0, u8, rows[0].lanes)
-        return [part.view(i32) for half in pairs[0] for part in zip_blocks(half, zero)]
-    return [part.view(i32) for a, b in zip(*pairs) for part in zip_blocks(a.view(i16), b.view(i16))]
 
 
 def pack_rows(parts: Sequence[Value]) -> Value:
@@ -99,6 +86,10 @@ class _PairBlend:
             return concat([block for pair in zip(split(a, 8), split(b, 8)) for block in pair])
         blocks = range(self.lanes // 4)
         return shuffle(opaque(pack_blocks(a, b, u8)).view(i64), [*blocks[::2], *blocks[1::2]]).view(u8)
+
+
+def blend_of(sum: Sum, lanes: int, scale: Int) -> _Blend | _PairBlend:
+    return (_PairBlend if sum.depth == 2 else _Blend)(sum, lanes, scale)
 
 
 def narrowed(values: Value, dtype: DType) -> Value:
@@ -158,7 +149,7 @@ class Rows(NamedTuple):
         result = whole._replace(slab=lambda slab: whole.pointer({0: slab, self.axis: place}))
         for (row,), (out,) in walk(source, result, [axis for axis in range(self.run) if axis != self.axis]):
             for at in cover(result.run(self.run), self.lanes):
-                totals = (_PairBlend if sum.depth == 2 else _Blend)(sum, self.lanes, scale)
+                totals = blend_of(sum, self.lanes, scale)
                 for offsets, words in known or self._listed(table, end):
                     starts = [row + offset + at * sum.source.itemsize for offset in offsets]
                     for start in starts:

@@ -17,12 +17,10 @@ _outside_graph = torch.compiler.disable(routes.apply)
 def apply(planner: Any, arrays: tuple[Any, ...], out: Any) -> Any:
     names = planner._names
     images = [array for name, array in zip(names, arrays) if name not in DATA]
+    needs_values = routes.places_images(planner)
     if isinstance(planner, Request):
-        options = planner.options
-        has_size = options.get("size") is not None or any([size is not None for size in planner.args])
-        needs_values = options.get("return_placement") or routes.hangs_on_data(names, options, has_size)
-    else:
-        needs_values = b"return_placement" in planner._frozen
+        has_size = any([size is not None for size in (planner.options.get("size"), *planner.args)])
+        needs_values = needs_values or routes.hangs_on_data(names, planner.options, has_size)
     if needs_values or not images or not all([isinstance(image, torch.Tensor) for image in images]):
         return _outside_graph(planner, arrays, out)
     data = [torch.as_tensor(array, device=images[0].device) for array in arrays[len(images) :]]

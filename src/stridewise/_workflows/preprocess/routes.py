@@ -43,7 +43,23 @@ def hangs_on_data(names: Sequence[str], options: Any, has_size: bool) -> bool:
     return not is_fixed and ("size" in names or ("boxes" in names and not has_size))
 
 
+def places_images(planner: Any) -> bool:
+    """Whether the call may ask for a Placement."""
+    if isinstance(planner, Request):
+        return planner.options.get("return_placement", False) is not False
+    return b"return_placement" in planner._frozen  # a plan's options are pickled
+
+
+def _is_ordinary(planner: Planner, arrays: tuple[Any, ...], out: Any) -> bool:
+    """One array in and one out, as for any operator. A size that comes again then costs no planning."""
+    if planner._names != ("images",) or places_images(planner):
+        return False
+    return kind_by_type(arrays) is not pillow and (out is None or _is_tensor(out) == _is_tensor(arrays[0]))
+
+
 def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
+    if _is_ordinary(planner, arrays, out):
+        return None
     request = planner._request()
     count = len(arrays) - sum([name in DATA for name in request.names[-len(DATA) :]])
     images, data = arrays[:count], dict(zip(request.names[count:], arrays[count:]))
@@ -131,6 +147,8 @@ def _by_kind(
     kind: Any, planner: Planner, images: tuple[Any, ...], data: dict[str, Any], options: Any, out: Any
 ) -> Any:
     request, layout = planner._request(), None
+    if planner is request:  # a shortcut under its key would skip all this
+        planner = request = request._replace(frozen=None)
     hangs = hangs_on_data(request.names, options, options["size"] is not None)
     is_known = {name: isinstance(array, np.ndarray | list | tuple) for name, array in data.items()}
     with errors_named("preprocess"):
