@@ -82,3 +82,14 @@ def test_a_replay_calls_builders():
         _, memory, is_replayed = replay(n)
         assert (memory[-1], is_replayed) == (pack_words([(n - 1) ** 2 + 1]), n > 1)
     assert memory[0] == pack_words([0, 1, 4, 9, 16])
+
+
+def test_a_long_tape_reads_its_last_registers():
+    def planner(n):
+        return "long", [n + step for step in range(9000)]
+
+    replay = taped(planner)
+    for n in range(4):
+        _, (words,), is_replayed = replay(n)
+        assert words == pack_words(planner(n)[1])
+    assert is_replayed

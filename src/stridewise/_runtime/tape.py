@@ -80,7 +80,7 @@ def interpret(
     for leave_if in repeat():
         leave_if(outcome.value != _RUNNING)
         here = tape + place.value * _WHOLE.size
-        op, a, b = here.load(i16), registers.item(f64, here.item(i16, 1)), here.item(i64, 1)
+        op, a, b = here.load(i16), registers.item(f64, here.item(i16, 1).wrap(i64)), here.item(i64, 1)
         result, target_register = Var(0.0), registers + 8 * register.value
         place.value += 1
         register.value += 1
