@@ -9,6 +9,7 @@ from patch_cases import EDGES, cases, make_case
 from reference import patches as reference
 
 import stridewise as sw
+from stridewise._cpu.patches import cutting
 from stridewise._runtime import machine
 
 
@@ -76,6 +77,25 @@ def test_a_result_that_is_streamed(offset, monkeypatch):
     memory = np.zeros(expected.nbytes + 128, np.uint8)
     out = np.ndarray(expected.shape, "f4", memory, -memory.ctypes.data % 64 + offset)
     assert np.array_equal(sw.patches(x, 3, fill=5, out=out, **case.options), expected)
+
+
+@pytest.mark.parametrize("offset", [0, 3])
+@pytest.mark.parametrize(
+    ("layout", "shape", "order"),
+    [("CHW", (3, 150, 131), "ChwHW"), ("HWC", (30, 31, 101), None), ("W", (50_001,), "wW")],
+)
+def test_a_result_that_is_streamed_by_way_of_a_stage(layout, shape, order, offset, monkeypatch):
+    monkeypatch.setattr(cutting, "_way_to_write", lambda *_: "stage")
+    monkeypatch.setattr(cutting, "STREAMING_BYTES", 100_000)
+    case = make_case(layout, shape, 3, padding=1, order=order)
+    x = random_array(shape, "u1")
+    expected = reference.patches(x, case.tables, 5 + offset).transpose(case.order)
+    memory = np.zeros(expected.nbytes + 128, np.uint8)
+    out = np.ndarray(expected.shape, "u1", memory, -memory.ctypes.data % 64 + offset)
+    with sw.threads(3):
+        assert np.array_equal(sw.patches(x, 3, fill=5 + offset, out=out, **case.options), expected)
+    out[...] = 0
+    assert not memory.any()
 
 
 @pytest.mark.parametrize("channels", [3, 64])

@@ -9,13 +9,14 @@ from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
 from stridewise._cpu.patches.staging import by_bricks
 from stridewise._cpu.transpose import copy
 from stridewise._geometry.slide import Slide
-from stridewise._jit import CACHE_LINE, Operand, Step, Work, clamp, gcd, maximum, minimum
+from stridewise._jit import CACHE_LINE, Operand, Scratch, Step, Work, clamp, gcd, maximum, minimum
 from stridewise._problems.patches import Cut, Patches
 from stridewise._runtime import machine
 from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, STREAMING_BYTES
 from stridewise._runtime.tuning import choose
 
 LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
+STAGE_BYTES = FIRST_CACHE_BYTES // 2
 ENOUGH_TASKS, MOST_TASK_BYTES = 256, 16 << 20
 
 
@@ -36,22 +37,30 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     if run < LONG_RUN and (step := by_bricks(x, y, loops, axes, size, problem.fill, cost)):
         return [step]
 
-    share = clamp(y.nbytes // ENOUGH_TASKS, TASK_BYTES, MOST_TASK_BYTES)
+    way, stage = _way_to_write(loops, size, y, cost, joins_lines), None
+    share = STAGE_BYTES if way == "stage" else clamp(y.nbytes // ENOUGH_TASKS, TASK_BYTES, MOST_TASK_BYTES)
     loops = tiled(loops, [1] * len(loops), (math.prod, share // size))
     tasks, streamed = math.prod(each.pieces for each in loops), None
-    is_large = cost > STREAMING_BYTES * 3 // 4  # nearly all of this traffic is writing
-    may_stream = is_large and gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0
-    ways: tuple[str, ...] = ("stream", "prefetch") if machine.streams_long_runs() else ("prefetch", "stream")
-    ways = ways if may_stream else ("prefetch", "store") if cost > NEAR_BYTES else ("store",)
-    way = choose("lines", ways, cost, joins_lines)
-    if way == "stream":
+    if way in ("stream", "stage"):
         streamed = tasks - tasks * (STREAMING_BYTES // 2) // cost  # the end can stay in the cache
+        stage = Scratch(STAGE_BYTES + CACHE_LINE) if way == "stage" else None
     item = item._replace(
         most_lines=maximum(FIRST_CACHE_BYTES // 4 // (loops[-1].length * size), 1),
         joins_lines=joins_lines and loops[-1].pieces == 1 and way != "stream",
-        prefetches=way != "store",
+        prefetches=way in ("prefetch", "stream"),
     )
-    return [copy_lines(Work(tasks, cost), x, y, line_arguments(loops), axes, item, streamed)]
+    return [copy_lines(Work(tasks, cost), x, y, line_arguments(loops), axes, item, streamed, stage)]
+
+
+def _way_to_write(loops: list[Loop], size: int, y: Operand, cost: int, joins_lines: bool) -> str:
+    """A plain "store", or a "prefetch" first; or past the caches, as a "stream" or by way of a "stage"."""
+    ways = ["prefetch", "store"] if cost > NEAR_BYTES else ["store"]
+    if cost > STREAMING_BYTES * 3 // 4:  # nearly all of this traffic is writing
+        is_dense = size + sum((each.length - 1) * each.patches for each in loops) == y.nbytes
+        past = ["stream"] * (gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0)
+        past += ["stage"] * (is_dense and size <= STAGE_BYTES)
+        ways = [*past, *ways] if machine.streams_long_runs() else [*ways, *past]
+    return choose("lines", ways, cost, joins_lines)
 
 
 def _joins_lines(loops: list[Loop], axes: list[ImageAxis], item: Item) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise._cpu.patches.nest import Bounds, Loop, nest, tile_bounds
+from stridewise._cpu.transpose.rows import stream_row
 from stridewise._geometry.edges import bring_inside
 from stridewise._geometry.slide import Slide
 from stridewise._jit import (
@@ -351,9 +352,22 @@ def copy_lines(
     axes: list[ImageAxis],
     item: Item,
     streamed: Value | None,
+    stage: Pointer | None,
 ) -> None:
-    """The first `streamed` tasks write past the caches. Their items are whole cache lines if the first is."""
+    """The first `streamed` tasks write past the caches.
+
+    With a `stage`, each writes one run of bytes, and puts that together there first. Without one, their items
+    are whole cache lines if the first is.
+    """
     for task in tasks:
         bounds = tile_bounds(task, loops)
-        for streams in branch(streamed is not None and (task < streamed) & (y.gap_to(CACHE_LINE) == 0)):
-            _copy_patches(x, y, loops, bounds, axes, item, streams)
+        if stage is None:
+            for streams in branch(streamed is not None and (task < streamed) & (y.gap_to(CACHE_LINE) == 0)):
+                _copy_patches(x, y, loops, bounds, axes, item, streams)
+            continue
+        start = sum(first * each.patches for each, (first, _) in zip(loops, bounds))
+        size = item.size + sum((count - 1) * each.patches for each, (_, count) in zip(loops, bounds))
+        staged = stage + (y + start).address % CACHE_LINE
+        _copy_patches(x, (staged - start).where(task < streamed, y), loops, bounds, axes, item, False)
+        with when(task < streamed):
+            stream_row(staged, y + start, 0, size, size)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from stridewise._cpu.transpose.bricks import Brick, Cell, RowStarts, Store
 from stridewise._cpu.transpose.move import Move, MoveAxis, grid_of
-from stridewise._cpu.transpose.rows import copy_part
+from stridewise._cpu.transpose.rows import stream_row
 from stridewise._cpu.transpose.schedules import LONG_ROW, STREAMED_HEIGHT, schedule_for
 from stridewise._cpu.transpose.tiles import MatrixSide, Tile, each_tile, share_axes
 from stridewise._jit import (
@@ -25,7 +25,6 @@ from stridewise._jit import (
     branch,
     cover,
     gcd,
-    i64,
     kernel,
     known_if,
     loop,
@@ -98,18 +97,6 @@ def _places(side: MatrixSide, start: Pointer, array: int, origin: Int, ahead: In
     return places
 
 
-def _stream_row(x: Pointer, y: Pointer, start: Value, stop: Value, total: Value) -> None:
-    """Of a row of `total` bytes, write the cache lines that begin between `start` and `stop`."""
-    first = start + (y + start).gap_to(CACHE_LINE)
-    tail = total - (y + total).address % CACHE_LINE
-    with when(start == 0):
-        copy_part(x, y, 0, first)
-    for at in loop(first, minimum(stop, tail), CACHE_LINE):
-        (y + at).stream((x + at).load(i64, CACHE_LINE // 8))
-    with when((start <= tail) & (tail < stop)):
-        copy_part(x, y, tail, total)
-
-
 def _stream_strip(
     tile: Tile,
     strip: tuple[Value, Value],
@@ -130,7 +117,7 @@ def _stream_strip(
         # The memory is kept busiest when the next strip's lines are asked for among the stores.
         for i in loop((j - left) * share, minimum((j - left + 1) * share, tile.height)):
             (tile.x + left * brick.cell.source_bytes + rows.offset(i, 0) + walk.source_ahead).prefetch(2)
-        _stream_row(staged.y + j * stage.pitch - top, tile.y + columns.offset(j, 1) - top, start, stop, total)
+        stream_row(staged.y + j * stage.pitch - top, tile.y + columns.offset(j, 1) - top, start, stop, total)
 
 
 @kernel

@@ -17,6 +17,7 @@ from stridewise._jit import (
     branch,
     constant,
     cover,
+    i64,
     kernel,
     loop,
     minimum,
@@ -43,6 +44,18 @@ def copy_part(
     """Less than a cache line, and not a byte around it."""
     for span in spans(stop, 32 // target.itemsize, start):
         span.store(y, plus_zero(span.load(x, source), adds_zero), target)
+
+
+def stream_row(x: Pointer, y: Pointer, start: Int, stop: Value, total: Value) -> None:
+    """Of a row of `total` bytes, write the cache lines that begin between `start` and `stop`."""
+    first = start + (y + start).gap_to(CACHE_LINE)
+    tail = total - (y + total).address % CACHE_LINE
+    with when(start == 0):
+        copy_part(x, y, 0, first)
+    for at in loop(first, minimum(stop, tail), CACHE_LINE):
+        (y + at).stream((x + at).load(i64, CACHE_LINE // 8))
+    with when((start <= tail) & (tail < stop)):
+        copy_part(x, y, tail, total)
 
 
 @kernel
