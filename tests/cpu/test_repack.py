@@ -39,6 +39,7 @@ CASES = [
     (sw.patches, (1301, 3, 7, 8), "uint8", "dense", (3,), FIRST | {"stride": 2, "padding": "same"}),
     (sw.patches, (1, 301, 203, 3), "uint8", "last axis reversed", (2,), LAST | {"padding": ((99, 0), 1)}),
     (sw.patches, (2, 163, 105, 9), "int16", "dense", (3,), LAST | {"stride": 2, "like": "torch", **WRAPS}),
+    (sw.patches, (2, 9, 101, 53), "uint8", "dense", (3,), FIRST | {"padding": 1}),
     (sw.resize, (1301, 9, 7, 8), "uint8", "mirrored", ((4, 3),), FIRST | {"method": "cubic"}),
     (sw.resize, (9001, 2, 12), "int16", "dense", ((5,),), {"layout": "NCW"}),
 ]
@@ -87,6 +88,17 @@ def test_a_fold_into_another_layout(edge, monkeypatch):
     )
     inputs = [sw.patches(x, 5, **options)]
     assert_a_repack_keeps_every_bit(sw.plan(sw.fold, *inputs, x.shape, 5, **options), inputs, monkeypatch)
+
+
+@pytest.mark.parametrize("edge", ["constant", "edge", "reflect", "wrap"])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_fold_by_way_of_a_plane_for_each_place_in_the_window(edge, stride, monkeypatch):
+    x, options = (
+        random_array((1, 2, 901, 45)),
+        FIRST | {"stride": stride, "padding": ((40, 3), 1), "edge": edge},
+    )
+    inputs = [random_array(sw.plan(sw.patches, x, 3, **options).output.shape)]
+    assert_a_repack_keeps_every_bit(sw.plan(sw.fold, *inputs, x.shape, 3, **options), inputs, monkeypatch)
 
 
 def test_a_bad_index_in_the_last_piece_leaves_out_as_it_was():

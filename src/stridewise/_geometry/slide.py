@@ -50,12 +50,14 @@ class Slide(NamedTuple):
     @property
     def covered(self) -> Interval:
         """Elements, counted from the first held, that no end of the axis or of the grid affects."""
-        if self.inflate > 1 or self.edge != "constant":
+        if self.inflate > 1:
             return NOTHING
-        first = self.window.start(self.grid.start) + self.window.span - self.held.start
-        return Interval(0, self.held.length).overlap(
-            first, self.window.start(self.grid.stop) - self.held.start
-        )
+        window = self.window
+        found = self.held.overlap(window.start(self.grid.start) + window.span, window.start(self.grid.stop))
+        if self.edge != "constant":
+            echoed = maximum(maximum(window.before, window.after), 0) + 1
+            found = found.overlap(echoed, window.length - echoed)
+        return Interval(found.start - self.held.start, found.stop - self.held.start)
 
     @property
     def readers(self) -> int:

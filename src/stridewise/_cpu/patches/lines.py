@@ -361,7 +361,7 @@ def copy_lines(
     """
     for task in tasks:
         bounds = tile_bounds(task, loops)
-        if stage is None:
+        if stage is None or streamed is None:
             for streams in branch(streamed is not None and (task < streamed) & (y.gap_to(CACHE_LINE) == 0)):
                 _copy_patches(x, y, loops, bounds, axes, item, streams)
             continue

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 LEAST_BYTES = 64 << 10  # a smaller job does not repay the planning
 SHORT_ROW, SHORT_ROW_BYTES = 8, 32  # of results: so few leave most lanes of a kernel idle
+LONG_ROW = 1024
 TINY_PLANE, SMALL_PLANE = 700, 3000  # bytes
 
 
@@ -132,20 +133,34 @@ def _order_in(patches: Operand, cut: Cut) -> Shape:
     return tuple(dict.fromkeys([axes[cut.order[axis]] for axis in memory_order(patches)[::-1]]))[::-1]
 
 
+def _as_planes(patches: Operand, cut: Cut) -> Shape | None:
+    """If the patches end in a short row of the window, the order with a plane for each of its places."""
+    order, window = memory_order(patches), cut.slides[-1].window
+    if cut.order[order[-1]] != len(cut.order) - 1 or window.size * patches.dtype.itemsize > SHORT_ROW_BYTES:
+        return None
+    if window.stride > 2 or cut.slides[-1].inflate > 1 or cut.slides[-1].grid.length <= SHORT_ROW:
+        return None
+    grid = [cut.order.index(slide.axis) for slide in cut.slides]
+    return (*(axis for axis in order if axis not in grid), *grid)
+
+
 def for_fold(cut: Cut, patches: Operand, image: Operand) -> Repack | None:
     if image.nbytes < LEAST_BYTES or not patches.size:
         return None
     if _has_small_grids(cut, image, patches):
         names = cut.order, tuple(range(len(cut.shape)))
         return planes_last((patches, image), [slide.axis for slide in cut.slides], names)
-    order = _order_in(patches, cut)
-    if order[-1] == memory_order(image)[-1]:
-        return None
     cuts = {slide.axis: Cuts(slide.held.length) for slide in cut.slides}
     for slide in cut.slides[:-1] or cut.slides:
         if slide.covered:
             cuts[slide.axis] = Cuts(2 * slide.window.span, slide.covered, slide.window.stride)
-    return staged((patches, image), order, cuts)
+    order = _order_in(patches, cut)
+    if order[-1] != memory_order(image)[-1]:
+        return staged((patches, image), order, cuts)
+    if planes := _as_planes(patches, cut):
+        channels = order[max(len(order) - len(cut.slides) - 1, 0)]  # in the patches, they adjoin the window
+        return gathered((patches, image), 1, planes, cuts, channels, UNCUT_BYTES)
+    return None
 
 
 def for_patches(cut: Cut, x: Operand, y: Operand) -> Repack | None:
@@ -154,17 +169,26 @@ def for_patches(cut: Cut, x: Operand, y: Operand) -> Repack | None:
         return None
     if _has_small_grids(cut, x, y):
         return planes_last((x, y), spatial, (tuple(range(rank)), cut.order))
-    # The kernels want side by side in the image what lies so in the patches.
-    order, own = _order_in(y, cut), memory_order(x)
-    if own[-1] == order[-1]:
-        order = own
-        if own[-1] in spatial and x.dtype.itemsize > 1:
-            return None
-    if not x.size < y.size <= 7 * x.size or any(slide.inflate > 1 for slide in cut.slides):
+    if any(slide.inflate > 1 for slide in cut.slides):
         return None
     cuts = {axis: Cuts(y.shape[axis]) for axis, name in enumerate(cut.order) if name >= rank}
     for slide in cut.slides:
         cuts[cut.order.index(slide.axis)] = Cuts.sliding(slide.window.span, slide.window.stride, slide.inside)
+    # The kernels want side by side in the image what lies so in the patches.
+    order, own = _order_in(y, cut), memory_order(x)
+    if own[-1] == order[-1]:
+        order = own
+        if x.strides[own[-1]] == x.dtype.itemsize and (planes := _as_planes(y, cut)):
+            row, window = planes[-1], cut.slides[-1].window
+            is_short = window.size * x.dtype.itemsize <= 4 or y.shape[row] <= 2 * SHORT_ROW
+            has_channels = y.strides[row] > 4 * math.prod(cut.window_shape) * y.dtype.itemsize
+            if is_short and has_channels:
+                return staged((x, y), planes, cuts | {row: cuts[row]._replace(least=LONG_ROW)})
+        if own[-1] in spatial and x.dtype.itemsize > 1:
+            return None
+    has_few_channels = own[-1] not in spatial and x.shape[own[-1]] * x.dtype.itemsize <= 16
+    if not x.size < y.size <= (32 if has_few_channels else 7) * x.size:
+        return None
     return gathered((x, y), 1, order, cuts, cut.order.index(own[-1]))
 
 
