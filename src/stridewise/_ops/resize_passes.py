@@ -8,7 +8,7 @@ import numpy as np
 
 from stridewise._conventions.resampling import COPY, Extent
 from stridewise._geometry.layout import Layout
-from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
+from stridewise._geometry.sampling import MAX_WEIGHTS, SPLINES, Sampling
 from stridewise._geometry.spec import Spec, spec
 from stridewise._geometry.sums import SHORT_SUM, count_terms
 from stridewise._geometry.taps import same_taps, whole_taps
@@ -19,6 +19,7 @@ from stridewise._problems.outside import FillOutside
 from stridewise._problems.resize import Pass, Resize
 
 _LAST_AXIS_COST = 3  # of a tap along the last spatial axis, where loads are gathers, against any other
+_SPLINE_PLANES_COST = 2  # of a tap that is a whole plane, since a spline's many planes leave the cache
 _NESTING = {"H": 1, "Y": 1, "W": 2, "X": 2}  # other spatial axes come before these
 
 
@@ -91,6 +92,8 @@ def _cheapest_order(samplings: Sequence[Sampling | None], axes: Sequence[int]) -
     for place, sampling in enumerate(samplings):
         if sampling:
             cost = (sampling.reach + 1) * (_LAST_AXIS_COST if axes[place] == last else 1)
+            if sampling.filter.shape in SPLINES and sum(axis > axes[place] for axis in axes) > 1:
+                cost *= _SPLINE_PLANES_COST
             keys.append(((1 - sampling.length / sampling.size) / cost, axes[place], place))
     return [key[2] for key in sorted(keys)]
 

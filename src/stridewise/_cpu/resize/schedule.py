@@ -96,12 +96,12 @@ def _cost(axes: Sequence[Axis], passes: Passes) -> int:
 
 
 def _band(axes: Sequence[Axis], passes: Passes, slide: int) -> int:
-    """The slabs of a task. Each run of tasks fills the ring anew, so a task does about that much work."""
+    """The slabs of a task. Each run of tasks fills the ring anew, so a task does twice that work."""
     places = [place for place, _ in passes]
     if slide not in places[1:]:
         return 1
     axis, ring_share = axes[slide], _cost(axes, passes[: places.index(slide)]) / _cost(axes, passes)
-    pairs = maximum(math.floor(axis.reads / (2 * ring_share * axis.width)), 1)
+    pairs = maximum(math.floor(axis.reads / (4 * ring_share * axis.width)), 1)
     return -(-axis.outputs // (2 * pairs))
 
 
