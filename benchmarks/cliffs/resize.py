@@ -36,22 +36,24 @@ def _sizes(rng: random.Random, lengths: list[int]) -> list[int]:
     return sizes if kind == "tiny" else [*lengths[:axis], sizes[axis], *lengths[axis + 1 :]]
 
 
-def _with_torch(x: np.ndarray, layout: str, size: list[int], method: str, shrinks: bool) -> Any:
+def _with_torch(x: np.ndarray, size: list[int], method: str, antialias: bool) -> Any:
     """The call on a tensor. torch antialiases only images, so a signal is an image of one row."""
     mode = {"linear": "trilinear" if x.ndim == 5 else "bilinear", "cubic": "bicubic"}.get(method, method)
-    options = {"antialias": True} if shrinks and method in ("linear", "cubic") else {}
+    options = {"antialias": True} if antialias and method in ("linear", "cubic") else {}
     if x.ndim == 3:
         return lambda t: F.interpolate(t[:, :, None], (1, *size), mode=mode, **options)
     return lambda t: F.interpolate(t, size, mode=mode, **options)
 
 
-def _image_peers(x: np.ndarray, layout: str, size: list[int], method: str, shrinks: bool) -> dict[str, Call]:
+def _image_peers(
+    x: np.ndarray, layout: str, size: list[int], method: str, antialias: bool
+) -> dict[str, Call]:
     """Those that take one image or plane at a time."""
     (height, width), last = [1, *size][-2:], layout[-1] == "C"
     x = x[:, None] if last and x.ndim == 3 else x[:, :, None] if x.ndim == 3 else x
     images = list(x) if last else [plane[..., None] for planes in x for plane in planes]
     peers: dict[str, Call] = {}
-    if method == "area" or method == "nearest" or not shrinks:  # OpenCV antialiases nothing else
+    if method == "area" or method == "nearest" or not antialias:  # OpenCV antialiases nothing else
         flag = _OPENCV.get(method, cv2.INTER_AREA)
         peers["opencv"] = lambda: [cv2.resize(each, (width, height), interpolation=flag) for each in images]
     channels = images[0].shape[-1]
@@ -72,12 +74,24 @@ def draw(rng: random.Random) -> Drawn:
     axes = [axis for axis, letter in enumerate(layout) if letter not in "NC"]
     size = _sizes(rng, [x.shape[axis] for axis in axes])
     options = {"method": rng.choice(["nearest", "linear", "linear", "cubic", "area"]), "layout": layout}
-    if view == "dense" and math.prod(size) * 50 < math.prod(x.shape[axis] for axis in axes) and rng.random() < 0.3:
-        x, size = sw.resize(x, size, layout=layout), [x.shape[axis] for axis in axes]  # an extreme enlargement
-    job = x, layout, size, options["method"], any(new < x.shape[axis] for new, axis in zip(size, axes))
-    resize = _with_torch(*job)
+    if (
+        view == "dense"
+        and math.prod(size) * 50 < math.prod(x.shape[axis] for axis in axes)
+        and rng.random() < 0.3
+    ):
+        x, size = (
+            sw.resize(x, size, layout=layout),
+            [x.shape[axis] for axis in axes],
+        )  # an extreme enlargement
+    antialias = any(new < x.shape[axis] for new, axis in zip(size, axes))
+    if antialias and options["method"] in ("linear", "cubic") and rng.random() < 0.4:
+        options["antialias"] = antialias = False
+    job = size, options["method"], antialias
+    resize = _with_torch(x, *job)
     if x.dtype.kind != "f" or rng.random() < 0.75:
-        peers = {"torch": lambda: resize(as_tensor(x, layout))} | (_image_peers(*job) if x.ndim < 5 else {})
+        peers = {"torch": lambda: resize(as_tensor(x, layout))} | (
+            _image_peers(x, layout, *job) if x.ndim < 5 else {}
+        )
         return Drawn(sw.resize, (x,), (size,), options, view, peers)
     dy, source = sw.resize(x, size, **options), as_tensor(x.copy(), layout).requires_grad_()
     try:

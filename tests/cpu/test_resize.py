@@ -97,6 +97,24 @@ def test_lengths_that_share_a_design(channels):
     check(fenced(random_array((3, 9, channels), "u1")), (2, 20), axes=(0, 1), method="nearest")
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "size", "options"),
+    [
+        ((40, 900, 3), "f4", (9, 11), dict(like="opencv")),
+        ((40, 1900, 1), "u1", (9, 3), dict(method="cubic", antialias=False)),
+        ((9, 2000, 3), "u1", (20, 7), dict(like="opencv")),  # its table reaches outside the rows
+        ((20, 900, 21), "f2", (7, 5), dict(method="lanczos", antialias=False)),
+        ((5, 7, 40), "i2", (9, 11), dict(method="nearest", dtype="f4")),
+        ((2, 3, 5), "f4", (1, 20000), dict(method="nearest")),
+    ],
+)
+def test_outputs_that_share_nothing(shape, dtype, size, options):
+    x = fenced(random_array(shape, dtype))
+    assert "directly" in step_of(x, size, layout="HWC", **options).code.name
+    check(x, size, layout="HWC", **options)
+    check(x[::-1, ::-1], size, layout="HWC", **options)
+
+
 def test_nearest_volume():
     check(fenced(random_array((5, 30, 70), "u2")), (9, 21, 99), method="nearest")
 

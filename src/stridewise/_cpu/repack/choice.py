@@ -20,7 +20,7 @@ from stridewise._cpu.repack.routes import (
 from stridewise._geometry.interval import Interval
 from stridewise._geometry.spec import Shape
 from stridewise._geometry.window import Window
-from stridewise._jit import Operand
+from stridewise._jit import Operand, maximum
 
 if TYPE_CHECKING:
     from stridewise._geometry.pooling import Encoding, Pooling
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 LEAST_BYTES = 64 << 10  # a smaller job does not repay the planning
 SHORT_ROW, SHORT_ROW_BYTES = 8, 32  # of results: so few leave most lanes of a kernel idle
 LONG_ROW = 1024
+SHORT_BYTE_ROW = 48  # of a resize, which blends 64 bytes at a time
 TINY_PLANE, SMALL_PLANE = 700, 3000  # bytes
 
 
@@ -194,9 +195,16 @@ def for_patches(cut: Cut, x: Operand, y: Operand) -> Repack | None:
 
 def for_resize(problem: Resize, x: Operand, y: Operand) -> Repack | None:
     spatial = [each.axis for each in problem.passes]
-    if y.shape[max(spatial)] > SHORT_ROW or x.nbytes < LEAST_BYTES or problem.arithmetic.kind == "copy":
+    is_bytes = x.dtype.itemsize == 1
+    if y.shape[max(spatial)] > (SHORT_BYTE_ROW if is_bytes else SHORT_ROW):
+        return None
+    if x.nbytes < LEAST_BYTES or problem.arithmetic.kind == "copy":
         return None
     planes = _Planes.of(x, spatial)
-    is_narrow = x.dtype.itemsize < 4 and x.shape[planes.row] * planes.pixel <= 2 * SHORT_ROW
-    is_short = y.shape[planes.row] * planes.pixel <= SHORT_ROW and planes.bytes <= TINY_PLANE
-    return planes_last((x, y), spatial) if is_short and (is_narrow or planes.is_scattered) else None
+    inputs, outputs = (array.shape[planes.row] * planes.pixel for array in (x, y))
+    if is_bytes:
+        is_short = maximum(inputs, outputs) <= SHORT_BYTE_ROW and planes.bytes <= SMALL_PLANE
+    else:
+        is_narrow = x.dtype.itemsize < 4 and inputs <= 2 * SHORT_ROW
+        is_short = outputs <= SHORT_ROW and planes.bytes <= TINY_PLANE and (is_narrow or planes.is_scattered)
+    return planes_last((x, y), spatial) if is_short else None

@@ -17,14 +17,15 @@ from __future__ import annotations
 
 from stridewise._cpu.repack import with_repack
 from stridewise._cpu.repack.choice import for_resize
-from stridewise._cpu.resize.axes import layout_of, memory_order
-from stridewise._cpu.resize.schedule import schedule
+from stridewise._cpu.resize.axes import layout_of
+from stridewise._cpu.resize.direct import directly
+from stridewise._cpu.resize.schedule import schedule, sums_in
 from stridewise._geometry.dtypes import part_of
 from stridewise._jit import Operand, Step, unsigned
 from stridewise._problems.resize import Resize
 
 
-def as_words(array: Operand) -> Operand:
+def _as_words(array: Operand) -> Operand:
     """Elements of any dtype as unsigned integers: along one more axis, if they take several."""
     slot, offset, shape, strides, dtype, extent = array
     unit = min(dtype.itemsize & -dtype.itemsize, 8)
@@ -46,6 +47,7 @@ def lower(problem: Resize, x: Operand, y: Operand) -> list[Step]:
 
 def _lower_directly(problem: Resize, x: Operand, y: Operand) -> list[Step]:
     if problem.arithmetic.kind == "copy" and x.dtype == y.dtype:
-        x, y = as_words(x), as_words(y)
-    layout = layout_of(problem, x, y.strides, memory_order(x, y), joins=True)
-    return [schedule(problem, layout, x, y, y.dtype)]
+        x, y = _as_words(x), _as_words(y)
+    layout = layout_of(problem, x, y)
+    passes = tuple(zip(layout.tables, sums_in(problem, x.dtype, y.dtype)))
+    return [directly(layout, passes, x, y) or schedule(layout, passes, x, y)]

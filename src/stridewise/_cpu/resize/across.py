@@ -230,14 +230,16 @@ class Pixels(NamedTuple):
     def _blend(self, source: View, result: View, taps: Taps, jobs: Sequence[_Job]) -> None:
         sum, scale = self.sum, taps.axis.scale
         count = result.run(self.run) if self.fit == "part" else None
-        totals = [sum.start(self.lanes, scale) for _ in jobs]
+        totals, stride = [sum.start(self.lanes, scale) for _ in jobs], source.strides[self.axis]
         starts = [taps.start(job.output) for job in jobs]
+        firsts = [
+            job.row + (start * stride + job.at * sum.source.itemsize) for job, start in zip(jobs, starts)
+        ]
+        weights = [taps.weights(sum.weight, job.output) for job in jobs]
         for tap in unrolled(self.width or taps.axis.width):
-            weights = [taps.weights(sum.weight, job.output) for job in jobs]
             words = [sum.pack([each.item(sum.weight, tap)] if sum.words else []) for each in weights]
-            for total, start, mine, job in zip(totals, starts, words, jobs):
-                index = taps.clip(start + tap) if sum.clips else start + tap
-                place = job.row + (index * source.strides[self.axis] + job.at * sum.source.itemsize)
+            for total, start, first, mine, job in zip(totals, starts, firsts, words, jobs):
+                place = first + (taps.clip(start + tap) - start if sum.clips else tap) * stride
                 source.prefetch(place, self._ahead(job, sum.source))
                 sum.add_any(total, place.load(sum.source, self.lanes, count=count), mine)
         for total, job in zip(totals, jobs):

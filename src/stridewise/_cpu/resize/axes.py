@@ -37,17 +37,17 @@ def scales_of(problem: Resize, tables: Iterable[Table]) -> list[Any]:
     return [shift if factor == 1 else factor for shift in problem.arithmetic.shifts([t.bits for t in tables])]
 
 
-def layout_of(
-    problem: Resize, x: Operand, y_strides: Sequence[int], order: Sequence[int], joins: bool
-) -> Layout:
-    """The axes in this order. With `joins`, those that pass through are joined or dropped if possible."""
+def layout_of(problem: Resize, x: Operand, y: Operand) -> Layout:
+    """Axes that pass through are joined or dropped if possible."""
     tables = {axis: taps.table() for axis, taps in problem.passes}
-    every = [Axis(n, n, n, n, *strides) for n, *strides in zip(x.shape, x.strides, y_strides)]
+    every = [Axis(n, n, n, n, *strides) for n, *strides in zip(x.shape, x.strides, y.strides)]
     for (axis, table), scale in zip(tables.items(), scales_of(problem, tables.values())):
         inputs, outputs, spanned = x.shape[axis], table.outputs, table.advance(table.outputs) + table.width
         reads = spanned if 8 * spanned < 7 * inputs and inputs > 64 else inputs  # cropped
         every[axis] = Axis(inputs, outputs, reads, outputs, *every[axis][4:6], table.width, scale, *table[:2])
-    kept = merge_axes(order, lambda a: None if a in tables or not joins else (every[a].inputs, every[a][4:6]))
+    kept = merge_axes(
+        _memory_order(x, y), lambda a: None if a in tables else (every[a].inputs, every[a][4:6])
+    )
     axes = [every[axis] if n is None else Axis(n, n, n, n, *every[axis][4:6]) for axis, n in kept]
     lead = [Axis(1, 1, 1, 1, 0, 0)] * (kept[0][0] in tables)
     places = {axis: len(lead) + place for place, (axis, _) in enumerate(kept)}
@@ -55,7 +55,7 @@ def layout_of(
     return Layout(lead + axes, {places[axis]: table for axis, table in tables.items()}, is_gradient)
 
 
-def memory_order(x: Operand, y: Operand) -> Sequence[int]:
+def _memory_order(x: Operand, y: Operand) -> Sequence[int]:
     """The axes, outermost first. Where the arrays disagree, the smaller is the one walked out of order."""
     if (
         sorted(x.strides) == [*x.strides[::-1]]

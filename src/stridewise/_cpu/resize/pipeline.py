@@ -6,19 +6,19 @@ image. If the sliding axis has a pass, the stages before it fill a ring with the
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from stridewise._cpu.resize.across import Rows
 from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.axes import Axis
 from stridewise._cpu.resize.chain import Link, Ring, Stage, linked, run_chain
 from stridewise._cpu.resize.columns import Columns
-from stridewise._cpu.resize.sums import Sum
+from stridewise._cpu.resize.sums import Passes
 from stridewise._cpu.resize.views import Taps, Tile, View
 from stridewise._cpu.resize.window_table import lay_out
 from stridewise._jit import (
-    Grid,
     Int,
     Pointer,
     Tasks,
@@ -40,16 +40,11 @@ from stridewise._jit import (
 class Variant(NamedTuple):
     """What is compiled in."""
 
-    passes: tuple[tuple[int, Sum], ...]
+    passes: Passes
     slide: int  # the axes before this one are the batch; the stages count theirs from it
     stages: tuple[Stage, ...]
     group: int  # the slabs that go through the chain together
-    prefetches: bool
-
-
-class Sink(Protocol):
-    def write(self, slabs: View, y: Pointer, first: Value) -> None:
-        """Store finished slabs, the first of which has this place on the sliding axis."""
+    prefetches: tuple[bool, bool]  # what it reads, and what it writes
 
 
 def _tile(axes: Sequence[Axis], index: Value) -> list[Taps]:
@@ -62,6 +57,14 @@ def _tile(axes: Sequence[Axis], index: Value) -> list[Taps]:
             low = clamp(axis.starts.item(i32, first).wrap(i64), 0, axis.inputs - axis.reads)
         tile.append(Taps(axis, first, low))
     return tile
+
+
+def _image_offsets(outer: Sequence[Axis], image: Value) -> tuple[Int, Int]:
+    """In the input and the output. A table on one of these axes only picks."""
+    outputs = unravel(image, [axis.outputs for axis in outer])
+    inputs = [axis.starts.item(i32, o).wrap(i64) if axis.starts else o for axis, o in zip(outer, outputs)]
+    x_offset = sum(place * axis.x_stride for axis, place in zip(outer, inputs))
+    return x_offset, sum(place * axis.y_stride for axis, place in zip(outer, outputs))
 
 
 class _Slider:
@@ -117,7 +120,6 @@ def resize(
     y: Pointer,
     every: list[Axis],
     memory: list[tuple[Pointer, Pointer]],
-    sink: Sink | None,
     band: Value,
     *,
     variant: Variant,
@@ -125,24 +127,19 @@ def resize(
     """A task is `band` output slabs: by tile, then by image, then along the sliding axis."""
     outer, axes = every[: variant.slide] or [Axis(1, 1, 1, 1, 0, 0)], every[variant.slide :]
     _, _, reads, writes, x_strides, y_strides, *_ = zip(*axes)
-    lengths, _, _, _, x_steps, y_steps, *_ = zip(*outer)
-    batch, prepared = Grid(lengths, (x_steps, y_steps)), [Var(-1) for _ in variant.stages]
+    images, prepared = math.prod([axis.outputs for axis in outer]), [Var(-1) for _ in variant.stages]
     for row, first_band, stop_band in runs(tasks.start, tasks.stop, (axes[0].outputs + band - 1) // band):
         first, stop = first_band * band, minimum(stop_band * band, axes[0].outputs)
-        index, image = divmod(row, batch.size)
+        index, image = divmod(row, images)
         tile = _tile(axes, index)
         links = linked(variant.stages, tile, memory)
         _prepare(links, prepared)
-        x_offset, y_offset = batch.offsets(image)
+        x_offset, y_offset = _image_offsets(outer, image)
         x_offset += sum(taps.low * stride for taps, stride in zip(tile, x_strides))
         y_offset += sum(taps.first * stride for taps, stride in zip(tile, y_strides))
-        source = Tile(x + x_offset, reads, x_strides, variant.passes[0][1].source, variant.prefetches)
-        result = Tile(y + y_offset, writes, y_strides, variant.passes[-1][1].result, variant.prefetches)
+        source = Tile(x + x_offset, reads, x_strides, variant.passes[0][1].source, variant.prefetches[0])
+        result = Tile(y + y_offset, writes, y_strides, variant.passes[-1][1].result, variant.prefetches[1])
         slider = _Slider(links, tile[0], source, first, stop, variant.group)
         for top in loop(first, stop, variant.group):
             count = minimum(variant.group, stop - top)
-            if sink is None:
-                slider.make(top, result.part(top.__add__, count, maximum(result.slabs_ahead, variant.group)))
-            else:
-                slider.make(top, links[-1].held(count))
-                sink.write(links[-1].held(count), result.origin, top)
+            slider.make(top, result.part(top.__add__, count, maximum(result.slabs_ahead, variant.group)))

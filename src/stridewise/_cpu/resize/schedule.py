@@ -13,8 +13,8 @@ from stridewise._cpu.resize.chain import Stage, ring_slots, slab_pitch
 from stridewise._cpu.resize.choice import SlabPass, row_lanes, stage_for
 from stridewise._cpu.resize.columns import Columns
 from stridewise._cpu.resize.moves import SHORT_STRIDE, Move, Sift, move
-from stridewise._cpu.resize.pipeline import Sink, Variant, resize
-from stridewise._cpu.resize.sums import Sum, sums_of
+from stridewise._cpu.resize.pipeline import Variant, resize
+from stridewise._cpu.resize.sums import Passes, Sum, sums_of
 from stridewise._cpu.resize.tiles import tiled
 from stridewise._geometry.tables import Table
 from stridewise._jit import DType, Operand, Scratch, Step, Work, maximum, minimum, target
@@ -25,14 +25,18 @@ _SHORTEST_RUN = 8  # an array with fewer elements side by side passes through sc
 _SMALL_SLAB, _SMALL_GROUP = 4096, 8
 _LONG_RUN = 4096  # in bytes: the hardware's own prefetching follows these well, unless they come from memory
 
-Passes = Sequence[tuple[int, Sum]]  # the place of each pass's axis, and its sum
 
+def _sliding_axis(axes: Sequence[Axis], passes: Passes) -> int:
+    """The outermost axis with a pass, if its slabs are long enough to be blended one by one.
 
-def _sliding_axis(axes: Sequence[Axis], passes: Passes, has_sink: bool) -> int:
-    """The outermost axis with a pass, if its slabs are long enough to be blended one by one."""
-    first = min(place for place, _ in passes)
-    inner = math.prod([minimum(axis.reads, axis.writes) for axis in axes[first + 1 :]])
-    return first if has_sink or inner >= min(row_lanes(passes[0][1]), 64) else first - 1
+    Picks need no slab to be held, so they slide as far inside as they can.
+    """
+    places = sorted(place for place, _ in passes)
+    for place in reversed(places[: 1 if passes[0][1].words else max(len(places) - 1, 1)]):
+        inner = math.prod([minimum(axis.reads, axis.writes) for axis in axes[place + 1 :]])
+        if inner >= min(row_lanes(passes[0][1]), 64):
+            return place
+    return places[0] - 1
 
 
 def _dense_from(lengths: Sequence[int], strides: Sequence[int], size: int) -> int:
@@ -47,12 +51,10 @@ def _dense_from(lengths: Sequence[int], strides: Sequence[int], size: int) -> in
 def _stages(layout: Layout, passes: Passes, slide: int, dense: int, y_dense: int) -> list[Stage]:
     axes, source, result = layout.axes[slide:], passes[0][1].source, passes[-1][1].result
     if not passes[0][1].words and len(passes) > 1:  # picking slabs takes no stage
-        places = [place for place, _ in passes if place != slide]
-        passes = [
-            (place, sum) for place, (_, sum) in zip(places, passes[-len(places) :])
-        ]  # the last may cast
+        places = [place for place, _ in passes if place > slide]
+        passes = tuple(zip(places, [sum for _, sum in passes[-len(places) :]]))  # the last may cast
     shape, last = [axes[0].writes, *(axis.reads for axis in axes[1:])], [axis.writes for axis in axes]
-    images = math.prod([axis.reads for axis in layout.axes[:slide]])
+    images = math.prod([axis.writes for axis in layout.axes[:slide]])
     stages: list[Stage] = []
     if dense > 1 and math.prod(shape[dense:]) < _SHORTEST_RUN:
         is_last_apart = dense >= len(axes) - 1
@@ -105,12 +107,17 @@ def _band(axes: Sequence[Axis], passes: Passes, slide: int) -> int:
     return -(-axis.outputs // (2 * pairs))
 
 
-def _is_large(axes: Sequence[Axis], source: DType, result: DType) -> bool:
-    """Enough to gain by prefetching."""
-    read = math.prod([axis.reads * axis.outputs // axis.writes for axis in axes]) * source.itemsize
-    written = math.prod([axis.outputs for axis in axes]) * result.itemsize
-    writes_far = written > machine.LARGE_RESULT_BYTES and machine.prefetches_from_last_cache()
-    return writes_far or 2 * (read + written) > machine.STREAMING_BYTES
+def _prefetches(axes: Sequence[Axis], passes: Passes, run: int, has_gaps: bool) -> tuple[bool, bool]:
+    """Whether to ask for what is read, in runs of `run` bytes, and for what is written."""
+    first, last = passes[0][1], passes[-1][1]
+    read = math.prod([axis.reads * axis.outputs // axis.writes for axis in axes]) * first.source.itemsize
+    written = math.prod([axis.outputs for axis in axes]) * last.result.itemsize
+    # Sums of bytes take so long that the hardware stops fetching ahead for them.
+    is_slow = first.source.itemsize == 1 and first.words > 0 and read > machine.NEAR_BYTES
+    if not machine.needs_store_prefetches():
+        return is_slow or (has_gaps and run < _LONG_RUN) or 2 * read > machine.LAST_CACHE_BYTES, False
+    is_far = (is_slow or written > machine.LARGE_RESULT_BYTES) and machine.prefetches_from_last_cache()
+    return (run < _LONG_RUN or is_far or 2 * (read + written) > machine.STREAMING_BYTES,) * 2
 
 
 def sums_in(problem: Resize, source: DType, result: DType) -> tuple[Sum, ...]:
@@ -121,15 +128,12 @@ def sums_in(problem: Resize, source: DType, result: DType) -> tuple[Sum, ...]:
     return sums_of(arithmetic, len(problem.passes), source, result, long_weights, target())
 
 
-def schedule(
-    problem: Resize, layout: Layout, x: Operand, y: Operand, result: DType, sink: Sink | None = None
-) -> Step:
-    passes = tuple(zip(layout.tables, sums_in(problem, x.dtype, result)))
-    slide = _sliding_axis(layout.axes, passes, sink is not None)
-    axes = layout.axes if sink else tiled(layout.axes, passes, slide, layout.tables)
+def schedule(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step:
+    slide, result = _sliding_axis(layout.axes, passes), y.dtype
+    axes = tiled(layout.axes, passes, slide, layout.tables)
     _, _, reads, writes, x_strides, y_strides, *_ = zip(*axes[slide:])
     x_dense = _dense_from(reads, x_strides, x.dtype.itemsize)
-    y_dense = 1 if sink else _dense_from(writes, y_strides, result.itemsize)
+    y_dense = _dense_from(writes, y_strides, result.itemsize)
     stages = _stages(layout._replace(axes=axes), passes, slide, x_dense, y_dense)
 
     tables, slabs = _sizes(stages, axes[slide:], layout.tables, slide)
@@ -137,12 +141,11 @@ def schedule(
         [s.rows if isinstance(s, Pixels | Windows | Columns) and not s.together else 1 for s in stages]
     )
     if slide not in layout.tables and functools.reduce(maximum, slabs) <= _SMALL_SLAB:
-        group, prefetches = max(group, _SMALL_GROUP), False
+        group, prefetches = max(group, _SMALL_GROUP), (False, False)
     else:
-        prefetches = math.prod(reads[x_dense:]) * x.dtype.itemsize < _LONG_RUN or _is_large(
-            axes, x.dtype, result
-        )
-    slots = [group] * (len(stages) - 1) + [group * (sink is not None)]
+        run = math.prod(reads[x_dense:]) * x.dtype.itemsize
+        prefetches = _prefetches(axes, passes, run, x_dense > 1 or x_strides[0] > run)
+    slots = [group] * (len(stages) - 1) + [0]
     for at, stage in enumerate(stages[1:]):
         if isinstance(stage, Rows) and not stage.axis:
             slots[at] = ring_slots(axes[slide].width, group)
@@ -152,5 +155,5 @@ def schedule(
     images, band = math.prod([axis.outputs for axis in axes[:slide]]), _band(axes, passes, slide)
     work = Work(tiles * images * -(-axes[slide].outputs // band), tiles * _cost(axes, passes))
     return resize(
-        work, x, y, axes, memory, sink, band, variant=Variant(passes, slide, tuple(stages), group, prefetches)
+        work, x, y, axes, memory, band, variant=Variant(passes, slide, tuple(stages), group, prefetches)
     )

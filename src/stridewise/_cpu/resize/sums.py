@@ -11,6 +11,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -98,6 +99,9 @@ class Sum:
     def finish(self, totals: list[Var], scale: Int) -> Value:
         """What is stored, once it is converted to `result`."""
         return totals[0].value
+
+
+Passes: TypeAlias = tuple[tuple[int, Sum], ...]  # in order: the place of each one's axis, and its sum
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from stridewise._cpu.resize.axes import Axis
 from stridewise._cpu.resize.chain import ring_slots
 from stridewise._cpu.resize.choice import ROWS
 from stridewise._cpu.resize.columns import strip_rows
-from stridewise._cpu.resize.sums import Sum
+from stridewise._cpu.resize.sums import Passes
 from stridewise._geometry.tables import Table
 from stridewise._jit import maximum, minimum
 from stridewise._runtime.machine import FIRST_CACHE_BYTES, SECOND_CACHE_BYTES
@@ -21,7 +21,7 @@ _ALL_BYTES, _ALL_RUN = SECOND_CACHE_BYTES, 256
 _LEAST_OVERLAPS = 4  # a tile reads this many times what it shares with the next
 
 
-def _scratch_bytes(axes: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slide: int) -> tuple[int, int]:
+def _scratch_bytes(axes: Sequence[Axis], passes: Passes, slide: int) -> tuple[int, int]:
     """Roughly: of the slabs between stages, and of the stages' tables."""
     shape, group, size, slabs, ring, tables = [axis.reads for axis in axes], 1, 0, 0, 0, 0
     for place, sum in passes:
@@ -35,9 +35,7 @@ def _scratch_bytes(axes: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slid
     return slabs * group + ring * ring_slots(axes[slide].width, group), tables
 
 
-def tiled(
-    whole: Sequence[Axis], passes: Sequence[tuple[int, Sum]], slide: int, taps: Mapping[int, Table]
-) -> list[Axis]:
+def tiled(whole: Sequence[Axis], passes: Passes, slide: int, taps: Mapping[int, Table]) -> list[Axis]:
     """Cut the axes inside `slide`, outermost first."""
     axes, size = list(whole), min(passes[0][1].source.itemsize, passes[-1][1].result.itemsize)
     for place in range(slide + 1, len(axes)):

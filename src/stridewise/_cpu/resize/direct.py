@@ -1,0 +1,161 @@
+"""The kernel for outputs that have little to share: it makes each from its own taps, with nothing in between.
+
+That is so where a filter that is not widened skips most inputs, and where whole pixels are only picked.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from stridewise._cpu.resize.axes import Axis, Layout
+from stridewise._cpu.resize.sums import Passes, Sum
+from stridewise._jit import (
+    Const,
+    Int,
+    Operand,
+    Pointer,
+    Step,
+    Tasks,
+    Value,
+    Work,
+    clamp,
+    cover,
+    fitting_lanes,
+    i32,
+    i64,
+    kernel,
+    known_if,
+    loop,
+    maximum,
+    runs,
+    target,
+    unravel,
+    unrolled,
+)
+
+_KNOWN_WIDTHS = (1, 2, 4)  # those of filters that are not widened
+_FEW_CHANNELS = 4
+_MOST_PRODUCTS = 64  # of an output
+# For each tap, from one output to the next: from here, blending whole rows takes longer; and so do windows.
+_APART_BYTES, _FAR_BYTES = 32, 128
+_LONGEST_TASK = 2**14  # outputs
+_LARGE_PIXEL = 16  # bytes: no permute moves several of these at once
+
+
+class _Window(NamedTuple):
+    """The taps of one output along one axis."""
+
+    axis: Axis
+    sum: Sum
+    start: Value
+    weights: Pointer
+    known: list[list[Value]]  # the words of each tap, if their number is compiled in
+
+    @staticmethod
+    def of(axis: Axis, sum: Sum, output: Value) -> _Window:
+        start, weights = (
+            axis.starts.item(i32, output).wrap(i64),
+            axis.weights + output * axis.width * sum.weight.itemsize,
+        )
+        window = _Window(axis, sum, start, weights, [])
+        return (
+            window._replace(known=[window.words(tap) for tap in range(axis.width)])
+            if isinstance(axis.width, int)
+            else window
+        )
+
+    def words(self, tap: Int) -> list[Value]:
+        return self.sum.pack([self.weights.item(self.sum.weight, tap)] if self.sum.words else [])
+
+    def taps(self) -> Iterator[tuple[Int, list[Value]]]:
+        """Each one's offset from the window's start, and its words."""
+        for tap in unrolled(self.axis.width):
+            index = clamp(self.start + tap, 0, self.axis.inputs - 1) - self.start if self.sum.clips else tap
+            yield index * self.axis.x_stride, self.known[tap] if self.known else self.words(tap)
+
+
+def _sample(corner: Pointer, windows: Sequence[_Window], lanes: int) -> Value:
+    """The result of these passes, the last of which sums the results of the others."""
+    *earlier, last = windows
+    sum, totals = last.sum, last.sum.start(lanes, last.axis.scale)
+    for offset, words in last.taps():
+        values = (
+            _sample(corner + offset, earlier, lanes) if earlier else (corner + offset).load(sum.source, lanes)
+        )
+        sum.add_any(totals, values, words)
+    return sum.finish(totals, last.axis.scale).to(sum.result)
+
+
+@kernel
+def resize_directly(
+    tasks: Tasks,
+    x: Pointer,
+    y: Pointer,
+    axes: list[Axis],
+    run: Int,
+    *,
+    passes: Passes,
+    split: int,
+    lanes: int,
+) -> None:
+    """A task is one place on the axes up to `split`. Each output is `run` elements, side by side."""
+    sums, first, last = dict(passes), passes[0][1], passes[-1][1]
+
+    def visit(source: Pointer, result: Pointer, windows: dict[int, _Window], outputs: Sequence[Any]) -> None:
+        """Goes in by one axis. `outputs` has the places of the next axes, or their loops."""
+        place = len(axes) - len(outputs)
+        if not outputs:
+            for at in cover(run, lanes):
+                values = _sample(source + at * first.source.itemsize, [windows[own] for own in sums], lanes)
+                (result + at * last.result.itemsize).store(values, last.result)
+            return
+        for output in outputs[0]:
+            axis, index = axes[place], output
+            if place in sums:
+                windows = windows | {place: _Window.of(axis, sums[place], output)}
+                index = windows[place].start
+            visit(source + index * axis.x_stride, result + output * axis.y_stride, windows, outputs[1:])
+
+    for row, start, stop in runs(tasks.start, tasks.stop, axes[split].outputs):
+        outer = [[place] for place in unravel(row, [axis.outputs for axis in axes[:split]])] if split else []
+        visit(x, y, {}, [*outer, loop(start, stop), *(loop(axis.outputs) for axis in axes[split + 1 :])])
+
+
+def _gains(layout: Layout, passes: Passes, pixel: int, is_dense: bool) -> bool:
+    """Over the stages of the other kernel, with `pixel` bytes side by side."""
+    inner = max(layout.tables)
+    along, (first, sum) = layout.axes[inner], passes[0]
+    if not sum.words and pixel >= _LARGE_PIXEL:
+        return True
+    # A pass along the rows skips inputs too, but only if it comes first and needs no copy of them.
+    skips_too = is_dense and (first == inner or not sum.words)
+    apart = along.width * maximum(_FAR_BYTES if skips_too else _APART_BYTES, 2 * pixel)
+    return (
+        along.reads * abs(along.x_stride) >= (along.outputs - 1) * apart
+        and _products(layout) <= _MOST_PRODUCTS
+    )
+
+
+def _products(layout: Layout) -> int:
+    return math.prod([table.width for table in layout.tables.values()])
+
+
+def directly(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step | None:
+    """None, if the other kernel does better."""
+    axes, inner, size = layout.axes, max(layout.tables), x.dtype.itemsize
+    has_run = inner < len(axes) - 1 and (axes[-1].x_stride, axes[-1].y_stride) == (size, y.dtype.itemsize)
+    axes, run = (axes[:-1], axes[-1].outputs) if has_run else (axes, 1)
+    if not _gains(layout, passes, run * size, axes[-1].x_stride == run * size):
+        return None
+    lanes = int(run) if run <= _FEW_CHANNELS else fitting_lanes(run, target().lanes(passes[0][1].lane))
+    axes = [
+        axis._replace(width=known_if(axis.width, *_KNOWN_WIDTHS)) if place in layout.tables else axis
+        for place, axis in enumerate(axes)
+    ]
+    split = inner if axes[inner].outputs > _LONGEST_TASK else inner - 1
+    cost = y.size // run * (_products(layout) + 1) * (16 + run * size)
+    work = Work(math.prod([axis.outputs for axis in axes[: split + 1]]), cost)
+    known_run = Const(run) if run <= 2 * lanes else run
+    return resize_directly(work, x, y, axes, known_run, passes=passes, split=split, lanes=lanes)
