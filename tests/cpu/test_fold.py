@@ -115,7 +115,7 @@ APART = {
     "matrices": ("CHW", (2, 37, 300), 16, dict(stride=16, order="ChwHW")),
     "shuffles": ("CHW", (2, 9, 75), 2, dict(stride=2, order="ChwHW", edge="reflect")),
     "elements": ("HWC", (11, 12, 5), 2, dict(stride=3)),
-    "rows": ("HWC", (7, 7, 150), 3, dict(stride=3)),
+    "rows": ("HWC", (7, 7, 350), 3, dict(stride=3)),
 }
 
 

@@ -16,6 +16,7 @@ from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, STREAMING
 from stridewise._runtime.tuning import choose
 
 LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
+SEARCH_COST = 32  # bytes that a plain copy moves while one item is found
 STAGE_BYTES = FIRST_CACHE_BYTES // 2
 ENOUGH_TASKS, MOST_TASK_BYTES = 256, 16 << 20
 
@@ -49,7 +50,19 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
         joins_lines=joins_lines and loops[-1].pieces == 1 and way != "stream",
         prefetches=way in ("prefetch", "stream"),
     )
-    return [copy_lines(Work(tasks, cost), x, y, line_arguments(loops), axes, item, streamed, stage)]
+    work = Work(tasks, cost + SEARCH_COST * _searches(loops, slides, item))
+    return [copy_lines(work, x, y, line_arguments(loops), axes, item, streamed, stage)]
+
+
+def _searches(loops: list[Loop], slides: list[Slide], item: Item) -> int:
+    """About how many copies the kernel has to find one by one."""
+    line, items = loops[-1], math.prod(each.length for each in loops)
+    if not item.joins:
+        return items
+    if line.axis is None or (slide := slides[line.axis]).edge == "constant":
+        return 0
+    padding = maximum(slide.window.before + slide.window.after, 0)
+    return items // (slide.window.length + padding) * padding
 
 
 def _way_to_write(loops: list[Loop], size: int, y: Operand, cost: int, joins_lines: bool) -> str:

@@ -27,7 +27,7 @@ from stridewise._jit import (
     when,
 )
 
-_LONG_ROW = 512  # bytes; shorter rows are moved as elements, in blocks
+_LONG_ROW, _STREAMED_ROW = 2048, 512  # bytes; shorter rows are moved as elements, in tiles
 _PIECE = 1 << 13  # elements of a row in one task
 _ZEROED_PIECE = 1 << 16  # bytes
 
@@ -93,7 +93,7 @@ def _rows(
 
 
 def long_rows(move: Move) -> Step | None:
-    if move.run * move.target.itemsize < _LONG_ROW:
+    if move.run * move.target.itemsize < (_STREAMED_ROW if move.streams_rows else _LONG_ROW):
         return None
     grid = grid_of(move.axes)
     work = Work(grid.size * -(-move.run // _PIECE), move.cost)

@@ -24,6 +24,7 @@ from stridewise._jit import (
     Var,
     Work,
     builder,
+    clamp,
     cover,
     fitting_lanes,
     gcd,
@@ -186,16 +187,16 @@ def share_axes(
 def elements(move: Move) -> Step:
     """Applies to any move."""
     size = move.run * move.widest.itemsize
-    most = maximum(minimum(1024 // size, 64), 8)
+    most, places = clamp(1024 // size, 8, 64), minimum(256, (32 << 10) // size)
     across, down, rest = share_axes(move, most, most, dense=False)
     columns = MatrixSide.of(across, most)
-    rows = MatrixSide.of(down, maximum(most, 256 // columns.size))
+    rows = MatrixSide.of(down, maximum(most, places // columns.size))
     ahead = 0
     if size >= _WIDE and across and down:  # a few streams on one side, and one long one on the other
         few, many = sorted((across, down), key=lambda axes: math.prod(axis.length for axis in axes))
         options = [(4, 512), (4, 0), (1, 0), (16, 0)]  # how many, and the bytes ahead of each to prefetch
         streams, ahead = choose("elements", options, move.cost, int(size.bit_length()), few is down)
-        rows, columns = MatrixSide.of(few, streams), MatrixSide.of(many, 256)
+        rows, columns = MatrixSide.of(few, streams), MatrixSide.of(many, places)
     batch, lanes = grid_of(rest), fitting_lanes(move.run, CACHE_LINE // move.widest.itemsize)
     work = Work(batch.size * rows.tiles * columns.tiles, move.cost * (1 + 16 // size))
     run = known_if(move.run, lanes, 2 * lanes, 3)
