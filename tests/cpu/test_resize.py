@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from arrays import FORMS, assert_same_bits, laid_out, random_array
-from kernels import runnable_targets
 from resize_model import problem_of, run_resize
+from small_kernels import runnable_targets
 
 import stridewise as sw
 from stridewise._cpu.resize import lower

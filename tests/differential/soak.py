@@ -13,8 +13,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from kernels import runnable_targets
 from properties import REFERENCE_SCALE, check, tiny_repacks
+from small_kernels import runnable_targets
 from trials import MAKERS
 
 from stridewise._jit.targets import using

@@ -1,5 +1,5 @@
 import pytest
-from kernels import runnable_targets
+from small_kernels import runnable_targets
 
 from stridewise._jit.targets import using
 

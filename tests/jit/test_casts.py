@@ -4,8 +4,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from arrays import assert_same_bits
-from kernels import map_vectors
 from ml_dtypes import bfloat16
+from small_kernels import map_vectors
 
 INTEGERS = [np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
 

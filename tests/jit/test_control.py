@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from kernels import run_kernel
+from small_kernels import run_kernel
 
 import stridewise as sw
 from stridewise import _jit as jit

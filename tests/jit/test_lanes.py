@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from arrays import assert_same_bits, random_array
-from kernels import map_vectors
+from small_kernels import map_vectors
 
 from stridewise import _jit as jit
 

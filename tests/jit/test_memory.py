@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from arrays import FORMS, against_unmapped_page, assert_same_bits, laid_out, random_array
-from kernels import run_kernel
+from small_kernels import run_kernel
 
 from stridewise import _jit as jit
 from stridewise._jit.targets import using

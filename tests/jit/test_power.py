@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from arrays import assert_same_bits
-from kernels import map_vectors, run_kernel
+from small_kernels import map_vectors, run_kernel
 
 from stridewise._jit.power import Exponent, power_function, power_minus_three_quarters
 

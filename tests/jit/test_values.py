@@ -4,7 +4,7 @@ import operator
 import numpy as np
 import pytest
 from arrays import assert_same_bits, random_array
-from kernels import map_vectors
+from small_kernels import map_vectors
 
 from stridewise import _jit as jit
 

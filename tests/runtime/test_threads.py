@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from arrays import assert_same_bits, random_array
-from kernels import run_kernel
 from processes import run_python
+from small_kernels import run_kernel
 
 import stridewise as sw
 from stridewise import _jit as jit
