@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
-import itertools
 import os
 import subprocess
 import sys
@@ -118,7 +117,9 @@ sys.exit(status != 0)
 
 def in_a_process(*arguments):
     start, words = time.perf_counter(), [sys.executable, "-S", "-c", MEASURE, sys.executable, *arguments]
-    cpu, peak = map(float, subprocess.check_output(list(map(str, words))).split())
+    # An installed package has its bytecode, and so must this clone.
+    settings = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    cpu, peak = map(float, subprocess.check_output(list(map(str, words)), env=settings).split())
     return Used(cpu, time.perf_counter() - start, peak)
 
 
@@ -128,15 +129,11 @@ def memory(folder, counts=((3, 4, 2), (30, 4, 2), (4, 8, 8))):
         "import sys, zarr, dask.array as da, stridewise as sw; x = zarr.open_array(sys.argv[1]);"
         "sw.resize(da.from_zarr(x), scale=0.5, layout='ZYX').to_zarr(sys.argv[2], compressors=x.compressors)"
     )
-    jobs = {
-        "sw.resize": ("-c", script),
-        "resize command": ("-m", "stridewise", "resize", "--scale", 0.5),
-    }
-    for (name, job), count in itertools.product(jobs.items(), counts):
+    for count in counts:
         with tempfile.TemporaryDirectory(dir=folder) as here:
             source = stored(Path(here, "a.zarr"), np.multiply(count, CHUNK).tolist(), CHUNK, "uint16")
-            used = in_a_process(*job, Path(here, "a.zarr"), Path(here, "b.zarr"))
-            print(f"{name:16} {source.nbytes / 1e9:5.2f} GB: {used}")
+            used = in_a_process("-c", script, Path(here, "a.zarr"), Path(here, "b.zarr"))
+            print(f"{'sw.resize':16} {source.nbytes / 1e9:5.2f} GB: {used}")
 
 
 def deskew(folder, shape=(2048, 1024, 2048), shear=1.5):
@@ -149,7 +146,8 @@ def deskew(folder, shape=(2048, 1024, 2048), shear=1.5):
     )
     with tempfile.TemporaryDirectory(dir=folder) as here:
         source = stored(Path(here, "a.zarr"), shape, CHUNK, "uint16")
-        in_a_process("deskew", source.nbytes, "-c", script, Path(here, "a.zarr"), Path(here, "b.zarr"))
+        used = in_a_process("-c", script, Path(here, "a.zarr"), Path(here, "b.zarr"))
+        print(f"{'deskew':16} {source.nbytes / 1e9:5.2f} GB: {used}")
 
 
 def slide(folder):

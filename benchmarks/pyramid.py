@@ -75,6 +75,7 @@ def memory(folder):
             "0.03 GB to 2.3 GB": ("resize", small, "out.zarr", "--scale", 4.2),
             "8.6 GB to 16 x 32 x 32": ("resize", volume, "out.zarr", "--size", "16,32,32"),
             "3.6 GB to 256 x 256": ("resize", slide, "out.png", "--size", 256),
+            "8.6 GB to 1.1 GB": ("resize", volume, "out.zarr", "--scale", 0.5),
             "a pyramid of 8.6 GB": ("pyramid", volume, "out.zarr"),
         }
         for name, (verb, source, result, *options) in jobs.items():
