@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ def test_the_demo_draws_the_sample_and_times_every_operator(command, tmp_path):
 
 def test_the_demo_takes_a_thin_grey_picture_and_a_folder(command, tmp_path):
     Image.fromarray(np.full((16, 700), 77, np.uint8)).save(tmp_path / "[red]thin.png")
-    assert "Wrote a/[b]/contact-sheet.png" in command("demo", "[red]thin.png", "--out", "a/[b]")
+    assert f"Wrote {Path('a/[b]/contact-sheet.png')}" in command("demo", "[red]thin.png", "--out", "a/[b]")
     with Image.open(tmp_path / "a/[b]/contact-sheet.png") as sheet:
         assert sheet.getpixel((100, 72)) == (77, 77, 77)
 

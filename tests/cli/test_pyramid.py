@@ -56,6 +56,15 @@ def test_the_source_is_read_once(tmp_path, small_blocks, chunks, lazy):
     assert_same_bits(group["2"][...], sw.resize(sw.resize(VOLUME, (6, 11, 13)), (3, 5, 6)))
 
 
+def test_with_little_room_for_scratch(tmp_path, small_blocks, monkeypatch):
+    monkeypatch.setattr("stridewise._images.job.Job.has_room", lambda _, nbytes: nbytes < VOLUME.nbytes / 2)
+    group = sw.pyramid(
+        Counting(VOLUME, (1, 22, 27)), tmp_path / "a", layout="ZYX", levels=2, chunks=(13, 4, 4)
+    )
+    assert_same_bits(group["0"][...], VOLUME)
+    assert_same_bits(group["1"][...], sw.resize(VOLUME, (6, 11, 13)))
+
+
 def test_a_photograph_has_its_channels_first(command):
     x = random_array((40, 1030, 3), "uint8")
     Image.fromarray(x).save("a.png")

@@ -9,8 +9,8 @@ import numpy as np
 import typer
 
 import stridewise as sw
-from stridewise._cli.files import read_whole
-from stridewise._cli.options import Layout, Series, Source
+from stridewise._cli.options import Layout, Series, SourcePath
+from stridewise._cli.source import read_whole
 from stridewise._images.blocks import as_array
 from stridewise._images.image import Image
 from stridewise._images.values import weighing_as_pillow, without_palette
@@ -19,7 +19,7 @@ SHOWN = 8
 
 
 def identify(
-    source: Source,
+    source: SourcePath,
     result: Annotated[Path, typer.Argument(metavar="RESULT", help="What some library made of SRC.")],
     series: Series = None,
     layout: Layout = None,

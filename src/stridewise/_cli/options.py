@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-Source = Annotated[
+SourcePath = Annotated[
     Path,
     typer.Argument(
         metavar="SRC", help="A picture, TIFF, folder of TIFF slices, NIfTI, .npy or Zarr.", show_default=False

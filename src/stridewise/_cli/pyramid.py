@@ -8,13 +8,15 @@ from typing import Annotated, Any
 
 import typer
 
-from stridewise._cli import files, typed
-from stridewise._cli.options import Force, Layout, Method, Series, Source, VoxelSize
+from stridewise._cli import typed
+from stridewise._cli.destination import Replacement, suited, working
+from stridewise._cli.options import Force, Layout, Method, Series, SourcePath, VoxelSize
+from stridewise._cli.source import Source
 from stridewise._images.errors import blaming
 
 
 def pyramid(
-    source: Source,
+    source: SourcePath,
     destination: Annotated[Path, typer.Argument(metavar="DST", help="The OME-Zarr folder to write.")],
     levels: Annotated[
         int | None,
@@ -52,11 +54,11 @@ def pyramid(
     texts = {"factors": None if is_auto else factors, "chunks": chunks, "shards": shards}
     lists = {option: typed.wholes(option, text) for option, text in texts.items() if text is not None}
     steps = None if voxel_size is None else typed.reals("voxel-size", voxel_size, "micrometer")
-    given = files.Source(source, series, layout, steps)
-    replacement = files.Replacement(given, destination, force)
-    with files.working(replacement, scheduler) as (draft, job):
+    given = Source(source, series, layout, steps)
+    replacement = Replacement(given, destination, force)
+    with working(replacement, scheduler) as (draft, job):
         parts = given.open(job)
-        image = files.suited(given.image(parts), destination).ordered("TCZYX")
+        image = suited(given.image(parts), destination).ordered("TCZYX")
         replacement.admit(parts, image)
         name = image.description.name or source.absolute().name
         image = replace(image, description=replace(image.description, name=name))

@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 from stridewise._cli import files, typed
-from stridewise._cli.options import Force, Layout, Method, Series, Source, VoxelSize
+from stridewise._cli.destination import Replacement, suited, working
+from stridewise._cli.options import Force, Layout, Method, Series, SourcePath, VoxelSize
+from stridewise._cli.source import Source
 from stridewise._cli.typed import Typed
 from stridewise._images.errors import blaming
 from stridewise._images.image import Image
@@ -20,7 +22,7 @@ from stridewise._images.streaming import Filter, Stretch
 
 
 def resize(
-    source: Source,
+    source: SourcePath,
     destination: Annotated[Path, typer.Argument(metavar="DST", help="Its suffix chooses the format.")],
     size: Annotated[
         str | None,
@@ -58,13 +60,13 @@ def resize(
     extent, writer = None if onto else _extent(size, scale, spacing), files.writer_for(destination)
     how = Filter(typed.name(method), typed.name(like), antialias)
     steps = None if voxel_size is None else typed.reals("voxel-size", voxel_size, "micrometer")
-    given = files.Source(source, series, layout, steps, len(extent.values) if extent else 0)
-    replacement, results = files.Replacement(given, destination, force), list[Image]()
-    with files.working(replacement) as (draft, job):
+    given = Source(source, series, layout, steps, len(extent.values) if extent else 0)
+    replacement, results = Replacement(given, destination, force), list[Image]()
+    with working(replacement) as (draft, job):
         parts, other = given.open(job), _other_grid(onto, fill, how, job)
         for page in given.pages(parts):
             left_out = [] if hasattr(writer, "HOLDS_LABELS") else list(page.labels)
-            page = files.suited(replace(page, labels={}) if left_out else page, destination, writer)
+            page = suited(replace(page, labels={}) if left_out else page, destination, writer)
             if not results:
                 replacement.admit(parts, page)
                 before = page.data.shape
@@ -96,7 +98,7 @@ def _other_grid(path: Path | None, fill: float | None, how: Filter, job: Job) ->
         return None
     if how.like is not None:
         raise ValueError("--like goes with --size or --scale, and not with --onto")
-    reference = files.Source(path)
+    reference = Source(path)
     return Onto(next(reference.pages(reference.open(job))), fill)
 
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import stridewise as sw
-from stridewise._cli.files import read_whole
 from stridewise._cli.formats.picture import as_shown
+from stridewise._cli.source import read_whole
 
 SAMPLE = Path(__file__).with_name("astronaut.jpg")
 SAMPLE_CREDIT = "Eileen Collins, photographed by NASA (public domain)"

@@ -58,15 +58,10 @@ class Pyramid:
             if number == len(self.factors):
                 array.store(level.data, job)
                 break
-            grid, data = _grid(level.spatial, self.factors[number]), level.data
+            grid = _grid(level.spatial, self.factors[number])
             shrink = math.prod(stretch.step(level.lengths[a]) for a, stretch in grid.stretches.items())
-            is_large = not (blocks.is_dask(data) or blocks.fits(data.nbytes))
-            if is_large and grid.stretches and job.has_room(data.nbytes / shrink):
-                data = array.storing(data, job)
-            else:
-                array.store(data, job)
-                data = array.loaded(f"level {number}")
-            level = resampled(replace(level, data=data), grid, how, job)
+            can_sweep = bool(grid.stretches) and job.has_room(level.data.nbytes / shrink)
+            level = resampled(replace(level, data=array.passing(level.data, job, can_sweep)), grid, how, job)
         return levels
 
 
@@ -134,8 +129,7 @@ def _storage(image: Image, options: Options) -> Storage:
             f"--shards is {shards}; each length must be a multiple of that in --chunks, {chunks}"
         )
     if not chunks and old.chunks and divides_shards(old.chunks):
-        chunks = (
-            old.chunks if blocks.fits(math.prod(old.chunks.values()) * image.data.dtype.itemsize, 2) else None
-        )
+        nbytes = math.prod(old.chunks.values()) * image.data.dtype.itemsize
+        chunks = old.chunks if blocks.fits(nbytes, 2) else None
     chunks = chunks or zarr_arrays.default_chunks(image, shards)
     return Storage(chunks, shards or (old.shards if zarr_format == 3 else None), zarr_format)

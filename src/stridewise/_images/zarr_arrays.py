@@ -65,19 +65,18 @@ class Stored:
     def store(self, data: Any, job: Job) -> None:
         job.store(data, self, self._unit, f"writing {self._path}")
 
-    def storing(self, data: Any, job: Job) -> Any:
-        """`data`, as a Lazy that stores each block here while it is read."""
+    def passing(self, data: Any, job: Job, can_sweep: bool) -> Any:
+        """The values of `data`, which are stored here: now, or for a sweep while each block is read."""
         source = job.in_whole_units(data, self._unit)
+        if not can_sweep or blocks.is_dask(source) or blocks.fits(data.nbytes):
+            self.store(source, job)
+            return loaded(self._path, zarr.open_array(self._store, path=self._path, mode="r"))
 
         def read(box: Box) -> NDArray[Any]:
             self[box] = values = source[box]
             return values
 
         return replace(source, read=read, access="once")
-
-    def loaded(self, name: object) -> Any:
-        array = zarr.open_array(self._store, path=self._path, mode="r")
-        return loaded(name, array)
 
     @functools.cached_property
     def _array(self) -> Any:
