@@ -52,3 +52,27 @@ def test_a_palette_is_blended_in_colour_and_picked_by_index():
         assert_same_bits(sw.resize(image, (9, 12), method=method), sw.resize(indices, (9, 12), method=method))
     assert_same_bits(sw.preprocess(image, 8, method="nearest"), sw.preprocess(rgb, 8, method="nearest"))
     assert_same_bits(sw.transpose(image), indices.T)
+
+
+SHIFT = np.array([[1, 0, 0.3], [0, 1, 0.4]])
+
+
+@pytest.mark.parametrize("mode", ["1", "P", "LAB"])
+def test_a_warp_blends_colours(mode):
+    image, points = picture(mode), np.float32([[3.5, 4.5], [7.25, 9]])
+    rgb, layout = np.asarray(image.convert("RGB")), "HWC" if mode == "LAB" else None
+    assert_same_bits(sw.warp(image, SHIFT, layout=layout), sw.warp(rgb, SHIFT, layout="HWC"))
+    assert_same_bits(sw.remap(image, points, layout=layout), sw.remap(rgb, points, layout="HWC"))
+
+
+@pytest.mark.parametrize("mode", ["P", "LAB", "RGBA"])
+def test_a_warp_like_pillow_reads_the_mode_as_pillow_does(mode):
+    image = picture(mode)
+    theirs = image.transform(image.size, Image.AFFINE, SHIFT.ravel(), Image.BILINEAR)
+    ours = sw.warp(image, SHIFT, like="pillow")
+    if mode == "RGBA":  # each may round otherwise, which dividing by alpha magnifies
+        ours, theirs = (each.convert("RGBa") for each in (Image.fromarray(ours), theirs))
+    gaps = (np.asarray(ours) - np.asarray(theirs)).view("i1")
+    assert np.abs(gaps).max() <= {"P": 0, "LAB": 1, "RGBA": 2}[mode]
+    centre = sw.remap(image, np.array([[5.5, 2.5]]), like="pillow")
+    assert_same_bits(centre[0], sw.warp(image, np.eye(2, 3), like="pillow")[2, 5])

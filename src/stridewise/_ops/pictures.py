@@ -1,4 +1,4 @@
-"""How `resize` and `preprocess` read a Pillow image: as a picture, whatever numbers its mode stores."""
+"""How the operators that interpolate read a Pillow image: as a picture, whatever numbers its mode stores."""
 
 from __future__ import annotations
 
@@ -64,9 +64,13 @@ def weighs_by_alpha(image: Any, options: Mapping[str, Any]) -> bool:
     )
 
 
-def for_resize(image: Any, options: Mapping[str, Any]) -> Picture:
+def for_warp(image: Any, options: Mapping[str, Any]) -> Picture:
+    return for_resize(image, options, may_copy=False)
+
+
+def for_resize(image: Any, options: Mapping[str, Any], may_copy: bool = True) -> Picture:
     if str(options.get("like")).startswith("pillow"):
-        return _as_pillow_resizes(image, options)
+        return _as_pillow_resamples(image, options, may_copy)
     read = _in_colour(image, options, _only_picks(options))
     if len(image.getbands()) == len(read.getbands()) or options.get("axes") is not None:
         return Picture(read)
@@ -74,7 +78,7 @@ def for_resize(image: Any, options: Mapping[str, Any]) -> Picture:
     return Picture(read, {"layout": layout + "C"} if isinstance(layout, str) and len(layout) == 2 else {})
 
 
-def _as_pillow_resizes(image: Any, options: Mapping[str, Any]) -> Picture:
+def _as_pillow_resamples(image: Any, options: Mapping[str, Any], may_copy: bool) -> Picture:
     """Pillow keeps the mode. It picks from a palette, weighs colours by alpha, and blends Lab around 128."""
     from PIL import Image
 
@@ -84,13 +88,14 @@ def _as_pillow_resizes(image: Any, options: Mapping[str, Any]) -> Picture:
         return Picture(image)
 
     def finish(y: np.ndarray[Any, Any], out: Any) -> Any:
+        pixels = y if y.ndim == 3 else y.reshape(1, -1, y.shape[-1])  # `remap` takes points of any shape
         if image.mode == "LAB":
-            done = Image.merge("LAB", Image.fromarray(y).split())
-        elif y.shape[1::-1] == image.size and np.array_equal(y, np.asarray(blended)):
+            done = Image.merge("LAB", Image.fromarray(pixels).split())
+        elif may_copy and np.array_equal(y, np.asarray(blended)):
             done = image  # Pillow copies it, where premultiplying would lose its faint colours
         else:
-            done = Image.frombytes(blended.mode, y.shape[1::-1], y).convert(image.mode)
-        return reorder(np.asarray(done), "HWC", "HWC", dtype=options.get("dtype"), out=out)
+            done = Image.frombytes(blended.mode, pixels.shape[1::-1], pixels).convert(image.mode)
+        return reorder(np.asarray(done).reshape(y.shape), "...C", "...C", dtype=options.get("dtype"), out=out)
 
     blended = (
         Image.merge("RGB", image.split())

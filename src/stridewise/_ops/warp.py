@@ -13,6 +13,7 @@ from stridewise._dispatch.operator import operator
 from stridewise._geometry import dtypes
 from stridewise._geometry.origins import NEW, Origin, along
 from stridewise._geometry.spec import Spec
+from stridewise._ops import pictures
 from stridewise._ops.warp_options import Options, make_warp
 from stridewise._problems.warp import Axes
 
@@ -27,7 +28,7 @@ class RemapGradients(NamedTuple):
     dpoints: Array
 
 
-@operator("x", "matrix", varying=("size",))
+@operator("x", "matrix", varying=("size",), read_picture=pictures.for_warp)
 def warp(
     x: Array,
     matrix: Array,
@@ -80,7 +81,7 @@ def warp(
     return _forward(x, "matrix", matrix, size, dtype, options)
 
 
-@operator("x", "points")
+@operator("x", "points", read_picture=pictures.for_warp)
 def remap(
     x: Array,
     points: Array,
