@@ -39,4 +39,4 @@ def test_every_peer_and_every_method_has_a_row():
 
 
 def test_the_manual_shows_the_table():
-    assert repr(sw.conventions()) in (Path(__file__).parents[2] / "docs" / "resize.md").read_text()
+    assert repr(sw.conventions()) in (Path(__file__).parents[2] / "docs" / "conventions.md").read_text()
