@@ -1,4 +1,11 @@
-"""Patches, transposes, pooling, resize and local response normalization at the speed of a memory copy."""
+"""Resizing, warps, pooling, patches, transposes and LRN, at close to the speed of a memory copy.
+
+Each operator takes NumPy, torch, JAX, xarray or Dask arrays. `layout=` says what the axes are, and `like=`
+reproduces another library. For example, `resize(photo, (224, 224), layout="HWC")` resizes an image, and
+`resize(photo, (224, 224), like="pillow")` gives the same bytes as Pillow's bilinear filter.
+
+The first call of each kind compiles a kernel for your processor, and saves it on disk for later runs.
+"""
 
 import typing as _typing
 

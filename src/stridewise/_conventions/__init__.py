@@ -1,4 +1,13 @@
-"""What each peer computes, as data: a file for each peer."""
+"""What each `like=` means, with a file for each peer.
+
+A *peer* is another library, at one version, whose results we reproduce. Its `Peer` record holds its layouts,
+and its *rules* for each family of operators: its defaults, its coordinates and how it rounds. Rules are data
+and small formulas. No peer has a kernel of its own.
+
+For `resize(photo, size, like="pillow")`, `find_peer` returns the record in `pillow`. That supplies the layout
+HWC, and rules which ask for weights in 22-bit fixed point and say which axis goes first. The operator builds
+its problem from those, so nothing below it knows which peer was named.
+"""
 
 from __future__ import annotations
 

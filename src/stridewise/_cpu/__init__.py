@@ -1,4 +1,12 @@
-"""Kernels for the CPU, and the choice among them: a module for each family."""
+"""Kernels for the CPU, and the choice among them.
+
+A *family* is a module or a package here that runs one group of problems. Its function `lower` takes a problem
+and the *operands*, which are the arrays' shapes and strides without their data. It returns *steps*, each of
+which is a compiled kernel with its arguments. Choosing those is called *planning*.
+
+For a transpose, `lower` below reads the problem's `family`, imports `transpose`, and calls its `lower`. That
+picks a kernel from the strides and returns one step, which `_runtime` then runs.
+"""
 
 from __future__ import annotations
 

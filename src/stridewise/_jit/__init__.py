@@ -1,4 +1,13 @@
-"""The vector language that kernels are written in, and its compiler. See docs/kernels.md."""
+"""The vector language that CPU kernels are written in, and its compiler. docs/kernels.md is its manual.
+
+A *kernel* is a Python function that is *traced*: it runs once on symbolic `Value`s, and each operation on
+them writes a line of LLVM IR. A *lane* is one element of a vector. A *target* is the instruction set to
+compile for. A *step* is a compiled kernel with its arguments.
+
+When a planner calls a `@kernel` function for the first time, `steps` traces it. `compiler` looks for the hash
+of its IR in the `disk` cache, and compiles it if it is not there. The call returns a `Step`, and runs
+nothing.
+"""
 
 from stridewise._jit.arithmetic import (
     any_of,

@@ -1,4 +1,9 @@
-"""Operators for `onnx.reference.ReferenceEvaluator(model, new_ops=OPS)`."""
+"""Operators that make ONNX's reference evaluator run stridewise's kernels.
+
+`OPS` is a list with a class for each ONNX operator. Pass it as
+`onnx.reference.ReferenceEvaluator(model, new_ops=OPS)`. A MaxPool node then calls `max_pool` with the
+node's attributes, and nodes of other types run as before.
+"""
 
 try:
     from onnx.reference.op_run import OpRun as _OpRun

@@ -1,4 +1,9 @@
-"""`torch.nn.functional` with some of its functions replaced, and `accelerate`, which puts them in a model."""
+"""A drop-in replacement for `torch.nn.functional`.
+
+After `from stridewise import torch as F`, a call such as `F.max_pool2d(x, 2)` takes torch's arguments and
+runs stridewise's kernels. Any name that is not defined here, such as `F.relu`, is torch's own function.
+`accelerate` makes an existing model use these functions.
+"""
 
 from typing import Any as _Any
 

@@ -1,4 +1,12 @@
-"""Resampling whose answer is a label."""
+"""Resizing whose result is a label: `method="label"` and `resize_argmax`.
+
+In a *vote*, each input in an output's window gives its linear weight to its own label, and the label with the
+largest total wins. `vote` decides windows with one or two labels a vector at a time. It counts the others in
+a *tally*, which is a small hash table.
+
+For `resize_argmax` of 20 classes, `argmax` takes one tile of the result at a time. It resizes each class of
+that tile into scratch memory, and keeps the best score so far and its class.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,15 @@
-"""Local response normalization.
+"""Local response normalization and its gradient.
 
-Every kernel sums a window one axis at a time, in the problem's order of axes and from its lowest position up,
-and shares one formula. So the bits depend on neither the kernel, nor tiles, lanes or halos.
+`planning` cuts the arrays into *tiles*, one for each task, and picks one of two kinds of kernel. A *pipeline*
+handles a short window on one axis: it goes down a narrow tile once, and keeps the window in registers.
+*Passes* handle any window: they sum the squares along one axis at a time, through scratch memory.
+
+Take a window of 5 channels in NCHW. The lanes of a vector hold neighbouring pixels, and a pipeline steps
+through the channels. At each step it loads one new channel, adds up the last five squares, and stores a
+result.
+
+Every kernel uses the arithmetic in `formula`, and sums a window in the same order: axis by axis, from the
+lowest position up. So the bits do not depend on the kernel or the tiles.
 """
 
 from __future__ import annotations

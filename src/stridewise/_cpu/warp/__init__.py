@@ -1,9 +1,14 @@
-"""Warps and their gradients. `_geometry/warps` has the formulas and their words.
+"""Warps and their gradients. `_geometry/warps` has the formulas, and defines *mapping* and *window*.
 
-The outputs are cut into *tiles*, and a tile into *blocks* of one vector. `tiles` first finds the windows of
-each block of a tile and keeps them in scratch memory. Then every *plane*, which is an index of the channels
-and of the batch axes that share the mapping, goes over those blocks: `sample` gives the warp, `spread` the
-gradient of x, and `slope` that of the mapping. A spline reads coefficients, which `prefilter` makes first.
+The outputs are cut into *tiles*, and a tile into *blocks* of one vector each. A *plane* is one channel of one
+item of the batch. Planes that share a mapping also share their windows.
+
+Take the rotation of an RGB image. For each tile, `tiles` finds the windows of every block and keeps them in
+scratch memory. `sample` then goes over those blocks for each of the three planes, and sums the weighted
+inputs.
+
+The gradients go over the same blocks: `spread` gives that of x, and `slope` that of the mapping. For a
+spline, `prefilter` first turns the samples into the coefficients that the other kernels read.
 """
 
 from __future__ import annotations

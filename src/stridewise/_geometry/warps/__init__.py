@@ -1,8 +1,12 @@
 """The formulas of a warp, written once for the kernels of the CPU and of the GPU.
 
-A *mapping*, which is a matrix or an array of points, gives each output the *point* that it reads
-(`coordinates`). Along each axis, the point selects a *window* of neighbouring samples, with a weight for each
-(`windows`). The output is the weighted sum over the box of those windows, or a vote in it (`sampling`).
+A *mapping* is a matrix or an array of points. It gives each output the *point* of the input that it samples.
+Along each axis, that point selects a *window* of neighbouring samples, each with a weight.
 
-The numbers in these formulas are *jets*, which carry derivatives, so the same lines give every gradient.
+Take a linear warp of an image. For one output, `coordinates` gives the point (2.25, 7.5). `windows` selects
+rows 2 and 3 with the weights 0.75 and 0.25, and columns 7 and 8 with a half each. `sampling` adds up those
+four weighted pixels, or lets them vote if they are labels.
+
+The numbers in these formulas are *jets*, which carry their own derivatives. So the same code gives every
+gradient.
 """
