@@ -131,16 +131,18 @@ class Conventions(tuple[Convention, ...]):
 
 
 def conventions() -> Conventions:
-    """What each `like=` reproduces, and how closely. The rows print as a table.
+    """Return a table of what each `like=` reproduces, and how closely.
 
-    A row has `peer`, `version`, `operators`, `methods`, `dtypes`, `closeness` (`"bit-exact"`, `"within 1"` or
-    `"within rounding"`) and `evidence`: `"tests"` if the test suite compares it with the running peer,
-    `"script"` if a separate script does, and `"source"` if it rests on the peer's source alone. Where a row
-    holds only for some builds or calls, `version` says which, as in `"5.1 without IPP"`.
+    Each row has the fields `peer`, `version`, `operators`, `methods`, `dtypes`, `closeness` and `evidence`.
+    If a row holds only for some builds or calls, `version` says which, as in `"5.1 without IPP"`.
+
+    `closeness` is `"bit-exact"`, `"within 1"` or `"within rounding"`. `evidence` is `"tests"` if the test
+    suite runs the other library, `"script"` if a separate script does, and `"source"` if we have only read
+    its source code.
 
     Examples:
-        >>> [row.closeness for row in sw.conventions() if row.peer == "opencv" and "cubic" in row.methods]
-        ['within 1', 'within 1', 'within rounding']
+        >>> [(row.version, row.closeness) for row in sw.conventions() if row.peer == "eigen"]
+        [('3.4', 'bit-exact')]
     """
     return Conventions(
         Convention(

@@ -23,10 +23,10 @@ from stridewise._runtime.tuning import Contest
 
 
 class Plan(numpy.Runner):
-    """An operator with its options, for arrays of fixed shapes and dtypes. `plan` makes one.
+    """An operator with its options, compiled for arrays of fixed shapes and dtypes. `plan` makes one.
 
-    Call it with the operator's arrays, of any kind and strides, and optionally `out=`. A plan is immutable,
-    picklable and safe to call from many threads.
+    Call it with the operator's arrays, and optionally `out=`. The arrays may be of any kind and have any
+    strides. A plan is immutable, picklable and safe to call from many threads.
     """
 
     __slots__ = ("_frozen", "_kernels", "_names", "_operator", "_specs")
@@ -41,23 +41,23 @@ class Plan(numpy.Runner):
 
     @property
     def output(self) -> Any:
-        """The result's Spec, or a pair of them."""
+        """The `Spec` of the result, or a pair of them if the operator has two results."""
         return pack(self._own_job.outline.pair, numpy.result_specs(self._own_job, self._specs[0].dtype))
 
     @property
     def factors(self) -> tuple[float, ...] | None:
-        """For a resize, the output's length over the input's on each spatial axis."""
+        """For a resize, the new length divided by the old, for each spatial axis."""
         return self._own_job.call.factors
 
     def reshape(self, *arrays: Any, **named: Any) -> Plan:
-        """The plan of the same operator and options for other arrays or Specs."""
+        """Return a plan of the same operator and options, for other arrays or Specs."""
         request = self._request()
         if len(arrays) == 1 and self._takes_list and type(arrays[0]) in (list, tuple):  # of any length
             return make_plan(*self._operator.split((*arrays, *request.args), request.options | named))
         return make_plan(request, self._in_order(arrays, named))
 
     def explain(self) -> str:
-        """The geometry, and each step's kernel, vector width, tiles and scratch memory."""
+        """Describe the problem, and each step's kernel, vector width, tasks and scratch memory."""
         problem = self._problem
         lines = [self._summary(), f"problem: {_shortened(problem)}"]
         if self._kernels is not None:
@@ -137,12 +137,12 @@ class Plan(numpy.Runner):
 
 
 def plan(op: Callable[..., Any], /, *args: Any, **options: Any) -> Plan:
-    """Check a call and compile its kernels once, to run it many times.
+    """Check a call and compile its kernels ahead of time, and return a `Plan` that runs it.
 
     Args:
         op: An operator, such as `sw.resize`.
-        *args: Its arguments. An array may be given as a `Spec`.
-        **options: Its options, but not `out`, which belongs to each run.
+        *args: The operator's arguments. A `Spec` may stand in for an array.
+        **options: The operator's options, except `out`, which you give when you call the plan.
 
     Examples:
         >>> run = sw.plan(sw.transpose, sw.Spec((2, 3), "int64"))

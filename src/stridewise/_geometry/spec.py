@@ -22,7 +22,7 @@ class _Fields(NamedTuple):
 
 
 class Spec(_Fields):
-    """An array's shape, dtype and, optionally, strides in bytes: all that `plan` needs of it.
+    """An array's shape, dtype and, optionally, strides in bytes. `plan` takes it in place of the array.
 
     Examples:
         >>> sw.Spec((2, 3), "float32")

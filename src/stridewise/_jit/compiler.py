@@ -41,7 +41,7 @@ _counts = {"compiled": 0, "loaded": 0}
 
 
 def cache_info() -> CacheInfo:
-    """How many kernels this process has `compiled`, and how many it has `loaded` from the disk cache.
+    """Return how many kernels this process has `compiled`, and how many it has `loaded` from disk.
 
     Examples:
         >>> sw.cache_info()._fields

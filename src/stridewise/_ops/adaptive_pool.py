@@ -33,17 +33,18 @@ def adaptive_max_pool(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """The maximum of each of `size` bins. NaN wins over all.
+    """Divide each spatial axis into `size` bins, and take the maximum of each bin.
 
-    Along an axis of length n, bin o is `[floor(o * n / size), ceil((o + 1) * n / size))`.
+    Along an axis of length `n`, bin `o` runs from `floor(o * n / size)` up to, but not including,
+    `ceil((o + 1) * n / size)`. A bin that holds a NaN gives NaN.
 
     Args:
         x: An array of bool, integers or floats.
-        size: The result's length, or one for each spatial axis. 1 is global pooling.
+        size: The result's length: one number, or one for each spatial axis. A size of 1 is global pooling.
         layout: The axes of `x`, such as `"NHWC"`, `"...HW"` or `"nChw8c"`.
-        axes: The spatial axes, in place of `layout`.
-        like: A peer of `max_pool`. It gives the layout.
-        channels: The true number of channels in a blocked layout. Default: every lane.
+        axes: The spatial axes, given in place of `layout`. The rest are batch axes.
+        like: A library whose layout to use, as for `max_pool`.
+        channels: The true number of channels, if the layout is blocked and its last block is not full.
         out: An array to write the result into.
 
     Examples:
@@ -65,7 +66,9 @@ def adaptive_argmax_pool(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """`(values, indices)`: the result of `adaptive_max_pool`, and flat places among the spatial axes.
+    """Return `(values, indices)`: the result of `adaptive_max_pool`, and where each maximum lies.
+
+    An index is a flat position over the spatial axes of the input.
 
     Examples:
         >>> sw.adaptive_argmax_pool(np.array([[1, 2], [9, 4]]), (1, 2)).indices
@@ -88,7 +91,9 @@ def adaptive_avg_pool(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """The average of each bin of `adaptive_max_pool`. Integers round half to even.
+    """Divide each spatial axis into `size` bins, and take the average of each bin.
+
+    The bins and the options are those of `adaptive_max_pool`. Integer results are rounded half to even.
 
     Examples:
         >>> sw.adaptive_avg_pool(np.array([0.0, 10, 20, 30, 40]), 2)
@@ -110,7 +115,9 @@ def adaptive_max_pool_backward(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """The gradient of `adaptive_max_pool` for an input of `shape`, from `adaptive_argmax_pool`'s indices.
+    """Compute the gradient of `adaptive_max_pool` for an input of the given `shape`.
+
+    `indices` come from `adaptive_argmax_pool`.
 
     Examples:
         >>> sw.adaptive_max_pool_backward(np.array([1.0, 2]), np.array([2, 2]), (5,))
@@ -134,7 +141,7 @@ def adaptive_avg_pool_backward(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """The gradient of `adaptive_avg_pool` for an input of `shape`.
+    """Compute the gradient of `adaptive_avg_pool` for an input of the given `shape`.
 
     Examples:
         >>> sw.adaptive_avg_pool_backward(np.array([3.0, 6]), (5,))

@@ -49,22 +49,27 @@ def lrn(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """`y = x * scale ** -beta`, where `scale = k + alpha / n * (sum of x ** 2 over a window of n)`.
+    """Apply local response normalization.
+
+    The result is `y = x * scale ** -beta`, where `scale = k + alpha / n * s`, and `s` is the sum of `x ** 2`
+    over a window of `n` elements.
 
     Args:
         x: An array of float16, bfloat16, float32 or float64.
-        size: The window's length; with `mode="within"`, one for all spatial axes or one each. The window
-            reaches `(size - 1) // 2` back and `size // 2` forward. It is cut at the borders, but `n` is not.
-        alpha: Default 1e-4.
-        beta: Default 0.75.
-        k: Default 1.
-        mode: `"across"` channels, or `"within"` each channel, over every spatial axis.
-        return_scale: Return `(y, scale)`. The scale is float32, or float64 for a float64 `x`.
+        size: The window's length. With `mode="within"`, give one for all spatial axes or one for each. The
+            window reaches `(size - 1) // 2` back and `size // 2` forward. At a border it is cut short, but
+            `n` stays the same.
+        alpha: The weight of the sum. Default: 1e-4.
+        beta: The exponent. Default: 0.75.
+        k: The constant term. Default: 1.
+        mode: Whether the window runs `"across"` the channels, or `"within"` each channel along every spatial
+            axis.
+        return_scale: Whether to return `(y, scale)`. The scale is float32, or float64 if `x` is.
         layout: The axes of `x`, such as `"NCHW"`, `"HWC"` or `"nChw16c"`.
-        channels: The true number of channels in a blocked layout. Default: every lane.
-        like: `"miopen"`, `"onnx"`, `"torch"`, `"onednn"` or `"tensorflow"`: that peer's window, defaults and
-            layout. For TensorFlow, `size` is `2 * depth_radius + 1`, and `n` is 1.
-        out: An array to write the result into; a pair with `return_scale`.
+        channels: The true number of channels, if the layout is blocked and its last block is not full.
+        like: A library whose window, defaults and layout to use: `"miopen"`, `"onnx"`, `"torch"`, `"onednn"`
+            or `"tensorflow"`. For TensorFlow, `size` is `2 * depth_radius + 1`, and `n` is 1.
+        out: An array to write the result into, or a pair of arrays with `return_scale`.
 
     Examples:
         >>> sw.lrn(np.float32([[1, 2, 3]]), 2, alpha=2, beta=1, layout="NC", return_scale=True).scale
@@ -97,13 +102,16 @@ def lrn_backward(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """The gradient of `lrn` with respect to `x`. The other options are those of the forward call.
+    """Compute the gradient of `lrn` with respect to `x`.
+
+    The options not listed here are those of the forward call.
 
     Args:
-        dy: The gradient of the forward result, of the shape and dtype of `x`.
+        dy: The gradient of the forward result, with the shape and dtype of `x`.
         x: The forward call's input.
-        y: The forward result, used as it is. Default: recomputed, which moves less memory.
-        scale: The forward call's scale, in any float dtype, used as it is. Default: recomputed.
+        y: The forward result, which is used as it is. By default it is recomputed, which moves less memory.
+        scale: The forward call's scale, in any float dtype, which is used as it is. By default it is
+            recomputed.
 
     Examples:
         >>> sw.lrn_backward(np.float32([1, 0]), np.float32([1, 1]), 3, alpha=3, beta=1, k=0, layout="C")

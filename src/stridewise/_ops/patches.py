@@ -44,28 +44,29 @@ def patches(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """Copy out every window of `x` (im2col, unfold).
+    """Copy out every sliding window of `x`. This is also known as im2col or unfold.
 
-    The result's axes are the batch axes, the grid, then one patch in the axis order of `x`: `NHWC` gives
-    `(N, OH, OW, KH, KW, C)` and `NCHW` gives `(N, OH, OW, C, KH, KW)`.
+    The result has the batch axes, then the axes that count the patches, and then one patch in the axis order
+    of `x`. So `NHWC` gives `(N, OH, OW, KH, KW, C)`, and `NCHW` gives `(N, OH, OW, C, KH, KW)`.
 
     Args:
-        x: An array of any strides, and of any dtype that holds no references.
-        size: The window's side, or one for each spatial axis.
-        stride: The step between windows.
-        dilation: The step between the elements of one window.
-        padding: `"valid"` (the default), `"same"`, `"same_lower"`, a number, one number an axis, or one
-            `(before, after)` pair an axis.
+        x: An array of any dtype that holds no Python objects.
+        size: The kernel size: one number, or one for each spatial axis.
+        stride: The step between patches.
+        dilation: The step between the elements of one patch.
+        padding: `"valid"` (the default, which adds none), `"same"`, `"same_lower"`, a number, a number for
+            each spatial axis, or a `(before, after)` pair for each.
         edge: What the padding holds, as in `np.pad`: `"constant"`, `"edge"`, `"reflect"`, `"symmetric"` or
             `"wrap"`.
-        fill: The value of constant padding, and of the holes that `inflate` makes.
-        inflate: Put `inflate - 1` elements of `fill` between neighbours, before padding.
-        order: The result's axes in the letters of `layout`, with capitals for the grid and small letters for
-            the window, such as `"NChwHW"`.
+        fill: The value of constant padding, and of the elements that `inflate` adds.
+        inflate: Before padding, put `inflate - 1` elements of `fill` between neighbours.
+        order: The result's axes in the letters of `layout`, such as `"NChwHW"`. A capital spatial letter
+            counts patches, and a small one runs within a patch.
         layout: The axes of `x`, such as `"HWC"` or `"NCHW"`.
-        axes: The spatial axes, in place of `layout`. The rest are batch axes.
-        like: `"torch"` and `"onnx"` give `(N, C*KH*KW, OH*OW)`, `"tensorflow"` `(N, OH, OW, KH*KW*C)`, and
-            `"eigen"` `(N, OH*OW, KH, KW, C)` with `"same"` padding as the default.
+        axes: The spatial axes, given in place of `layout`. The rest are batch axes.
+        like: A library whose result to reproduce. `"torch"` and `"onnx"` give `(N, C*KH*KW, OH*OW)`, and
+            `"tensorflow"` gives `(N, OH, OW, KH*KW*C)`. `"eigen"` gives `(N, OH*OW, KH, KW, C)`, with
+            `"same"` padding by default.
         out: An array to write the result into.
 
     Examples:
@@ -101,15 +102,18 @@ def fold(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """Put patches back where `patches` took them from (col2im). The options not listed here are its options.
+    """Put patches back together into an image. This is also known as col2im.
+
+    The options not listed here are those of the call of `patches` that made them.
 
     Args:
         patches: Integers or floats, in the shape that `patches` gives with these options.
         shape: The whole shape of the result, which `layout` or `axes` describes.
-        size: The window's side, or one for each spatial axis.
-        reduce: `"sum"` adds what overlaps, and is the gradient of `patches`. `"mean"` divides by the summed
-            weights, and so undoes `patches`.
-        weights: A factor for each place in the window: `"gaussian"`, `"hann"`, or an array of its shape.
+        size: The kernel size: one number, or one for each spatial axis.
+        reduce: `"sum"` adds overlapping patches, and is the gradient of `patches`. `"mean"` then divides by
+            the sum of the weights, and so undoes `patches`.
+        weights: A weight for each position in a patch: `"gaussian"`, `"hann"`, or an array of the kernel's
+            shape.
         fill: With `"mean"`, the value of the elements that no patch covers.
         out: An array to write the result into.
 

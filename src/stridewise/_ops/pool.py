@@ -37,20 +37,23 @@ def max_pool(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """The maximum of each window. Padding never wins, and NaN wins over all.
+    """Take the maximum of each sliding window.
+
+    Padding is never the maximum. A window that holds a NaN gives NaN.
 
     Args:
         x: An array of bool, integers or floats.
-        size: The window's side, or one for each spatial axis.
-        stride: The step between windows. Default: `size`; 1 for ONNX.
-        dilation: The step between the taps of a window.
-        padding: `"valid"` (the default), `"same"`, `"same_lower"`, a number, or a number or a
-            `(before, after)` pair for each spatial axis. No window may hold only padding.
-        ceil_mode: Keep a last window that hangs over the end, unless it starts in the padding.
+        size: The kernel size: one number, or one for each spatial axis.
+        stride: The step between windows. Default: `size`, but 1 under `like="onnx"`.
+        dilation: The step between the elements of one window.
+        padding: `"valid"` (the default, which adds none), `"same"`, `"same_lower"`, a number, a number for
+            each spatial axis, or a `(before, after)` pair for each. No window may hold only padding.
+        ceil_mode: Whether to keep a last window that reaches past the end, unless it starts in the padding.
         layout: The axes of `x`, such as `"NHWC"`, `"...HW"` or `"nChw8c"`.
-        axes: The spatial axes, in place of `layout`.
-        like: `"torch"`, `"tensorflow"`, `"onnx"`, `"onednn"` or `"xnnpack"`.
-        channels: The true number of channels in a blocked layout. Default: every lane.
+        axes: The spatial axes, given in place of `layout`. The rest are batch axes.
+        like: A library whose result to reproduce: `"torch"`, `"tensorflow"`, `"onnx"`, `"onednn"` or
+            `"xnnpack"`.
+        channels: The true number of channels, if the layout is blocked and its last block is not full.
         out: An array to write the result into.
 
     Examples:
@@ -79,15 +82,17 @@ def argmax_pool(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """`(values, indices)`: the result of `max_pool`, whose options it takes, and where each maximum lies.
+    """Return `(values, indices)`: the result of `max_pool`, and where each maximum lies.
 
-    Of equal values, or of several NaNs, the first in row-major order wins.
+    Among equal values, or several NaNs, the first in row-major order wins. The options not listed here are
+    those of `max_pool`.
 
     Args:
-        index: `"window"` (the default) is the row-major place in the window: uint8 up to 256 places, else
-            int32. The others are int64 flat positions: `"plane"` among the spatial axes, `"sample"` among
-            those and the channels, `"flat"` in the whole array.
-        storage_order: 1 numbers the spatial axes of a position in column-major order, as ONNX can.
+        index: What an index counts. `"window"`, the default, is the row-major position within the window. It
+            is uint8 for a window of up to 256 elements, and int32 for a larger one. The others are flat int64
+            positions in the input: `"plane"` counts over the spatial axes, `"sample"` over those and the
+            channels, and `"flat"` over the whole array.
+        storage_order: With 1, a position counts the spatial axes in column-major order, as in ONNX.
         out: A pair of arrays to write the results into.
 
     Examples:
@@ -119,12 +124,14 @@ def avg_pool(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """The average of each window, with the options of `max_pool`. Integers round half to even.
+    """Take the average of each sliding window.
+
+    Integer results are rounded half to even. The options not listed here are those of `max_pool`.
 
     Args:
-        count_padding: Count taps in the padding as zeros. Default: False; True for torch. Taps that
-            `ceil_mode` puts past the padding never count.
-        divisor: Divide every sum by this instead, as torch's `divisor_override` does.
+        count_padding: Whether the padding counts as zeros in the average. Default: False, but True under
+            `like="torch"`. The part of a window that `ceil_mode` puts past the padding never counts.
+        divisor: A number to divide every sum by instead, like torch's `divisor_override`.
 
     Examples:
         >>> sw.avg_pool(np.array([1.0, 2, 3, 4, 5]), 2, ceil_mode=True)
@@ -155,11 +162,14 @@ def unpool(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """Put each value where its index says, in zeros of `shape`. Of several at one place the last stays.
+    """Return zeros of the given `shape`, with each value at the position that its index names.
 
-    It takes the options of the `argmax_pool` that made `indices`. An index that is a position may point
-    outside its own window, and then `size` may be None, with no other option of a window, for `values` of
-    any spatial lengths.
+    If several values have the same position, the last one stays. The options are those of the call of
+    `argmax_pool` that made `indices`.
+
+    An index other than a `"window"` index may point outside its own window. With such indices `size` may be
+    None, so that `values` can have any spatial lengths. `stride`, `dilation`, `padding` and `ceil_mode` must
+    then be left out.
 
     Examples:
         >>> values, indices = sw.argmax_pool(np.array([1, 5, 4, 2, 9]), 2)
@@ -203,9 +213,10 @@ def max_pool_backward(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """The gradient of `max_pool` for an input of `shape`: each `dy` is added where its index says.
+    """Compute the gradient of `max_pool` for an input of the given `shape`.
 
-    It takes the options of the `argmax_pool` that made `indices`. Each must lie in its own window.
+    Each element of `dy` is added at the position that its index names, which must lie in its own window. The
+    options are those of the call of `argmax_pool` that made `indices`.
 
     Examples:
         >>> _, indices = sw.argmax_pool(np.array([1.0, 5, 4]), 2, stride=1)
@@ -238,7 +249,7 @@ def avg_pool_backward(
     channels: int | None = None,
     out: Array = None,
 ) -> Call:
-    """The gradient of `avg_pool`, with its options, for an input of `shape`.
+    """Compute the gradient of `avg_pool`, with the same options, for an input of the given `shape`.
 
     Examples:
         >>> sw.avg_pool_backward(np.array([2.0, 4]), (3,), 2, stride=1)

@@ -57,34 +57,39 @@ def resize(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """Resample the spatial axes to new lengths.
+    """Resize an image, a volume or any other array along its spatial axes.
 
     Args:
-        x: An array of real or complex numbers; for `"nearest"`, of any dtype that holds no references.
-        size: The new length of each spatial axis, height before width. Give this or `scale`.
-        scale: What to multiply the lengths by; the products are rounded down.
-        method: One for all axes or one each, of `"nearest"`, `"linear"`, `"cubic"`, `"spline"`, `"lanczos"`,
-            `"area"`, `"box"`, `"hamming"` and `"label"`: the value with the most linear weight.
+        x: An array of real or complex numbers. `"nearest"` takes any dtype that holds no Python objects.
+        size: The new length of each spatial axis, with the height before the width. Give this or `scale`.
+        scale: The factor to multiply each length by. The products are rounded down.
+        method: The interpolation: `"nearest"`, `"linear"`, `"cubic"`, `"spline"`, `"lanczos"`, `"area"`,
+            `"box"` or `"hamming"`. `"label"` is for segmentations, and picks the label with the most linear
+            weight. Give one for all spatial axes, or one for each.
         antialias: Whether to widen the filter when shrinking. Default: True.
-        coords: Where outputs lie: `"half_pixel"` (the default), `"align_corners"`, `"asymmetric"`, or
-            another of ONNX's names.
-        box: A `(start, stop)` pair for each spatial axis, in source pixels: the part to resample.
-        cubic_a: The cubic's parameter. Default: -0.5.
-        edge: Taps outside `x` are dropped and the rest rescaled (`"drop"`, the default), or read `x` as
-            `np.pad` continues it: `"edge"` (the default for `"spline"`), `"reflect"`, `"symmetric"` or
-            `"wrap"`. `"constant"` is `"edge"` with `fill` for outputs beyond the outermost centres.
-        fill: The value of such outputs, which the result's dtype must hold, under
-            `edge="constant"` or `coords="tf_crop_and_resize"`.
-        nearest_rounding: `"round_prefer_ceil"` (the default), `"round_prefer_floor"`, `"floor"` or `"ceil"`.
-        clip: Whether to keep results within the range of their sample, over its spatial and channel axes.
+        coords: Where the outputs lie: `"half_pixel"` (the default), `"align_corners"`, `"asymmetric"`, or
+            another of ONNX's coordinate transformation modes.
+        box: The region to resize, as a `(start, stop)` pair for each spatial axis, in input pixels.
+        cubic_a: The parameter of the cubic filter. Default: -0.5.
+        edge: What the filter does at a border. `"drop"`, the default, leaves out the weights that fall
+            outside and rescales the rest. `"edge"` (the default for `"spline"`), `"reflect"`, `"symmetric"`
+            and `"wrap"` extend `x` as `np.pad` does. `"constant"` acts as `"edge"`, but outputs beyond the
+            centres of the outermost pixels are `fill`.
+        fill: The value of outputs that lie outside `x`, under `edge="constant"` or
+            `coords="tf_crop_and_resize"`. It must fit the result's dtype.
+        nearest_rounding: How `"nearest"` rounds a coordinate: `"round_prefer_ceil"` (the default),
+            `"round_prefer_floor"`, `"floor"` or `"ceil"`.
+        clip: Whether to clamp the results to the input's minimum and maximum, for each item of a batch.
             Default: False, but True under `like="skimage"`.
-        ties: Which label wins a tie under `"label"`: the `"lowest"`, the `"highest"`, or the `"nearest"`.
-        dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
-        factors: The output over input that coordinates use, if not that of the lengths.
-        channels: The true number of channels of a blocked `x`. Default: every lane.
+        ties: Which label wins a tie under `"label"`: the `"lowest"`, the `"highest"` or the `"nearest"`.
+        dtype: The result's dtype, by default that of `x`. A cast to integers rounds half to even and
+            saturates, and NaN becomes 0.
+        factors: The scale that places the outputs, if it is not the new length divided by the old.
+        channels: The true number of channels, if the layout is blocked and its last block is not full.
         layout: The axes of `x`, such as `"HWC"`, `"NCDHW"` or `"nChw8c"`.
-        axes: The spatial axes, in place of `layout`.
-        like: A peer whose result to give; it fills the options left at None. See `conventions`.
+        axes: The spatial axes, given in place of `layout`. The rest are batch axes.
+        like: A library whose result to reproduce, such as `"pillow"`, `"opencv"` or `"torch"`. Its defaults
+            apply to the options left at None. `conventions` lists them all.
         out: An array to write the result into.
 
     Examples:
@@ -139,14 +144,15 @@ def resize_backward(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """The gradient of `resize` with respect to its input: exactly the transpose of the forward weights.
+    """Compute the gradient of `resize` with respect to its input.
+
+    It applies exactly the transpose of the forward weights. The options not listed here are those of the
+    forward call. If none of them names the axes, all are spatial.
 
     Args:
-        dy: The gradient of the resized array: floats, or complex numbers.
+        dy: The gradient of the resized array, in floats or complex numbers.
         shape: The whole shape of the forward call's input.
-        dtype: The result's dtype, of the same kind. Default: that of `dy`.
-
-    The other options are the forward call's. If none names the axes, all are spatial.
+        dtype: The result's dtype, which is complex if `dy` is. Default: that of `dy`.
 
     Examples:
         >>> sw.resize_backward(np.ones(5, "float32"), (2,), method="nearest")
@@ -210,15 +216,16 @@ def resize_argmax(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """`resize(scores, ...).argmax(C)`, without ever holding the resized scores.
+    """Resize class scores and return the best class of each pixel, without holding the resized scores.
+
+    The result is that of `resize` followed by an argmax over the channels. The options not listed here are
+    those of `resize`.
 
     Args:
-        scores: An array with an axis `C`, named by `layout` or `like`, or the one axis not in `axes`.
-            Masks of dtype bool are resized as float32.
+        scores: An array with one channel for each class. The channel axis is the `C` of `layout` or `like`,
+            or the one axis that is not in `axes`. Boolean masks are resized as float32.
         fill: The label of outputs that lie outside the input.
-        dtype: An integer dtype for the labels. Default: uint8 for up to 256 classes, else int32.
-
-    The other options are those of `resize`.
+        dtype: An integer dtype for the labels. Default: uint8 for up to 256 classes, and int32 for more.
 
     Examples:
         >>> sw.resize_argmax(np.float32([[3, 0], [0, 1]]), 6, layout="CW")

@@ -18,11 +18,12 @@ from stridewise._problems.transpose import Reblock, Side, Transpose
 
 @operator("x")
 def transpose(x: Array, axes: Sequence[int] | None = None, *, out: Array = None) -> Call:
-    """`np.transpose(x, axes)`, made contiguous.
+    """Return a contiguous copy of `np.transpose(x, axes)`.
 
     Args:
-        x: An array of any rank and strides, and of any dtype that holds no references.
-        axes: For each axis of the result, the axis of `x` that it comes from. Default: reversed.
+        x: An array of any dtype that holds no Python objects.
+        axes: For each axis of the result, the axis of `x` that it comes from. By default the order is
+            reversed.
         out: An array to write the result into.
 
     Examples:
@@ -41,7 +42,7 @@ def transpose(x: Array, axes: Sequence[int] | None = None, *, out: Array = None)
 
 @operator("x")
 def contiguous(x: Array, *, out: Array = None) -> Call:
-    """A C-order copy of any view.
+    """Return a C-contiguous copy of any view.
 
     Examples:
         >>> sw.contiguous(np.arange(6)[::-2])
@@ -55,14 +56,15 @@ def contiguous(x: Array, *, out: Array = None) -> Call:
 def reorder(
     x: Array, layout: str, to: str, *, channels: int | None = None, dtype: Any = None, out: Array = None
 ) -> Call:
-    """Change between two layouts of the same letters, plain or blocked, and cast on the way.
+    """Convert an array to another layout with the same letters, plain or blocked, and optionally cast it.
 
     Args:
-        x: An array in `layout`.
-        layout: Its axes, such as `"NHWC"`, `"...HWC"` or `"nChw8c"`.
-        to: The result's axes. Unused lanes of a blocked result are zero.
-        channels: The true number of channels of a blocked `x`. Default: every lane.
-        dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
+        x: An array of any dtype that holds no Python objects.
+        layout: The axes of `x`, such as `"NHWC"`, `"...HWC"` or `"nChw8c"`.
+        to: The axes of the result. If they are blocked, the unused part of the last block is zero.
+        channels: The true number of channels, if the layout is blocked and its last block is not full.
+        dtype: The result's dtype, by default that of `x`. A cast to integers rounds half to even and
+            saturates, and NaN becomes 0.
         out: An array to write the result into.
 
     Examples:
@@ -100,14 +102,14 @@ def space_to_depth(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """Move each block of neighbours into the channels.
+    """Move each block of neighbouring pixels into the channels.
 
     Args:
         x: An array whose spatial lengths are multiples of `block`.
-        block: The block's side, or one for each spatial axis.
-        layout: The axes of `x` and of the result; one must be `C`.
-        like: By default, as in `"tensorflow"` and `"onnx"`, the place in the block is the slower part of the
-            new channel. `"torch"` is `pixel_unshuffle`, where the old channel is.
+        block: The block size: one number, or one for each spatial axis.
+        layout: The axes of `x` and of the result. One of them must be `C`.
+        like: By default, as in `"tensorflow"` and `"onnx"`, the channels of each pixel stay together. With
+            `"torch"`, as in `pixel_unshuffle`, the pixels of each channel stay together.
         out: An array to write the result into.
 
     Examples:
@@ -134,9 +136,10 @@ def depth_to_space(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """Spread channels over blocks of neighbours: the inverse of `space_to_depth`, with the same options.
+    """Spread the channels over blocks of neighbouring pixels.
 
-    `like="torch"` is `pixel_shuffle`.
+    This is the inverse of `space_to_depth`, and takes the same options. With `like="torch"` it is
+    `pixel_shuffle`.
 
     Examples:
         >>> sw.depth_to_space(np.arange(4).reshape(4, 1, 1), 2, layout="CHW")

@@ -44,29 +44,30 @@ def warp(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """Resample so that the output at index `i` reads the point `matrix @ [*i, 1]`.
+    """Resample an array through an affine or a perspective matrix.
+
+    The output at index `i` is sampled at the point `matrix @ [*i, 1]` of the input. Coordinates are in the
+    order of the spatial axes, and pixel centres lie at whole numbers. A warp does not antialias.
 
     Args:
         x: An array of real or complex numbers.
-        matrix: For `d` spatial axes, `(d, d + 1)`, or `(d + 1, d + 1)`, which may be a perspective. It may
-        have
-            batch axes of `x` in front. Coordinates are in the order of the axes, with centres at whole
-            numbers.
+        matrix: For `d` spatial axes, an affine matrix of shape `(d, d + 1)` or a perspective matrix of shape
+            `(d + 1, d + 1)`. Batch axes in front give each item of a batch its own matrix.
         size: The length of each spatial axis of the result. Default: that of `x`.
-        method: `"nearest"`, `"linear"`, `"cubic"`, `"spline"` (the cubic B-spline through the samples) or
-            `"label"` (the value with the most linear weight, the lowest on a tie). None is antialiased.
-        edge: How `x` goes on, as in `np.pad`: `"constant"`, `"edge"`, `"reflect"`, `"symmetric"` or `"wrap"`.
-            `"extent"` is `"edge"` for half a pixel, and `fill` beyond.
-        fill: The constant, and the value at a point that is not finite: one number, or one for each channel.
-        coords: Like torch or ONNX, whether -1 and 1 are the array's outer edges (`"half_pixel"`, the default)
-        or
-            its outermost centres (`"align_corners"`).
-        dtype: The result's dtype. Casts round half to even and saturate, and NaN becomes 0.
-        layout: The axes of `x`, such as `"HWC"` or `"NCDHW"`. Default: all are spatial.
-        axes: The spatial axes, in place of `layout`.
-        like: `"scipy"`, `"torch"`, `"opencv"`, `"pillow"`, `"skimage"`, `"itk"` or `"onnx"`: the matrix and
-        the
-            names of edges mean what they do to that peer.
+        method: The interpolation: `"nearest"`, `"linear"`, `"cubic"` or `"spline"` (the cubic B-spline
+            through the samples). `"label"` is for segmentations, and picks the label with the most linear
+            weight, or the lowest on a tie.
+        edge: What lies outside `x`, as in `np.pad`: `"constant"`, `"edge"`, `"reflect"`, `"symmetric"` or
+            `"wrap"`. `"extent"` repeats the border for half a pixel, and is `fill` beyond that.
+        fill: The value outside `x`, and at a point that is not finite: one number, or one for each channel.
+        coords: Only for `like="torch"` and `like="onnx"`: whether -1 and 1 are the outer edges of the array
+            (`"half_pixel"`, the default) or the centres of its outermost pixels (`"align_corners"`).
+        dtype: The result's dtype, by default that of `x`. A cast to integers rounds half to even and
+            saturates, and NaN becomes 0.
+        layout: The axes of `x`, such as `"HWC"` or `"NCDHW"`. By default all axes are spatial.
+        axes: The spatial axes, given in place of `layout`. The rest are batch axes.
+        like: `"scipy"`, `"torch"`, `"opencv"`, `"pillow"`, `"skimage"`, `"itk"` or `"onnx"`. The matrix and
+            the names for `edge` then mean what they mean in that library.
         out: An array to write the result into.
 
     Examples:
@@ -96,13 +97,14 @@ def remap(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """Resample so that the output at index `i` reads the point `points[i]`. The options are those of `warp`.
+    """Sample an array at the given points.
+
+    The output at index `i` is sampled at `points[i]`. The options are those of `warp`.
 
     Args:
-        x: An array of numbers.
-        points: For `d` spatial axes, `(*size, d)`; like SciPy, `(d, *size)`. If `size` has `d` axes, batch
-        axes
-            of `x` may stand in front of it.
+        x: An array of real or complex numbers.
+        points: For `d` spatial axes, coordinates of shape `(*size, d)`, or `(d, *size)` under `like="scipy"`.
+            If `size` has `d` axes, batch axes in front give each item of a batch its own points.
 
     Examples:
         >>> sw.remap(np.float32([[1, 2], [3, 4]]), [[0, 0], [0.5, 0.5], [np.nan, 0]], fill=-1)
@@ -128,11 +130,13 @@ def warp_backward(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """The gradients `(dx, dmatrix)` of `warp`. The other options are those of the forward call.
+    """Compute the gradients `(dx, dmatrix)` of `warp`.
+
+    The arguments not listed here are those of the forward call.
 
     Args:
-        dy: The gradient of the forward result, a float.
-        dtype: The dtype of `dx`, a float. Default: that of `x` if it is a float, else that of `dy`.
+        dy: The gradient of the forward result, in floats.
+        dtype: The float dtype of `dx`. Default: that of `x` if it is a float, and otherwise that of `dy`.
         out: A pair of arrays to write the results into.
 
     Examples:
@@ -159,7 +163,7 @@ def remap_backward(
     like: str | None = None,
     out: Array = None,
 ) -> Call:
-    """The gradients `(dx, dpoints)` of `remap`. The options are those of `warp_backward`.
+    """Compute the gradients `(dx, dpoints)` of `remap`. The options are those of `warp_backward`.
 
     Examples:
         >>> sw.remap_backward(np.float32([2]), np.float32([10, 20, 30]), np.float32([[1.25]]))

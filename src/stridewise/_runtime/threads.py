@@ -64,7 +64,7 @@ limit = ContextVar("limit", default=_process)
 
 
 def get_num_threads() -> int:
-    """The most threads that a call from here may use."""
+    """Return the greatest number of threads that a call may use here."""
     current = limit.get()
     if current.follows_loader and _in_loader_worker():  # the workers already share out the cores
         current.set(min(current.count, sys.modules["torch"].get_num_threads()))
@@ -72,13 +72,13 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Let each call use at most `n` threads, the caller's included. Results do not depend on it."""
+    """Let each call use at most `n` threads, including the caller's. Results do not depend on `n`."""
     _process.set(n)
 
 
 @contextmanager
 def threads(n: int) -> Iterator[None]:
-    """`set_num_threads` for this `with` block only, in this thread or asyncio task.
+    """Set the number of threads for a `with` block, in this thread or asyncio task only.
 
     Examples:
         >>> with sw.threads(1):

@@ -26,25 +26,32 @@ _MOST_CHANNELS = 4  # of an image
 
 
 class Match(NamedTuple):
-    """A convention that `identify` tried."""
+    """A set of options that `identify` tried.
 
-    options: dict[str, Any]  # `resize(x, **options)` is the attempt
-    max_error: float  # its greatest difference from `y`
+    Attributes:
+        options: The keyword arguments, including the size, for `resize(x, **options)`.
+        max_error: The greatest difference between that call's result and `y`.
+    """
+
+    options: dict[str, Any]
+    max_error: float
 
 
 def identify(
     x: ArrayLike, y: ArrayLike, *, layout: str | None = None, axes: int | Sequence[int] | None = None
 ) -> list[Match]:
-    """Which conventions of `resize` turn `x` into `y`, best first.
+    """Find which library and options resized `x` into `y`.
 
     Args:
-        x: The source. A tensor is read on the host, without its gradient.
-        y: What some library made of it.
-        layout: The axes of both arrays. By default all of one or two axes are spatial, and an image of up to
-            four channels is `"HWC"`. Of other arrays, the axes that differ in length are spatial.
-        axes: The spatial axes, in place of `layout`.
+        x: The original array. A tensor is copied to the CPU, without its gradient.
+        y: The resized array.
+        layout: The axes of both arrays. By default, an array with one or two axes has only spatial axes, and
+            an image with up to four channels is `"HWC"`. In other arrays, the axes whose lengths differ are
+            spatial.
+        axes: The spatial axes, given in place of `layout`.
 
-    Each `Match` has `options`, keyword arguments for `resize` that include the size, and `max_error`.
+    Returns:
+        A `Match` for each set of options that was tried, with the closest first.
 
     Examples:
         >>> best = sw.identify(np.arange(8.0), np.array([0.0, 2, 3, 4, 5, 7]))[0]

@@ -34,24 +34,29 @@ def respace(
     dtype: Any = None,
     layout: str | None = None,
 ) -> tuple[Array, NDArray[np.float64]]:
-    """Resample a volume to a voxel spacing, or onto another's grid. Returns the new volume and its affine.
+    """Resample a volume to a new voxel spacing, or onto the grid of another volume.
 
-    The spacing is exact, a length becomes `max(1, floor(n * old / new + 0.5))`, the centre of the volume
-    stays fixed, and the new affine keeps every point where it was. A subclass of `torch.Tensor` gives a plain
-    tensor, since an affine or a spacing that it carries would be the old one.
+    The new spacing is exact, and a length `n` becomes `max(1, floor(n * old / new + 0.5))`. The centre of the
+    volume stays where it was.
 
     Args:
-        x: A volume of three axes, or an array with a `layout` of three spatial axes.
-        affine: The 4x4 map from voxel centres to the world. Column i belongs to the i-th spatial axis.
-        spacing: The new spacing in the affine's units: one for all spatial axes, or one each.
-        to: In place of `spacing`, the `(shape, affine)` of a grid, which may be flipped, permuted or oblique.
-            If its axes are parallel to those of `x` this is a resize, and otherwise a `warp`, which takes one
-            method for all axes and does not antialias.
-        fill: With `to`, the value more than half a voxel past the outermost centres of `x`.
-        method: As for `resize`. Use `"label"` for a segmentation.
-        antialias: As for `resize`.
-        dtype: The result's dtype.
+        x: A volume with three axes, or an array whose `layout` has three spatial axes.
+        affine: The 4x4 matrix from the indices of a voxel's centre to world coordinates. Column `i` belongs
+            to the `i`-th spatial axis.
+        spacing: The new spacing in the affine's units: one number, or one for each spatial axis.
+        to: The `(shape, affine)` of a grid to resample onto, given in place of `spacing`. It may be flipped,
+            permuted or oblique. An oblique grid needs a `warp`, which takes one method for all axes and does
+            not antialias.
+        fill: With `to`, the value of voxels that lie more than half a voxel beyond the outermost voxel
+            centres of `x`.
+        method: The interpolation, as for `resize`. Use `"label"` for a segmentation.
+        antialias: Whether to widen the filter when shrinking. Default: True.
+        dtype: The result's dtype, by default that of `x`.
         layout: The axes of `x`, such as `"CZYX"`.
+
+    Returns:
+        The new volume and its affine. A subclass of `torch.Tensor` gives a plain tensor, because any affine
+        or spacing that the subclass carried would be out of date.
 
     Examples:
         >>> volume, affine = sw.respace(np.zeros((10, 8, 8), "int16"), np.diag([2.5, 0.5, 0.5, 1]), 1.0)

@@ -16,15 +16,15 @@ _ORIGINALS = {ours: theirs for theirs, ours in SUBCLASSES.items()}
 
 
 def accelerate(model: Model, functional: bool = False) -> Model:
-    """Make the pooling, unpooling, upsampling, LRN, fold and pixel-shuffle modules of `model` use stridewise.
+    """Make a model's pooling, unpooling, upsampling, LRN, fold and pixel-shuffle modules use stridewise.
 
-    Each stays the same object, with its settings and hooks, and becomes an instance of a subclass of its
-    class. The model is changed in place and returned.
+    The model is changed in place and returned. Each module stays the same object, with its settings and
+    hooks, and only its class changes to a subclass.
 
     Args:
         model: Any module.
-        functional: Whether to take the calls of `torch.nn.functional` inside each `forward` too, for this
-            model alone. Without it they are left alone, and so are your own subclasses of torch's modules.
+        functional: Whether to redirect the calls of `torch.nn.functional` inside each `forward` too, which
+            also covers your own subclasses of torch's modules. Other models are not affected.
     """
     functional = arguments.flag("functional", functional)
     for module in _modules_of(model):

@@ -48,36 +48,41 @@ def map_tiles(
     out: Array = None,
     progress: bool = False,
 ) -> Array:
-    """Call `fn` on overlapping tiles of `x`, and blend its answers. Only a band of tiles is in memory.
+    """Run a model over an array in overlapping tiles, and blend its outputs.
 
-    The last tile on an axis lies flush with the end; an axis shorter than the tile is padded with zeros.
+    Only one row of tiles is in memory at a time. The last tile on each axis is moved back so that it ends
+    with the array, and an axis that is shorter than a tile is padded with zeros.
 
     Args:
-        fn: Takes a stack of tiles, each with the channel and spatial axes of `x`, and returns a stack, or a
-            tuple or a dict of stacks. It may change the dtype, change or drop the channels, and multiply or
-            divide lengths by a whole number. It gets tensors, without gradients, if it is a torch module or
-            `x` is a tensor.
+        fn: The model. It takes a batch of tiles, each with the channel and spatial axes of `x`. It returns a
+            batch of outputs, or a tuple or a dict of batches. It may change the dtype, change or drop the
+            channels, and upsample or downsample by a whole number. If it is a torch module, or `x` is a
+            tensor, it gets tensors and runs without gradients.
         x: An array in memory, a tensor on a GPU, or a Zarr, HDF5, Dask or memory-mapped array.
-        size: The length of a tile on each spatial axis, its margins included.
-        overlap: The elements that neighbouring tiles share within their margins, or a fraction below 1.
-        margin: How much `fn` cuts from each side of a tile. `x` is mirrored that far past its edges.
-        weights: `"gaussian"`, `"hann"`, None for equal weights, or an array of a tile's spatial shape,
-        without
-            its margins, in the axis order of `x`. Float answers are averaged with them. For integer answers
-            the heaviest tile wins.
-        mask: Booleans over the spatial axes, at any resolution. A tile that meets no true one is left out.
-        fill: The result where no tile covers it: a number, or a list of one for each channel.
-        batch: The most tiles in a stack.
-        finish: Applied to each finished band, which has the axes of the result, before it is stored. It may
-            change the dtype, and change or drop the channels.
+        size: The length of a tile on each spatial axis, including its margins.
+        overlap: How many elements neighbouring tiles share, not counting their margins. A number below 1 is a
+            fraction of the tile.
+        margin: How many elements `fn` cuts from each side of a tile. `x` is mirrored that far past its
+            borders.
+        weights: The weights with which float outputs are averaged: `"gaussian"`, `"hann"`, None for equal
+            weights, or an array. An array has the spatial shape of a tile without its margins, in the axis
+            order of `x`. For integer outputs, the tile with the greatest weight wins.
+        mask: Booleans over the spatial axes, at any resolution. A tile that touches no true element is
+            skipped.
+        fill: The result where no tile was run: a number, or a list of one for each channel.
+        batch: The greatest number of tiles in one call of `fn`.
+        finish: A function that is applied to each blended part of the result before it is stored, such as an
+            argmax. It gets all the result's axes. It may change the dtype, and change or drop the channels.
         layout: The axes of `x`, such as `"CZYX"`. Batch axes are looped over.
-        axes: The spatial axes, in place of `layout`; the rest are batch axes.
-        to: The order of a tile's axes for `fn`, such as `"CYX"`. The result has the order of `x`.
+        axes: The spatial axes, given in place of `layout`. The rest are batch axes.
+        to: The layout of a tile as `fn` takes and returns it, such as `"CYX"`. The result has the layout of
+            `x`.
         out: A NumPy, torch, Zarr, HDF5 or memory-mapped array to write into. Each chunk is written once.
-        progress: Whether to show a progress bar, which needs Rich.
+        progress: Whether to show a progress bar, which needs the package Rich.
 
     Returns:
-        An array, or a tuple or a dict as `fn` gives. `out` is then one too, and `fill` and `finish` may be.
+        An array, or a tuple or a dict of arrays if `fn` returns one. In that case `out` must be a tuple or a
+        dict too, and `fill` and `finish` may be.
 
     Examples:
         >>> sw.map_tiles(lambda tiles: 2 * tiles, np.arange(7.0), 4, overlap=2)
