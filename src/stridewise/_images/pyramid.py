@@ -42,24 +42,32 @@ def pyramid(
     scheduler: Any = None,
     force: bool = False,
 ) -> Any:
-    """Write a multiscale OME-Zarr image, block by block. Returns its Zarr group, open for reading.
+    """Write an array as a multiscale OME-Zarr image, a block at a time.
 
-    Values for each spatial axis are in the array's order. The result's axes are in the order T, C, Z, Y, X.
+    Options with a value for each spatial axis follow the array's order. The result's axes are in the order T,
+    C, Z, Y, X.
 
     Args:
         array: A NumPy, Dask, Zarr or HDF5 array, or anything that `np.asarray` takes. It is read once.
-        store: A path, which gets the result only once that is whole; or an empty Zarr store.
-        layout: The axes of `array`, of the letters T, C, Z, Y and X. A DataArray's dims supply them.
-        spacing: The size of a voxel in micrometres: one for all spatial axes, or one each.
-        levels: How many, with the full size. Default: until no side that shrinks is longer than 256.
-        method: As for `resize`. Use `"label"` for a segmentation.
-        factors: What each level divides the lengths by, exactly, rounding up. `"auto"` halves the axes that
-            are at most twice as coarse as the finest. Default: all are halved and rounded down.
-        chunks: Their lengths on the spatial axes, or on all. Default: a Zarr array's own, or about 4 MiB.
-        shards: Likewise, in whole chunks. Default: a Zarr array's own, or none.
-        ome_version: `"0.5"`, or `"0.4"`, which is Zarr 2 and has no shards.
-        scheduler: The address or the `Client` of a Dask cluster whose workers see `store`.
-        force: Whether to replace a file, or a store that holds just one image.
+        store: A path, or an empty Zarr store. The image appears at a path only once it is complete.
+        layout: The axes of `array`, in the letters T, C, Z, Y and X. A DataArray's dims supply them.
+        spacing: The size of a voxel in micrometres: one number, or one for each spatial axis.
+        levels: The number of levels, including the full size. By default, levels are added until no axis that
+            shrinks is longer than 256.
+        method: The interpolation, as for `resize`. Use `"label"` for a segmentation.
+        factors: The exact factors by which each level shrinks. Lengths are rounded up. `"auto"` halves only
+            the axes whose spacing is at most twice the finest. By default, every length is halved and rounded
+            down.
+        chunks: The shape of a chunk, for the spatial axes or for all axes. Default: that of a Zarr input, or
+            else about 4 MiB.
+        shards: The shape of a shard, given in the same way. It must hold whole chunks. Default: that of a
+            Zarr input, or else no shards.
+        ome_version: `"0.5"`, or `"0.4"`, which uses Zarr 2 and has no shards.
+        scheduler: The address or the `Client` of a Dask cluster whose workers can reach `store`.
+        force: Whether to replace an existing file, or an existing store that holds only one image.
+
+    Returns:
+        The image's Zarr group, open for reading.
 
     Examples:
         >>> import zarr

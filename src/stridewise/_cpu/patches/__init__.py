@@ -1,23 +1,23 @@
 """Patches, fold, and the gradient of a weighted fold.
 
-Both directions are nested *loops* over the image's axes and the window's, and a task does one *tile* of them.
+Both directions are nested *loops* over the axes of the image and of the window. A task does one *tile* of
+those loops. Where patches neither overlap nor reach the padding, both directions are only transposes.
 
-To cut patches, `lines` copies one *line* after another: the turns of the innermost loop, each of which moves
-an *item*, the bytes that lie together in both arrays. Where lines are short, `bricks` first copies the tile's
-part of the padded image into scratch, and then puts each *brick*, a few vectors of the result, together in
-registers.
+An *item* is the bytes that are adjacent in both the image and the patches. A *line* is the items that the
+innermost loop moves. To cut patches, `lines` copies one line after another. Where lines are short, `bricks`
+first copies the tile's part of the padded image into scratch memory. It then assembles each *brick*, which is
+a few vectors of the result, in registers.
 
-A fold gathers. Each *stretch*, a few vectors along a row of the image, adds up its *terms*, the shifted
-pieces of the patches' lines that fall on it, and is stored once. The *sweep* says which way the lanes run
-through the patches. The *echoes* of an element are the positions in the padding that repeat it.
+A fold writes each element of the image once. A *stretch* is a few vectors along a row of the image, and its
+*terms* are the pieces of the patches that fall on it. The fold adds up a stretch's terms and stores the sum.
+A *sweep* is the direction in which a vector's lanes run through the patches. The *echoes* of an element are
+the positions in the padding that repeat it.
 
-Take 3x3 patches of a float32 image of shape (56, 56, 64). The loops run over the grid's rows and columns, and
-the window's rows and columns. An item is a pixel of 256 bytes, and a line is three of them, which is one copy
-unless it meets the padding. With 3 channels a line would be only 36 bytes, so a brick of eight whole patches
-is built instead. In the fold of the first, a stretch is the 64 channels of one pixel, and has up to nine
+Take the 3x3 patches of a float32 image of shape (56, 56, 64). The loops run over the rows and columns of
+patches, and over those of the window. An item is a pixel of 256 bytes. A line is three pixels, which take one
+copy unless they reach the padding. With 3 channels a line would be only 36 bytes, so a brick of eight whole
+patches is built instead. When the 64 channels are folded back, a stretch is one pixel, and has up to nine
 terms.
-
-Where no patches overlap or meet the padding, both directions are only transposes.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Resizing, for every arithmetic, rank and layout, by one kernel.
+"""Resizes arrays of every dtype, rank and layout, with one kernel.
 
 A *pass* resamples one axis by a table of taps. The kernel slides along one axis, and what lies inside that
 axis at one place is a *slab*: a row of an image, or a plane of a volume. A *stage* does one pass on a few

@@ -1,16 +1,16 @@
-"""Copies between any two strided views: transposes, reorders and casts.
+"""Copies between any two strided views, for transposes, reorders and casts.
 
-A *move* is a copy with as few axes as the strides allow. At each of its places lies a *run* of elements that
-are side by side in both arrays. One of four kernels takes it: `rows` if the runs are long, `shuffles` if only
-a few neighbours change places, `matrices` if the runs are short, and otherwise `elements`.
+A *move* is a copy whose axes have been merged as far as the strides allow. A *run* is the elements that are
+adjacent in both arrays. One of four kernels does a move: `rows` if the runs are long, `shuffles` if only a
+few neighbours change places, `matrices` if the runs are short, and otherwise `elements`.
 
-In a matrix, a run is called a *cell*. The axes that are fastest in the target number the *rows*, and those
-that are fastest in the source the *columns*. A task moves one *tile* of the matrix, and the registers hold
-one *brick* of that at a time. A *schedule* is the order of the bricks in a tile.
+`matrices` sees the move as a matrix to transpose, and calls a run a *cell*. Its *rows* are counted by the
+target's innermost axes, and its *columns* by the source's. A task moves one *tile* of the matrix. A *brick*
+is the part of a tile that fits in the registers, and a *schedule* is the order of the bricks in a tile.
 
-Take a float32 array of shape (8, 64, 56, 56) from NCHW to NHWC. H and W are neighbours on both sides, so the
-move has three axes: 8 matrices, each of 64 rows and 3,136 columns. A tile is all 64 rows of some 500
-columns. A brick loads four cells from each of 16 rows, zips them, and stores four cache lines of the result.
+Take a float32 array of shape (8, 64, 56, 56) from NCHW to NHWC. H and W are adjacent in both arrays, so the
+move has three axes: 8 matrices, each of 64 rows and 3,136 columns. A tile is all 64 rows of some 500 columns.
+A brick loads four cells from each of 16 rows, interleaves them, and stores four cache lines of the result.
 """
 
 from __future__ import annotations

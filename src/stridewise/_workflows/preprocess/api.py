@@ -68,40 +68,53 @@ def preprocess(
     return_placement: bool = False,
     out: Array = None,
 ) -> Call:
-    """Cut a box, resize, crop the centre, flip, pad, normalize and reorder, in that order and in one pass.
+    """Turn images into a normalized batch for a model, in one pass.
+
+    The steps are, in this order: cut out a box, resize, crop the centre, flip, pad, normalize, and reorder
+    the axes.
 
     Args:
-        images: One image, a stack of them, or a list of any sizes and one dtype. The last two give a batch.
-        size: The height and width to resize to, in the images' own dtype, or `(N, 2)` of them.
-        boxes: Integers `(N, 4)`: the top, left, height and width to cut from each image. One image with N
-            boxes gives a batch of N.
-        shortest: In place of `size`, the new shorter side. The longer is `int(shortest * long / short)`.
-        longest: In place of `size`, the new longer side; the shorter is rounded. With `shortest`, a limit.
-        crop: The height and width to keep. A smaller image is padded evenly.
-        crop_round: The crop starts at `excess // 2` and pads the odd pixel before (`"floor"`, as Hugging
-            Face's Pillow backend does), or at `round(excess / 2)` and pads it after (`"even"`, as torchvision
-            does). `"trunc"` crops as the first and pads as the second.
-        flip: Whether to mirror the width: one bool, or `(N,)` of them.
-        pad: The height and width to pad to, or `"largest"` for those of the batch.
-        multiple: The height and width are then padded up to a multiple of this.
+        images: One image, a stacked array of images, or a list of images of any sizes and one dtype. A stack
+            or a list gives a batch.
+        size: The height and width to resize to, or an `(N, 2)` array with a size for each image. The resize
+            is done in the images' own dtype.
+        boxes: An `(N, 4)` array of integers: the top, left, height and width of the box to cut from each
+            image. One image with N boxes gives a batch of N.
+        shortest: The new length of the shorter side, given in place of `size`. The longer side becomes
+            `int(shortest * long / short)`.
+        longest: The new length of the longer side, given in place of `size`. The shorter side is rounded.
+            Together with `shortest`, it is an upper limit.
+        crop: The height and width of the centre crop. A smaller image is padded evenly on both sides.
+        crop_round: How to split an odd excess. With `"floor"`, as in Hugging Face's Pillow backend, the crop
+            starts at `excess // 2`, and an odd pixel of padding goes before the image. With `"even"`, as in
+            torchvision, it starts at `round(excess / 2)`, and that pixel goes after. `"trunc"` crops like the
+            first and pads like the second.
+        flip: Whether to flip left and right: one bool, or one for each image.
+        pad: The height and width to pad to, or `"largest"` for the largest in the batch.
+        multiple: The height and width are then padded further, up to a multiple of this.
         anchor: Whether an image lies at the `"center"` of its padding, or at the `"start"`.
-        fill: The padding, in the images' own units: one number, or one for each channel of the result.
-            `"mean"` gives exactly 0 in the result.
-        method: As for `resize`. `"nearest"` and `"label"` take masks.
-        antialias: Whether to widen the filter when shrinking. Default: True, unless the peer cannot.
-        like: The peer whose pixels to give, or None for those of `resize`.
-        rescale: Values become `(v * rescale - mean) / std`. Default: 1/255, for uint8 alone.
+        fill: The value of the padding, before normalization: one number, or one for each channel of the
+            result. `"mean"` gives exactly 0 in the result.
+        method: The interpolation, as for `resize`. Use `"nearest"` or `"label"` for masks.
+        antialias: Whether to widen the filter when shrinking. Default: True, unless the library that `like`
+            names cannot.
+        like: The library whose resize to reproduce, or None for the defaults of `resize`.
+        rescale: Each value `v` becomes `(v * rescale - mean) / std`. The default is 1/255 for uint8, and
+            other dtypes have none.
         mean: One number, or one for each channel of the result.
-        std: Likewise.
-        reverse_channels: Whether to reverse the channels first, as from BGR to RGB.
-        channels: The result's channels; an image of one is repeated. More than four must be stated.
-        patch: The side of square patches, or a height and width, to cut the result into ViT tokens:
-            `(patches, values)`, row-major, each patch in the order of `to`.
-        layout: The axes of one image, or with a `T` of one clip. An image of two axes has one channel.
+        std: One number, or one for each channel of the result.
+        reverse_channels: Whether to reverse the channels before normalizing, as from BGR to RGB.
+        channels: The number of channels in the result. A grey image is repeated to fill them. It must be
+            given if there are more than four.
+        patch: Cuts the result into tokens for a vision transformer. Give the side of a square patch, or a
+            height and a width. Each image becomes `(patches, values)`, with the patches in row-major order
+            and the values of each in the order of `to`.
+        layout: The axes of one image, or of one video clip if it has a `T`. An image with two axes has one
+            channel.
         to: The axes of one image or clip of the result.
-        dtype: The result's dtype: a float, or the images' own integers, which are then not normalized.
-        return_placement: Whether to give the pair `(batch, Placement)`.
-        out: An array to write the result into. It may be a CPU tensor for images that are not tensors.
+        dtype: The result's dtype. It is a float, or the images' own integer dtype, which is not normalized.
+        return_placement: Whether to return the pair `(batch, Placement)`.
+        out: An array to write the result into. It may be a CPU tensor even if the images are not tensors.
 
     Examples:
         >>> photos = [np.zeros((480, 640, 3), "uint8"), np.zeros((300, 200), "uint8")]

@@ -12,15 +12,15 @@ from stridewise._runtime.each import Rows
 
 
 class Placement(NamedTuple):
-    """Where `preprocess` put each of N images. For tensors its arrays are tensors, and otherwise NumPy's.
+    """Where `preprocess` put each of N images, for mapping boxes and points to the result and back.
 
-    A point `(y, x)` of an image, counted from its top left edge, lies at `point * scale + offset` in the
-    result.
+    A point `(y, x)` of an image, measured from its top left corner, lies at `point * scale + offset` in the
+    result. The fields are tensors if the images were, and otherwise NumPy arrays.
 
     Attributes:
-        scale: float64 `(N, 2)`. A flip makes that of x negative.
-        offset: float64 `(N, 2)`.
-        region: int64 `(N, 4)`: the top, left, height and width of what is not padding.
+        scale: The factors for y and x, as float64 of shape `(N, 2)`. A flip makes that for x negative.
+        offset: The offsets for y and x, as float64 of shape `(N, 2)`.
+        region: The top, left, height and width of the part that is not padding, as int64 of shape `(N, 4)`.
 
     Examples:
         >>> _, where = sw.preprocess(np.zeros((50, 100), "uint8"), longest=20, pad=20, return_placement=True)
