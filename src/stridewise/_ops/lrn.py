@@ -151,13 +151,13 @@ def _norm(
     if rules.averages:
         weight /= math.prod(map(float, sizes.values()))
     # With no weight, a neighbour's NaN must not arrive.
-    window = tuple(Halo(axis, *rules.reach(length if weight else 1)) for axis, length in sizes.items())
+    halos = [Halo(axis, *rules.reach(length if weight else 1)) for axis, length in sizes.items()]
     beta = rules.beta if beta is None else arguments.real("beta", beta)
     k = rules.k if k is None else arguments.real("k", k)
     through = blocks if across else None
-    sides = [
-        minimum(back + forward + 1, through.channels if through else shape[a]) for a, back, forward in window
-    ]
+    lengths = [through.channels if through else shape[halo.axis] for halo in halos]
+    window = tuple(map(Halo.cut_to, halos, lengths))
+    sides = [minimum(back + forward + 1, length) for (_, back, forward), length in zip(window, lengths)]
     return Norm(window, weight, beta, k, through, count_terms(sides)), blocks
 
 

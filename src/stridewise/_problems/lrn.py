@@ -10,8 +10,11 @@ from stridewise._geometry import dtypes
 from stridewise._geometry.layout import Blocks
 from stridewise._geometry.spec import Region, Shape, Spec, region_shape, spec
 from stridewise._geometry.sums import Sums, sums_for
+from stridewise._jit import maximum, minimum
 from stridewise._problems.base import Gradient, Problem
 from stridewise._problems.formulas import join_blocks, split_blocks, window_sums
+
+SHORT_REACH = 5
 
 
 class Halo(NamedTuple):
@@ -24,6 +27,11 @@ class Halo(NamedTuple):
     def mirrored(self) -> Halo:
         """The positions whose windows hold i."""
         return Halo(self.axis, self.forward, self.back)
+
+    def cut_to(self, length: int) -> Halo:
+        """Reaching no further than the axis is long. A short one stays, so small arrays share kernels."""
+        most = maximum(length - 1, SHORT_REACH)
+        return Halo(self.axis, minimum(self.back, most), minimum(self.forward, most))
 
 
 class Norm(NamedTuple):
@@ -39,7 +47,7 @@ class Norm(NamedTuple):
     terms: int = 1  # that a window's sum takes in a row, in the whole array
 
     def sums(self, dtype: dtypes.DType) -> Sums:
-        """How to sum windows of `dtype`. They must suit `scale`, and the rest is computed in their dtype."""
+        """How to sum windows of `dtype` term by term. The rest is computed in the dtype of the sums."""
         return sums_for(self.terms, dtypes.accumulator(dtype))
 
     def window_sums(self, xp: Any, x: Any, window: Sequence[Halo]) -> Any:

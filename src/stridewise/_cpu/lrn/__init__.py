@@ -1,15 +1,8 @@
-"""Local response normalization and its gradient.
+"""Local response normalization.
 
-`planning` cuts the arrays into *tiles*, one for each task, and picks one of two kinds of kernel. A *pipeline*
-handles a short window on one axis: it goes down a narrow tile once, and keeps the window in registers.
-*Passes* handle any window: they sum the squares along one axis at a time, through scratch memory.
-
-Take a window of 5 channels in NCHW. The lanes of a vector hold neighbouring pixels, and a pipeline steps
-through the channels. At each step it loads one new channel, adds up the last five squares, and stores a
-result.
-
-Every kernel uses the arithmetic in `formula`, and sums a window in the same order: axis by axis, from the
-lowest position up. So the bits do not depend on the kernel or the tiles.
+Every kernel sums a window one axis at a time, in the problem's order of axes, and shares one formula. A short
+side is summed from its lowest position up, and a wide one as `wide` says. So the bits depend on neither the
+kernel, nor tiles, lanes or halos.
 """
 
 from __future__ import annotations
@@ -21,9 +14,12 @@ from stridewise._cpu.lrn.planning import plan_tiles
 from stridewise._cpu.lrn.tiles import Arrays
 from stridewise._cpu.repack import with_repack
 from stridewise._cpu.repack.choice import for_lrn
+from stridewise._geometry.dtypes import accumulator
 from stridewise._jit import Operand, Scratch, Step, Work, minimum
 from stridewise._jit.power import Exponent
 from stridewise._problems.lrn import Lrn, LrnBackward
+
+_WIDE_TAPS = 24  # a wide window takes about as long as so many would
 
 
 def lower(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
@@ -31,9 +27,9 @@ def lower(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
 
 
 def _lower_directly(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step]:
-    dtype, window = problem.norm.sums(problem.x.dtype).dtype, problem.norm.window
+    dtype, window = accumulator(problem.x.dtype), problem.norm.window
     if isinstance(problem, Lrn):
-        piped, passes, buffers = lrn_pipeline, lrn_passes, min(len(window), 2)
+        piped, passes, buffers = lrn_pipeline, lrn_passes, 2
         present = Arrays(dy=False, x=True, y=True, scale=problem.returns_scale, dx=False)
     else:
         piped, passes, buffers = lrn_backward_pipeline, lrn_backward_passes, 3
@@ -42,7 +38,7 @@ def _lower_directly(problem: Lrn | LrnBackward, *operands: Operand) -> list[Step
     crowded = present.dx and isinstance(constants.beta, Exponent)
     tiling, views, tasks, buffer_bytes, pipeline = plan_tiles(problem, operands, dtype, crowded)
     arrays = Arrays._make(views.pop(0) if has else None for has in present)
-    taps = sum(minimum(back + forward + 1, problem.x.shape[axis]) for axis, back, forward in window)
+    taps = sum(minimum(back + forward + 1, _WIDE_TAPS) for _, back, forward in window)
     work = Work(tasks, cost=operands[-1].size * dtype.itemsize * len(operands) * (2 + taps // 4))
     if pipeline:
         return [piped(work, tiling, arrays, constants, pipeline=pipeline)]

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stridewise._jit import Grid, Operand, fitting_lanes
-from stridewise._problems.lrn import Halo, Lrn, LrnBackward
+from stridewise._problems.lrn import SHORT_REACH, Halo, Lrn, LrnBackward
 
-MOST_UNROLLED = 11  # taps
+MOST_UNROLLED = 2 * SHORT_REACH + 1  # taps
 MOST_PADDED_AXES = 3  # unrolled taps need padding, which multiplies the scratch on each axis
 SHORT_ROW = 4  # vectors; an axis no longer may share the lanes with the one outside it
 

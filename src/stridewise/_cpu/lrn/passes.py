@@ -19,7 +19,7 @@ from stridewise._cpu.lrn.tiles import (
     tiles,
     with_axis,
 )
-from stridewise._geometry.sums import Total
+from stridewise._cpu.lrn.wide import sum_wide_windows
 from stridewise._jit import (
     Int,
     Pointer,
@@ -29,7 +29,6 @@ from stridewise._jit import (
     i32,
     kernel,
     loop,
-    minimum,
     select,
     target,
     unrolled,
@@ -93,7 +92,7 @@ def _window_sums(
 
     All axes but the last are summed now. The two buffers trade places as they go; the second ends up free.
     """
-    if len(window) > 1 and isinstance(window[0].back, int) and window[0].axis < len(box) - 1:
+    if len(window) > 1 and window[0].unrolls and window[0].axis < len(box) - 1:
         first, window = window[0], window[1:]
         _slide(tile, stages, tile.around(box, window), first, buffers[0])
     else:
@@ -103,11 +102,15 @@ def _window_sums(
                 term = stage(place, term)
             place.store(buffers[0], term)
     for done, taps in enumerate(window, 1):
-        sums = _axis_sums(tile, buffers[0], tile.around(box, window[done - 1 :]), box, taps)
-        if done == len(window):
-            return sums
-        for place in tile.walk(tile.around(box, window[done:])):
-            place.store(buffers[1], sums(place))
+        held = tile.around(box, window[done - 1 :])
+        if taps.unrolls:
+            sums = _axis_sums(tile, buffers[0], held, box, taps)
+            if done == len(window):
+                return sums
+            for place in tile.walk(tile.around(box, window[done:])):
+                place.store(buffers[1], sums(place))
+        else:
+            sum_wide_windows(tile, buffers[0], buffers[1], held, box[taps.axis], taps)
         buffers.reverse()
     alone = buffers[0]
     return lambda place: place.load(alone)
@@ -147,20 +150,11 @@ def _axis_sums(tile: Tile, terms: View, held: Box, wanted: Box, taps: Taps) -> T
         phase = (phases + place.at[-1] * i32.itemsize).load(i32, tiling.lanes)
         return select(phase >= -tap if tap < 0 else phase < (period - tap).wrap(i32), values, tile.nothing)
 
-    def unrolled_sum(place: Place) -> Value:
+    def total(place: Place) -> Value:
         first, *rest = (term(place, tap) for tap in range(-back, forward + 1))
         return sum(rest, first)
 
-    def looped_sum(place: Place) -> Value:
-        """Over just the taps at which some lane is in the array."""
-        first = place.at[axis]
-        last = first + tiling.lanes - 1 if axis == len(held) - 1 else first
-        room, total = tiling.axes[axis].length - 1 - first, Total(tile.nothing, tiling.compensated)
-        for tap in loop(-minimum(back, last // step), minimum(forward, room // step) + 1):
-            total.add(term(place, tap))
-        return total.value
-
-    return unrolled_sum if isinstance(back, int) else looped_sum
+    return total
 
 
 def _pad(tile: Tile, terms: View, held: Box, wanted: Box, taps: Taps) -> None:
@@ -168,12 +162,12 @@ def _pad(tile: Tile, terms: View, held: Box, wanted: Box, taps: Taps) -> None:
     lanes, (axis, back, forward, step, *_) = tile.tiling.lanes, taps
     start, stop = held[axis]
     if axis == len(held) - 1:
-        width = max(back, forward) * step if isinstance(back, int) else lanes
+        width = max(back, forward) * step
         for row in positions(held[:-1]):
             for gap in unrolled((width + lanes - 1) // lanes):
                 for at in (start - (gap + 1) * lanes, stop + gap * lanes):
                     Place(tile, (*row, at)).store(terms, tile.nothing)
-    elif isinstance(back, int):
+    else:
         for outside in ((wanted[axis][0] - back, start), (stop, wanted[axis][1] + forward)):
             for place in tile.walk(with_axis(held, axis, outside)):
                 place.store(terms, tile.nothing)

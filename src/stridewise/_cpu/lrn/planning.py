@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from stridewise._cpu.lrn.dims import Dim, choose_lanes, find_dims, grid_of
 from stridewise._cpu.lrn.pipelines import Pipeline
 from stridewise._cpu.lrn.tiles import Axis, Taps, Tiling, View
+from stridewise._cpu.lrn.wide import line_bytes
 from stridewise._jit import (
     Const,
     DType,
     Grid,
     Operand,
     Pointer,
+    Scratch,
     Value,
     builder,
     i32,
@@ -57,7 +59,7 @@ def plan_tiles(problem: Lrn | LrnBackward, operands: Sequence[Operand], dtype: D
     everything = find_dims(problem, operands)
     cutting = _for_pipeline(everything, operands, dtype, crowded) or _for_passes(everything, operands, dtype)
     dims, lengths, batch, lanes, pipeline = cutting
-    axes, window, buffer_bytes = _lay_out(cutting, dtype.itemsize)
+    axes, window, buffer_bytes, line = _lay_out(cutting, dtype.itemsize)
     grid, block = grid_of(batch, operands), dims[-1].block
     tiling = Tiling(
         grid,
@@ -66,7 +68,7 @@ def plan_tiles(problem: Lrn | LrnBackward, operands: Sequence[Operand], dtype: D
         block and (Const(block) if pipeline else known_if(block, 4, 8, 16, 32)),
         Const(lanes),
         dtype,
-        compensated=problem.norm.sums(problem.x.dtype).compensated,
+        lines=None if line is None else (Scratch(line),) * 2,
         by_columns=not pipeline and lengths[-1] <= FEW_COLUMNS * lanes,
         keeps_padding=int(all(tile == dim.length for tile, dim in zip(lengths, dims) if dim.parts)),
     )
@@ -142,19 +144,21 @@ def _list_phases(phases: Pointer, count: Value, period: Value) -> int:
     return 0
 
 
-def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[Taps, ...], int]:
-    """The axes and the window as a kernel takes them, and the bytes of one scratch buffer."""
+def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[Taps, ...], int, int | None]:
+    """The axes and the window as a kernel takes them, and the bytes of a scratch buffer and of a line."""
     axes: list[Axis] = []
-    window, pitch = {}, itemsize
+    window, pitch, line = {}, itemsize, None
     for number, (dim, tile) in reversed(list(enumerate(zip(cutting.dims, cutting.lengths)))):
         unit = 1 if axes else cutting.lanes
         halo, padding = minimum(dim.halo, maximum(dim.length, dim.count) - tile), 0
         for (axis, back, forward), unrolls, step, period in dim.parts:
-            reach: tuple[Any, Any] = minimum(back, dim.length), minimum(forward, dim.length)
+            reach: tuple[Any, Any] = back, forward
             if unrolls:
                 reach, padding = (Const(back), Const(forward)), maximum(padding, max(back, forward) * step)
-            elif not axes:
-                padding = unit  # a loop over taps stops when no lane is in the array
+            else:
+                length = tile + halo + (back + forward) * step + 2 * (dim.block or 0)
+                line = maximum(line or 0, line_bytes(length, itemsize * cutting.lanes // unit))
+                padding = unit * bool(dim.block)
             count = tile + 2 * halo + (period or 0)
             phases = period and _list_phases([4 * count], count, period)[1]
             window[axis] = Taps(Const(number), *reach, known_if(step, 1, 8, 16), period, phases)
@@ -162,7 +166,7 @@ def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[T
         counts = (dim.length, dim.start, dim.start + dim.count, tile, -(-dim.count // tile))
         axes.insert(0, Axis(*counts, margin, pitch if axes else Const(pitch)))
         pitch *= _round_up(tile, unit) + 2 * margin
-    return tuple(axes), tuple(window[axis] for axis in sorted(window)), pitch
+    return tuple(axes), tuple(window[axis] for axis in sorted(window)), pitch, line
 
 
 def _view(operand: Operand, number: int, is_output: bool, cutting: Cutting, batch: Grid) -> View:

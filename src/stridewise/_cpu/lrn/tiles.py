@@ -41,7 +41,7 @@ class Axis(NamedTuple):
 
 
 class Taps(NamedTuple):
-    """The window on one axis. Constant `back` and `forward` unroll; others are looped over."""
+    """The window on one axis. Constant `back` and `forward` unroll; others make a wide window."""
 
     axis: Any
     back: Any
@@ -49,6 +49,10 @@ class Taps(NamedTuple):
     step: Any  # more than 1 where the tile's axis merges the window's with a later one
     period: Any = None  # where it merges it with an earlier one: the length of the window's axis
     phases: Any = None  # and then an int32 table of `position % period`
+
+    @property
+    def unrolls(self) -> bool:
+        return isinstance(self.back, int)
 
     def mirrored(self) -> Taps:
         return self._replace(back=self.forward, forward=self.back)
@@ -61,7 +65,7 @@ class Tiling(NamedTuple):
     block: Any  # None, or the length of the blocks in which the arrays hold the last axis
     lanes: Any
     dtype: DType  # of the arithmetic
-    compensated: bool  # the sums over looped taps are
+    lines: Any  # for a wide window, the scratch of two lines
     by_columns: bool  # rows are so short that the loop along them goes outside
     keeps_padding: Any  # 1 if what one tile pads serves the next
 
