@@ -92,6 +92,7 @@ def test_each_form_of_the_power(beta):
         (16, 35, 5, "across"),
         (8, 1203, 4, "across"),
         (3, 20, 15, "across"),
+        (8, 2405, 30, "across"),
         (8, 11, 3, "within"),
     ],
 )

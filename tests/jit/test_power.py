@@ -3,7 +3,7 @@ import pytest
 from arrays import assert_same_bits
 from small_kernels import map_vectors, run_kernel
 
-from stridewise._jit.power import Exponent, power_function, power_minus_three_quarters
+from stridewise._jit.power import Exponent, power_function, power_minus_three_halves
 
 EXPONENTS = [-0.6, -0.75, -1.0, -2.0, -3.0, -3.9, 0.0, 0.3, 1.0, 2.5, 7.0, -40.5, 1e-30, 1e20, -1e300]
 
@@ -69,10 +69,13 @@ def test_a_lane_depends_on_no_other(dtype, rng):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@np.errstate(invalid="ignore")
 def test_the_short_form_of_three_quarters(dtype, each_target, rng):
     bases = some_bases(dtype, rng)
     bases[np.isneginf(bases) | (bases == 0)] = 0
-    wide, *narrow = (map_vectors(power_minus_three_quarters, dtype, bases, lanes=n) for n in (32, 8, 1))
+    wide, *narrow = (
+        map_vectors(power_minus_three_halves, dtype, np.sqrt(bases), lanes=n) for n in (32, 8, 1)
+    )
     assert_within(3, wide, bases, -0.75)
     for got in narrow:
         np.testing.assert_array_equal(got, wide)

@@ -184,12 +184,11 @@ def _exp2(small: Value) -> Value:
     return _polynomial(small, [math.log(2) ** term / math.factorial(term) for term in terms])
 
 
-def power_minus_three_quarters(base: Value) -> Value:
-    """`base ** -0.75`, for a base that is neither -0 nor -inf."""
-    root = sqrt(base)
-    if base.dtype != f32 or target().name == "NEON":
+def power_minus_three_halves(root: Value) -> Value:
+    """`root ** -1.5`, for a square root: neither negative nor subnormal."""
+    if root.dtype != f32 or target().name == "NEON":
         return 1 / (root * sqrt(root))
-    # A second root and a division would wait for the same unit as the first root; refining a guess does not.
+    # A root and a division would wait for the unit that took the first root; refining a guess does not.
     guess = _guess_inverse_root(root)
     square = guess * guess
     cube = square * guess

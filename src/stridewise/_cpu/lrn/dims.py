@@ -9,7 +9,6 @@ from stridewise._jit import Grid, Operand, fitting_lanes
 from stridewise._problems.lrn import SHORT_REACH, Halo, Lrn, LrnBackward
 
 MOST_UNROLLED = 2 * SHORT_REACH + 1  # taps
-MOST_PADDED_AXES = 3  # unrolled taps need padding, which multiplies the scratch on each axis
 SHORT_ROW = 4  # vectors; an axis no longer may share the lanes with the one outside it
 
 
@@ -51,7 +50,7 @@ def find_dims(problem: Lrn | LrnBackward, operands: Sequence[Operand]) -> list[D
     window, blocks, windowed = problem.norm.window, problem.norm.blocks, []
     for reach, (_, *halo) in zip(window, problem.halo):
         if blocks or (sum(halo) and dims[reach.axis].length > 1):
-            part = Part(reach, reach.back + reach.forward < MOST_UNROLLED and len(window) <= MOST_PADDED_AXES)
+            part = Part(reach, reach.back + reach.forward < MOST_UNROLLED)
             dim = dims.pop(reach.axis)._replace(parts=(part,), halo=sum(halo))
             if blocks:
                 counts = (blocks.channels, dim.start * blocks.block, dim.count * blocks.block)

@@ -1,4 +1,4 @@
-"""The arithmetic at one place, which all the kernels share."""
+"""The arithmetic at one place, which both kernels share."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from stridewise._cpu.lrn.tiles import Place
 from stridewise._jit import Const, DType, Value, fma, sqrt
-from stridewise._jit.power import Exponent, power_function, power_minus_three_quarters
+from stridewise._jit.power import Exponent, power_function, power_minus_three_halves
 from stridewise._problems.lrn import Norm
 
-_SHORT_FORMS: dict[float, Callable[[Value, Value], Value]] = {
-    0.5: lambda value, scale: value / sqrt(scale),
-    0.75: lambda value, scale: value * power_minus_three_quarters(scale),
-    1.0: lambda value, scale: value / scale,
+# For each beta: whether to take the root of the scale, and `value * scale ** -beta` from that.
+_SHORT_FORMS: dict[float, tuple[bool, Callable[[Value, Value], Value]]] = {
+    0.5: (True, lambda value, root: value / root),
+    0.75: (True, lambda value, root: value * power_minus_three_halves(root)),
+    1.0: (False, lambda value, scale: value / scale),
 }
 
 
@@ -36,37 +37,42 @@ class Constants(NamedTuple):
 class Formula:
     def __init__(self, constants: Constants) -> None:
         self.weight, self.k, self.coupling = (number.to(constants.dtype) for number in constants[:3])
-        self.damp: Callable[[Value, Value], Value]  # value * scale ** -beta
+        self.damp: Callable[[Value, Value], Value]  # value * scale ** -beta, from the value and the `root`
         if isinstance(constants.beta, Exponent):
             power = power_function(constants.beta)
-            self.damp = lambda value, scale: value * power(scale)
+            self.takes_root, self.damp = False, lambda value, scale: value * power(scale)
         else:
-            self.damp = _SHORT_FORMS[constants.beta]
+            self.takes_root, self.damp = _SHORT_FORMS[constants.beta]
 
     def square(self, place: Place) -> Value:
-        place.prefetch(place.tile.arrays.x)
         x = place.load(place.tile.arrays.x)
         return x * x
 
-    def scale(self, squares: Value) -> Value:
-        return fma(squares, self.weight, self.k)
-
-    def given_scale(self, place: Place) -> Value:
-        place.prefetch(place.tile.arrays.x, place.tile.arrays.scale)
-        return place.load(place.tile.arrays.scale)
-
-    def store_result(self, place: Place, scale: Value) -> None:
+    def scale(self, place: Place, squares: Value | None) -> Value:
+        """From the window's sum of squares, or else as it is given."""
         arrays = place.tile.arrays
-        place.prefetch(arrays.y, arrays.scale)
-        place.store(arrays.y, self.damp(place.load(arrays.x), scale))
+        place.prefetch(arrays.x, arrays.scale)
+        if squares is None:
+            return place.load(arrays.scale)
+        scale = fma(squares, self.weight, self.k)
         if arrays.scale:
             place.store(arrays.scale, scale)
+        return scale
 
-    def direct(self, place: Place, scale: Value) -> Value:
+    def root(self, scale: Value) -> Value:
+        """The slow first step of the power, if it has one."""
+        return sqrt(scale) if self.takes_root else scale
+
+    def store_result(self, place: Place, root: Value) -> None:
+        arrays = place.tile.arrays
+        place.prefetch(arrays.y)
+        place.store(arrays.y, self.damp(place.load(arrays.x), root))
+
+    def direct(self, place: Place, root: Value) -> Value:
         """`dy * scale ** -beta`: the term of the gradient that stays at its place."""
         arrays = place.tile.arrays
         place.prefetch(arrays.dy, arrays.y)
-        return self.damp(place.load(arrays.dy), scale)
+        return self.damp(place.load(arrays.dy), root)
 
     def share(self, place: Place, scale: Value, direct: Value) -> Value:
         """`dy * y / scale`: the term that goes to every place in the window."""

@@ -1,4 +1,4 @@
-"""Chooses between a pipeline and passes, and cuts the arrays into tiles for it."""
+"""Cuts the arrays into tiles, and lays out their buffers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from stridewise._cpu.lrn.dims import Dim, choose_lanes, find_dims, grid_of
-from stridewise._cpu.lrn.pipelines import Pipeline
 from stridewise._cpu.lrn.tiles import Axis, Taps, Tiling, View
 from stridewise._cpu.lrn.wide import line_bytes
 from stridewise._jit import (
@@ -29,11 +28,11 @@ from stridewise._jit import (
 from stridewise._problems.lrn import Lrn, LrnBackward
 from stridewise._runtime.machine import FIRST_CACHE_BYTES
 
-TILE_BYTES = FIRST_CACHE_BYTES // 4  # of one array, so that all that the passes touch stays there
+TILE_BYTES = FIRST_CACHE_BYTES // 8  # of one array, so that all that the passes touch stays there
 LEAST_TILE = 4  # times what it costs to cut the axis; it outranks TILE_BYTES
-FEW_COLUMNS = 8  # vectors; up to this, passes go down the columns
-PIPELINE_ROWS = 512  # at most, in a tile
-AHEAD_IN_ROW, AHEAD_OVER_ROWS = 256, 4096  # bytes from a place to the one prefetched
+FEW_COLUMNS = 4  # vectors; up to this, passes go down the columns
+COLUMN_BYTES = 2 * TILE_BYTES  # of a tile that is one vector wide
+AHEAD_IN_ROW = 128  # bytes from a place to the one prefetched
 
 
 class Cutting(NamedTuple):
@@ -43,7 +42,6 @@ class Cutting(NamedTuple):
     lengths: list[int]
     batch: list[Dim]
     lanes: int
-    pipeline: Pipeline | None = None  # None: passes
 
 
 class Plan(NamedTuple):
@@ -51,33 +49,34 @@ class Plan(NamedTuple):
     views: list[View]
     tasks: int
     buffer_bytes: int
-    pipeline: Pipeline | None
 
 
-def plan_tiles(problem: Lrn | LrnBackward, operands: Sequence[Operand], dtype: DType, crowded: bool) -> Plan:
-    """`crowded` says that the formula leaves few registers free."""
-    everything = find_dims(problem, operands)
-    cutting = _for_pipeline(everything, operands, dtype, crowded) or _for_passes(everything, operands, dtype)
-    dims, lengths, batch, lanes, pipeline = cutting
+def plan_tiles(problem: Lrn | LrnBackward, operands: Sequence[Operand], dtype: DType) -> Plan:
+    dims, lengths, batch, lanes = cutting = _cut(find_dims(problem, operands), operands, dtype)
     axes, window, buffer_bytes, line = _lay_out(cutting, dtype.itemsize)
     grid, block = grid_of(batch, operands), dims[-1].block
     tiling = Tiling(
         grid,
         axes,
         window,
-        block and (Const(block) if pipeline else known_if(block, 4, 8, 16, 32)),
+        block and known_if(block, 4, 8, 16, 32),
         Const(lanes),
         dtype,
         lines=None if line is None else (Scratch(line),) * 2,
-        by_columns=not pipeline and lengths[-1] <= FEW_COLUMNS * lanes,
+        by_columns=lengths[-1] <= FEW_COLUMNS * lanes,
         keeps_padding=int(all(tile == dim.length for tile, dim in zip(lengths, dims) if dim.parts)),
     )
     views = [_view(operand, i, i >= len(problem.inputs), cutting, grid) for i, operand in enumerate(operands)]
-    return Plan(tiling, views, grid.size * math.prod(axis.tiles for axis in axes), buffer_bytes, pipeline)
+    return Plan(tiling, views, grid.size * math.prod(axis.tiles for axis in axes), buffer_bytes)
 
 
 def _round_up(length: int, multiple: int) -> int:
     return -(-length // multiple) * multiple
+
+
+def _share(length: int, most: int) -> int:
+    """Of the fewest equal parts that are no longer than `most`."""
+    return -(-length // -(-length // most))
 
 
 def _takes_pairs(length: int, lanes: int) -> bool:
@@ -85,40 +84,18 @@ def _takes_pairs(length: int, lanes: int) -> bool:
     return length >= 2 * lanes and _round_up(length, 2 * lanes) <= 1.15 * _round_up(length, lanes)
 
 
-def _for_pipeline(
-    dims: list[Dim], operands: Sequence[Operand], dtype: DType, crowded: bool
-) -> Cutting | None:
-    parts = [part for dim in dims for part in dim.parts]
-    if len(parts) != 1 or not parts[0].unrolls:
-        return None
-    most, registers = target().lanes(dtype), target().registers
-    last, rest = choose_lanes(dims, operands, most, merges=False)
-    lanes, (_, back, forward) = last.lanes(most), parts[0].reach
-    if last.parts:  # the window lies along a row, all of which must be in registers
-        width = last.count // lanes
-        whole_vectors = last.count == last.length and (last.block or last.count) % lanes == 0
-        if not whole_vectors or 4 * width > registers or lanes < max(back, forward, most // 2):
-            return None
-        width = int(width)
-        pause = min(registers // width // (16 if crowded else 8), 2)  # the rows that wait need registers too
-        pipeline = Pipeline(width, max(pause, 1), min(pause, 1), 1)
-    else:  # it runs down the rows
-        merged, _ = choose_lanes(dims, operands, most, merges=True)
-        if lanes < most or any(part.period for part in merged.parts):
-            return None
-        roomy = registers >= 32 and back + forward <= 6 and not crowded
-        pipeline = Pipeline(2 if roomy and _takes_pairs(last.count, lanes) else 1, 1, 0, 1)
-    *batch, rows = sorted(rest, key=lambda dim: bool(dim.parts))
-    tiles = -(-rows.count // PIPELINE_ROWS)
-    return Cutting([rows, last], [-(-rows.count // tiles), pipeline.width * lanes], batch, lanes, pipeline)
-
-
-def _for_passes(dims: list[Dim], operands: Sequence[Operand], dtype: DType) -> Cutting:
+def _cut(dims: list[Dim], operands: Sequence[Operand], dtype: DType) -> Cutting:
     most, elements = target().lanes(dtype), TILE_BYTES // dtype.itemsize
     last, rest = choose_lanes(dims, operands, most, merges=True)
     lanes = last.lanes(most)
     lanes *= 2 if _takes_pairs(last.block or last.count, lanes) else 1
     rows, batch = [dim for dim in rest if dim.parts], [dim for dim in rest if not dim.parts]
+    if len(rows) == 1 and not last.parts:  # sums run down the columns, so a tile is as high as it may be
+        height = _share(
+            rows[0].count, maximum(COLUMN_BYTES // dtype.itemsize // lanes, LEAST_TILE * rows[0].halo)
+        )
+        width = minimum(maximum(elements // height // lanes, 1) * lanes, last.count)
+        return Cutting([*rows, last], [height, width], batch, lanes)
     if not rows and batch and (last.block or last.count < elements // 2):
         rows.append(batch.pop())
     return Cutting([*rows, last], _tile_lengths([*rows, last], lanes, elements), batch, lanes)
@@ -154,11 +131,12 @@ def _lay_out(cutting: Cutting, itemsize: int) -> tuple[tuple[Axis, ...], tuple[T
         for (axis, back, forward), unrolls, step, period in dim.parts:
             reach: tuple[Any, Any] = back, forward
             if unrolls:
-                reach, padding = (Const(back), Const(forward)), maximum(padding, max(back, forward) * step)
+                reach = Const(back), Const(forward)
+                padding = 0 if axes else maximum(padding, max(back, forward) * step)
             else:
-                length = tile + halo + (back + forward) * step + 2 * (dim.block or 0)
+                length = tile + halo + unit + (back + forward) * step + 2 * (dim.block or 0)
                 line = maximum(line or 0, line_bytes(length, itemsize * cutting.lanes // unit))
-                padding = unit * bool(dim.block)
+                padding = 0 if axes else unit
             count = tile + 2 * halo + (period or 0)
             phases = period and _list_phases([4 * count], count, period)[1]
             window[axis] = Taps(Const(number), *reach, known_if(step, 1, 8, 16), period, phases)
@@ -175,10 +153,9 @@ def _view(operand: Operand, number: int, is_output: bool, cutting: Cutting, batc
         return position // (dim.block or 1) * stride
 
     dims, last = cutting.dims, cutting.dims[-1]
-    if cutting.pipeline or math.prod(cutting.lengths) * operand.dtype.itemsize > 2 * TILE_BYTES:
-        over_rows = cutting.pipeline and last.parts
-        stride = dims[0 if over_rows else -1].strides[number]
-        ahead = -(-(AHEAD_OVER_ROWS if over_rows else AHEAD_IN_ROW) // maximum(abs(stride), 1)) * stride
+    is_large = math.prod(cutting.lengths) * operand.dtype.itemsize > 4 * TILE_BYTES
+    if is_large or (not last.parts and any(dim.parts for dim in dims)):
+        ahead = -(-AHEAD_IN_ROW // maximum(abs(last.strides[number]), 1)) * last.strides[number]
     else:  # the next tile
         steps = [offset(dim, tile) for dim, tile in zip(dims, cutting.lengths) if tile < dim.count]
         ahead = steps[-1] if steps else batch.strides[number][-1]

@@ -5,7 +5,7 @@ Positions are counted as in the inputs, whichever array or buffer they index. Th
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from stridewise._jit import (
@@ -15,14 +15,12 @@ from stridewise._jit import (
     Pointer,
     Tasks,
     Value,
-    as_value,
     constant,
     cover,
     loop,
     maximum,
     minimum,
     runs,
-    u64,
     unravel,
 )
 
@@ -77,6 +75,9 @@ class View(NamedTuple):
     block_stride: Any = None
     ahead: Any = None  # the bytes from a place to the one worth prefetching
 
+    def load(self, place: Place) -> Value:
+        return place.load(self)
+
 
 class Arrays(NamedTuple):
     """A View of each of the problem's arrays, in the order of its operands; None for one that it lacks."""
@@ -122,6 +123,10 @@ class Place(NamedTuple):
                 (self.pointer(view) + view.ahead + line).prefetch()
 
 
+Terms = Callable[[Place], Value]
+Sums = Iterator[tuple[Place, Value]]  # a loop in the kernel, with a sum at each place
+
+
 class Tile(NamedTuple):
     tiling: Tiling
     arrays: Arrays  # at the tile's place in the batch
@@ -162,11 +167,6 @@ class Tile(NamedTuple):
 
 def with_axis(parts: tuple[Any, ...], axis: int, part: Any) -> tuple[Any, ...]:
     return (*parts[:axis], part, *parts[axis + 1 :])
-
-
-def is_between(at: Value, bounds: Bounds) -> Value:
-    start, stop = bounds
-    return (at - start).view(u64) < as_value(stop - start).view(u64)
 
 
 def positions(box: Box) -> Iterator[tuple[Int, ...]]:

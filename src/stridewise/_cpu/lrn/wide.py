@@ -8,10 +8,8 @@ The rounding errors grow with the passes and not with the terms, so these sums n
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from stridewise._cpu.lrn.tiles import Bounds, Box, Place, Taps, Tile, View, positions, with_axis
-from stridewise._jit import DType, Int, Pointer, Value, Var, constant, cover, loop, repeat, target, when
+from stridewise._cpu.lrn.tiles import Box, Place, Sums, Taps, Tile, View, positions, with_axis
+from stridewise._jit import DType, Int, Pointer, Value, Var, constant, loop, repeat, target, when
 
 _VECTORS = 4  # in a turn of a pass
 
@@ -21,34 +19,35 @@ def line_bytes(length: int, size: int) -> int:
     return length * size + 2 * _VECTORS * target().vector_bytes
 
 
-def sum_wide_windows(tile: Tile, terms: View, sums: View, held: Box, wanted: Bounds, taps: Taps) -> None:
-    """Along one axis, from the box `held` in one buffer to the positions `wanted` in another."""
+def wide_sums(tile: Tile, terms: View, box: Box, taps: Taps) -> Sums:
+    """Along one axis, a line at a time."""
     (axis, back, forward, step, *_), (padded, runs) = taps, tile.tiling.lines
-    lanes, dtype, is_in_lanes = tile.tiling.lanes, tile.tiling.dtype, taps.axis == len(held) - 1
-    size = dtype.itemsize * (1 if is_in_lanes else lanes)  # of one position in a line
-    first, stop = wanted[0] - back * step, wanted[1] + forward * step
+    lanes, dtype, block = tile.tiling.lanes, tile.tiling.dtype, tile.tiling.block
+    held, (start, stop), is_in_lanes = tile.around(box, (taps,))[axis], box[axis], axis == len(box) - 1
+    if block is not None:  # a walk takes whole blocks
+        start, stop = start // block * block, (stop + block - 1) // block * block
+    first, end = start - back * step, stop + forward * step
+    advance, size = (lanes, dtype.itemsize) if is_in_lanes else (1, lanes * dtype.itemsize)
 
-    def along(bounds: Bounds) -> Iterator[Value]:
-        if is_in_lanes and tile.tiling.block is None:
-            return cover(bounds[1], lanes, bounds[0])
-        return loop(*bounds, lanes if is_in_lanes else 1)  # blocks may hold fewer channels than a vector
+    def sum_line(origin: Place) -> None:
+        """Each of the three parts may run on into the next."""
+        for part in ((first, held[0]), held, (held[1], end)):
+            for at in loop(part[0], part[1], advance):
+                term = terms.load(origin.moved(axis, at)) if part is held else tile.nothing
+                (padded + (at - first) * size).store(term)
+        _sum_runs(padded, runs, (end - first) * size, back + forward + 1, step * size, dtype)
 
-    def pad(bounds: Bounds) -> None:
-        for at in loop((bounds[0] - first) * size, (bounds[1] - first) * size, lanes * dtype.itemsize):
-            (padded + at).store(tile.nothing)
+    def total(place: Place) -> tuple[Place, Value]:
+        return place, (runs + (place.at[axis] - start) * size).load(dtype, lanes)
 
     if is_in_lanes:
-        origins = (Place(tile, (*row, 0)) for row in positions(held[:-1]))
+        for row in positions(box[:-1]):
+            sum_line(Place(tile, (*row, 0)))
+            yield from map(total, tile.walk((*((at, at + 1) for at in row), box[-1])))
     else:
-        origins = tile.walk(with_axis(held, axis, (0, 1)))
-    for origin in origins:
-        pad((first, held[axis][0]))
-        for at in along(held[axis]):
-            (padded + (at - first) * size).store(origin.moved(axis, at).load(terms))
-        pad((held[axis][1], stop))
-        _sum_runs(padded, runs, (stop - first) * size, back + forward + 1, step * size, dtype)
-        for at in along(wanted):
-            origin.moved(axis, at).store(sums, (runs + (at - wanted[0]) * size).load(dtype, lanes))
+        for column in tile.walk(with_axis(box, axis, (0, 1))):
+            sum_line(column)
+            yield from (total(column.moved(axis, at)) for at in loop(start, stop))
 
 
 def _sum_runs(terms: Pointer, runs: Pointer, size: Value, width: Value, pitch: Int, dtype: DType) -> None:
