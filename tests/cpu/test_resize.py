@@ -1,5 +1,7 @@
 """The resize kernel against the formulas of its problems. The cases aim at each stage and at its edges."""
 
+import sys
+
 import numpy as np
 import pytest
 from arrays import FORMS, assert_same_bits, laid_out, random_array
@@ -9,6 +11,8 @@ from small_kernels import runnable_targets
 import stridewise as sw
 from stridewise._cpu.resize import lower
 from stridewise._cpu.resize.columns import Columns
+from stridewise._cpu.resize.float_columns import FloatColumns
+from stridewise._cpu.resize.traffic import Traffic
 from stridewise._dispatch.numpy import runner_for
 from stridewise._jit import Operand, target
 from stridewise._jit.targets import using
@@ -157,6 +161,48 @@ def test_turned_strips(like, shape, size):
     assert Columns in map(type, step.constants["variant"].stages)
     Program([step]).run(x, y)
     assert_same_bits(y, expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "size"),
+    [
+        ((19, 801, 1), "f4", 67),  # its last run moves back
+        ((7, 150, 2), ">i2", 70),
+        ((19, 90, 3), "f2", 1),  # less than a block of sums
+        ((9, 401, 1), "f8", 33),
+    ],
+)
+def test_turned_strips_of_floats(shape, dtype, size):
+    x, options = fenced(random_array(shape, dtype)), dict(axes=(1,), method="cubic")
+    if x.dtype.kind == "f":
+        x[2, 0], x[3, 77], x[-1, -1] = np.inf, np.nan, -np.inf
+    with using(next((each for each in runnable_targets() if each.name == "AVX2"), target())):
+        y = fenced(np.ones_like(expected := run_resize(problem_of(sw.resize, x, (size,), **options), x)))
+        (step,) = lower(problem_of(sw.resize, x, (size,), **options), Operand.of(0, x), Operand.of(1, y))
+    assert FloatColumns in map(type, step.constants["variant"].stages) or target().name == "NEON"
+    Program([step]).run(x, y)
+    tolerance = 0 if y.dtype.kind == "i" else 8 * np.finfo(y.dtype).eps
+    np.testing.assert_allclose(y.astype(float), expected.astype(float), tolerance, tolerance or 1)
+
+
+@pytest.mark.parametrize("size", [(23, 5), (2, 5)])
+def test_a_short_run_spills_only_into_the_next(size):
+    check(fenced(random_array((9, 11, 5))), size, axes=(1, 2))
+
+
+@pytest.mark.parametrize("columns", [np.s_[:], np.s_[3:-2]])
+def test_a_streamed_result_of_any_alignment(monkeypatch, threads, columns):
+    x = random_array((3, 40, 50), "u1")
+    whole = fenced(np.ones((3, 300, 301), "u1"))
+    y, size = whole[..., columns], whole[..., columns].shape[1:]
+    problem, expected = problem_of(sw.resize, x, size, layout="CHW"), whole.copy()
+    expected[..., columns] = run_resize(problem, x)
+    monkeypatch.setattr(
+        sys.modules["stridewise._cpu.resize.schedule"], "traffic_for", lambda *_: Traffic(streams=True)
+    )
+    threads(3)
+    Program(lower(problem, Operand.of(0, x), Operand.of(1, y))).run(x, y)
+    assert_same_bits(whole, expected)
 
 
 @pytest.mark.parametrize(("like", "method"), FIXED)

@@ -15,7 +15,7 @@ from stridewise._runtime.program import Program
 def start_afresh():
     """As a new process would, but with its kernels."""
     tuning._winners.clear()
-    for op in (sw.transpose, sw.reorder, sw.patches, sw.fold):
+    for op in (sw.transpose, sw.reorder, sw.patches, sw.fold, sw.resize):
         op._definition.recipes.clear()
         op._definition.shortcuts.clear()
 
@@ -158,6 +158,7 @@ OFFERING = {
     "long lines": (sw.patches, (60, 61, 64), "f4", (3,), {"padding": 1, "layout": "HWC"}),
     "short lines": (sw.patches, (90, 101, 3), "f4", (3,), {"padding": 1, "layout": "HWC"}),
     "fold": (sw.fold, (1, 36, 50 * 51), "f4", ((1, 4, 50, 51), 3), {"padding": 1, "like": "torch"}),
+    "resize": (sw.resize, (3, 90, 101), "f4", ((1100, 1001),), {"layout": "CHW"}),
     "wide cells": (sw.transpose, (101, 11, 40), "f4", ((1, 0, 2),), {}),
 }
 

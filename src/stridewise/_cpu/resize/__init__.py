@@ -9,8 +9,9 @@ rows. A `Windows` stage shrinks four rows at a time to 224 pixels, into the ring
 the five or so rows of the ring that an output row weighs, and writes that row. No whole image lies in
 between.
 
-`axes` describes the arrays; `schedule`, `choice` and `tiles` plan; `pipeline` and `chain` run. The stages are
-in `across`, `along` and `moves`, and their arithmetic is in `sums`.
+`axes` describes the arrays; `schedule`, `choice`, `tiles` and `traffic` plan; `pipeline` and `chain` run. The
+stages are in `across`, `along`, `columns`, `float_columns`, `moves` and `stream`, and their arithmetic is in
+`sums`.
 """
 
 from __future__ import annotations

@@ -28,6 +28,7 @@ from stridewise._jit import (
     minimum,
     opaque,
     pack_blocks,
+    repeat,
     select,
     shuffle,
     split,
@@ -193,6 +194,16 @@ class _Job(NamedTuple):
     at: Int
 
 
+def _count_followed(taps: Taps) -> Value:
+    """The outputs that another follows, as another input follows each of their taps."""
+    count = Var(taps.axis.writes - 1)
+    for leave_if in repeat():
+        leave_if(count.value == 0)
+        leave_if(taps.start(count.value - 1) + taps.axis.width < taps.axis.reads)
+        count.value -= 1
+    return count.value
+
+
 class Pixels(NamedTuple):
     """Each output is a blend of short runs, so `rows` neighbours on axis `together` go side by side."""
 
@@ -200,7 +211,9 @@ class Pixels(NamedTuple):
     sum: Sum
     run: int
     lanes: int
-    fit: str  # the run is "part" of a vector, "one", up to "two", or "more"
+    # The run is "part" of a vector, "one", up to "two", or "more". One that "spills" is up to two, but where
+    # the next run follows it, one vector of twice the lanes takes both it and the start of that one.
+    fit: str
     together: int
     rows: int
     width: int  # 0: known only when the kernel runs
@@ -213,19 +226,31 @@ class Pixels(NamedTuple):
         return 0
 
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:
-        length = result.shape[self.axis]
         outer = [axis for axis in range(self.run) if axis != self.axis]
-        apart = self.together == self.axis
+        apart, length = self.together == self.axis, result.shape[self.axis]
+        step = self.rows if apart else 1
+        parts: list[tuple[Pixels, Int, Int]] = [(self, 0, length)]
+        if self.fit == "spills":
+            wide = _count_followed(taps) // step * step
+            parts = [
+                (self._replace(lanes=2 * self.lanes, fit="one"), 0, wide),
+                (self._replace(fit="two"), wide, length),
+            ]
         for rows, outs in walk(source, result, outer, self.together, 1 if apart else self.rows):
-            for first in loop(0, length, self.rows if apart else 1):
-                outputs = [
-                    first,
-                    *(minimum(first + r, length - 1) if apart else first for r in range(1, self.rows)),
-                ]
-                jobs, last = list(zip(outputs, cycle(rows), cycle(outs))), result.run(self.run) - self.lanes
-                for at in cover(result.run(self.run), self.lanes) if self.fit == "more" else (0,):
-                    places = (0, last) if self.fit == "two" else (at,)
-                    self._blend(source, result, taps, [_Job(*job, place) for job in jobs for place in places])
+            for stage, start, stop in parts:
+                for first in loop(start, stop, step):
+                    more = [minimum(first + r, length - 1) if apart else first for r in range(1, self.rows)]
+                    stage._cover_runs(
+                        source, result, taps, list(zip([first, *more], cycle(rows), cycle(outs)))
+                    )
+
+    def _cover_runs(
+        self, source: View, result: View, taps: Taps, jobs: Sequence[tuple[Value, Pointer, Pointer]]
+    ) -> None:
+        length = result.run(self.run)
+        for at in cover(length, self.lanes) if self.fit == "more" else (0,):
+            places = (0, length - self.lanes) if self.fit == "two" else (at,)
+            self._blend(source, result, taps, [_Job(*job, place) for job in jobs for place in places])
 
     def _blend(self, source: View, result: View, taps: Taps, jobs: Sequence[_Job]) -> None:
         sum, scale = self.sum, taps.axis.scale

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.columns import Columns
+from stridewise._cpu.resize.float_columns import FloatColumns
 from stridewise._cpu.resize.moves import Move, Sift
+from stridewise._cpu.resize.stream import Stream
 from stridewise._cpu.resize.views import Taps, Tile, View
 from stridewise._jit import (
     CACHE_LINE,
@@ -26,7 +28,8 @@ from stridewise._jit import (
     select,
 )
 
-Stage: TypeAlias = "Rows | Pixels | Windows | Columns | Move | Sift"
+Rearrangement: TypeAlias = Move | Sift | Stream  # a stage without a pass
+Stage: TypeAlias = Rows | Pixels | Windows | Columns | FloatColumns | Rearrangement
 
 
 def slab_pitch(size: Any) -> Any:
@@ -67,7 +70,7 @@ def linked(
     links, shape = [], [each.axis.reads for each in taps]
     for stage, (table, buffer) in zip(stages, memory):
         before, shape, mine = shape, shape.copy(), None
-        if not isinstance(stage, Move | Sift):
+        if not isinstance(stage, Rearrangement):
             mine = taps[stage.axis]
             shape[stage.axis] = mine.axis.writes
         links.append(Link(stage, before, shape, mine, table, buffer))

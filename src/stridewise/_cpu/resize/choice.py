@@ -10,12 +10,14 @@ from typing import NamedTuple
 from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows, permute_unit
 from stridewise._cpu.resize.columns import BLOCK, Columns, strip_rows
-from stridewise._cpu.resize.sums import Sum
+from stridewise._cpu.resize.float_columns import FloatColumns
+from stridewise._cpu.resize.sums import Floats, Sum
 from stridewise._geometry.tables import Table
 from stridewise._jit import CACHE_LINE, DType, fitting_lanes, i32, target, u8
 
 ROWS = 4  # that share their weights
 _MOST_STEPS = 1024  # of windows, whose table is several times the size of the weights
+_MOST_COLUMNS = 2**14  # that one output reads: a turning holds several times as many
 _LONGEST_JOINED = 1024  # short rows are joined into one, up to this many outputs
 _LONGEST_ROW = 2**28  # in bytes, so that offsets fit int32 even at four times the length
 
@@ -60,6 +62,22 @@ def _rows(slabs: SlabPass, run: int) -> Rows:
     return Rows(slabs.place, sum, run, fitting_lanes(length, lanes), slabs.known_steps(sum))
 
 
+def _strip_axis(slabs: SlabPass, rows: int) -> int | None:
+    return next((axis for axis in reversed(range(slabs.place)) if slabs.after[axis] >= rows * 3 // 4), None)
+
+
+def _float_columns(slabs: SlabPass, pixel: int) -> FloatColumns | None:
+    sum, place, rows = slabs.sum, slabs.place, target().lanes(slabs.sum.lane)
+    inputs, outputs, size = slabs.before[place], slabs.after[place], sum.source.itemsize
+    if 2 * pixel > rows or size > sum.lane.itemsize or inputs * pixel * size < BLOCK:
+        return None
+    if inputs > outputs * slabs.width * 2 or slabs.width * pixel > _MOST_COLUMNS:
+        return None
+    if (together := _strip_axis(slabs, rows)) is None:
+        return None
+    return FloatColumns(place, sum, pixel, together, rows, outputs * pixel < 4, slabs.known_steps(sum))
+
+
 def _columns(slabs: SlabPass, pixel: int) -> Columns | None:
     """Turning costs for each input and each output, which pays if each is in several products."""
     sum, place, rows = slabs.sum.paired, slabs.place, strip_rows()
@@ -70,15 +88,30 @@ def _columns(slabs: SlabPass, pixel: int) -> Columns | None:
         return None
     if 3 * inputs < 2 * outputs and (slabs.width <= 4 or target().has_masks):
         return None
-    together = next((axis for axis in reversed(range(place)) if slabs.after[axis] >= rows * 3 // 4), None)
-    if together is None:
+    if (together := _strip_axis(slabs, rows)) is None:
         return None
     return Columns(place, sum, pixel, together, rows, outputs * pixel * sum.result.itemsize < BLOCK)
 
 
-def _along(slabs: SlabPass, pixel: int) -> Windows | Columns | None:
+def _is_cheap(windows: Windows, width: int, pixel: int) -> bool:
+    """Whether a sum of floats takes so few permutes that turning the rows would cost more."""
+    here, window = target(), permute_unit(windows.sum)[1]
+    if windows.short_result and not here.has_masks:  # its stores are slow
+        return False
+    permutes = windows.lanes // windows.share * window // (windows.paired * here.vector_bytes)
+    if pixel > 1 and window < here.vector_bytes:  # each tap is converted anew
+        return permutes * width <= 2
+    return permutes == 1 or (pixel == 1 and permutes * width <= 4)
+
+
+def _along(slabs: SlabPass, pixel: int) -> Windows | Columns | FloatColumns | None:
     """For a pass over dense rows of small pixels."""
     windows = functools.partial(_windows, slabs, pixel)
+    if isinstance(slabs.sum, Floats):
+        found = windows()
+        if found and _is_cheap(found, slabs.width, pixel):
+            return found
+        return None if pixel > 2 and slabs.width <= 2 else _float_columns(slabs, pixel) or found
     # One permute of 64 bytes serves many lanes, unless their taps lie very far apart.
     if (
         slabs.sum.source == u8
@@ -117,7 +150,7 @@ def _fit_windows(slabs: SlabPass, sum: Sum, pixel: int, groups: int) -> tuple[in
     share, held = window // sum.lane.itemsize, window // (pixel * sum.source.itemsize)
     # With fewer lanes than this, windows are slower than loading pixels.
     least = max(pixel * window / (64 * sum.depth) * (1 if pixel & pixel - 1 else 2), 1)
-    if target().has_masks and not sum.words:  # then a pixel is one load and one store
+    if not sum.words:  # then a pixel is one load and one store
         least = max(least, pixel)
     while share >= least:
         for padded in (False, True) if (pixel, share) == (3, 4) and sum.words else (False,):
@@ -158,7 +191,7 @@ def _windows(slabs: SlabPass, pixel: int) -> Windows | None:
     )
 
 
-def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows | Columns:
+def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows | Columns | FloatColumns:
     here, place, run = target(), slabs.place, max(slabs.place + 1, slabs.dense)
     length, lanes = math.prod(slabs.after[run:]), here.lanes(slabs.sum.lane)
     if not place or length >= 4 * lanes:
@@ -178,6 +211,8 @@ def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows | Columns:
         together, rows = place, ROWS
     if here.has_masks and length < lanes and length & length - 1:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
+    elif slabs.dense <= place and length < lanes and length & length - 1:
+        lanes, fit = fitting_lanes(length, lanes), "spills"
     else:
         lanes = fitting_lanes(length, lanes)
         fit = "one" if lanes == length else "two" if length <= 2 * lanes else "more"

@@ -15,6 +15,7 @@ from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.axes import Axis
 from stridewise._cpu.resize.chain import Link, Ring, Stage, linked, run_chain
 from stridewise._cpu.resize.columns import Columns
+from stridewise._cpu.resize.stream import Stream
 from stridewise._cpu.resize.sums import Passes
 from stridewise._cpu.resize.views import Taps, Tile, View
 from stridewise._cpu.resize.window_table import lay_out
@@ -128,6 +129,8 @@ def resize(
     outer, axes = every[: variant.slide] or [Axis(1, 1, 1, 1, 0, 0)], every[variant.slide :]
     _, _, reads, writes, x_strides, y_strides, *_ = zip(*axes)
     images, prepared = math.prod([axis.outputs for axis in outer]), [Var(-1) for _ in variant.stages]
+    if isinstance(last := variant.stages[-1], Stream):
+        last.begin(memory[-1][0])
     for row, first_band, stop_band in runs(tasks.start, tasks.stop, (axes[0].outputs + band - 1) // band):
         first, stop = first_band * band, minimum(stop_band * band, axes[0].outputs)
         index, image = divmod(row, images)
@@ -143,3 +146,5 @@ def resize(
         for top in loop(first, stop, variant.group):
             count = minimum(variant.group, stop - top)
             slider.make(top, result.part(top.__add__, count, maximum(result.slabs_ahead, variant.group)))
+    if isinstance(last, Stream):
+        last.finish(memory[-1][0])

@@ -6,24 +6,22 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 
-from stridewise._cpu.resize.across import Pixels, Rows
-from stridewise._cpu.resize.along import Windows
+from stridewise._cpu.resize.across import Rows
 from stridewise._cpu.resize.axes import Axis, Layout
-from stridewise._cpu.resize.chain import Stage, ring_slots, slab_pitch
+from stridewise._cpu.resize.chain import Rearrangement, Stage, ring_slots, slab_pitch
 from stridewise._cpu.resize.choice import SlabPass, row_lanes, stage_for
-from stridewise._cpu.resize.columns import Columns
-from stridewise._cpu.resize.moves import SHORT_STRIDE, Move, Sift, move
+from stridewise._cpu.resize.moves import SHORT_STRIDE, move
 from stridewise._cpu.resize.pipeline import Variant, resize
+from stridewise._cpu.resize.stream import STREAM_TABLE_BYTES, Stream
 from stridewise._cpu.resize.sums import Passes, Sum, sums_of
 from stridewise._cpu.resize.tiles import tiled
+from stridewise._cpu.resize.traffic import Runs, traffic_for
 from stridewise._geometry.tables import Table
 from stridewise._jit import DType, Operand, Scratch, Step, Work, maximum, minimum, target
 from stridewise._problems.resize import Resize
-from stridewise._runtime import machine
 
 _SHORTEST_RUN = 8  # an array with fewer elements side by side passes through scratch
 _SMALL_SLAB, _SMALL_GROUP = 4096, 8
-_LONG_RUN = 4096  # in bytes: the hardware's own prefetching follows these well, unless they come from memory
 
 
 def _sliding_axis(axes: Sequence[Axis], passes: Passes) -> int:
@@ -81,7 +79,7 @@ def _sizes(
     shape, tables, slabs = [axis.reads for axis in axes], [], []
     for stage in stages:
         size = 0
-        if not isinstance(stage, Move | Sift):
+        if not isinstance(stage, Rearrangement):
             shape[stage.axis] = axes[stage.axis].writes
             size = stage.table_bytes(shape, taps[slide + stage.axis])
         tables.append(size)
@@ -107,19 +105,6 @@ def _band(axes: Sequence[Axis], passes: Passes, slide: int) -> int:
     return -(-axis.outputs // (2 * pairs))
 
 
-def _prefetches(axes: Sequence[Axis], passes: Passes, run: int, has_gaps: bool) -> tuple[bool, bool]:
-    """Whether to ask for what is read, in runs of `run` bytes, and for what is written."""
-    first, last = passes[0][1], passes[-1][1]
-    read = math.prod([axis.reads * axis.outputs // axis.writes for axis in axes]) * first.source.itemsize
-    written = math.prod([axis.outputs for axis in axes]) * last.result.itemsize
-    # Sums of bytes take so long that the hardware stops fetching ahead for them.
-    is_slow = first.source.itemsize == 1 and first.words > 0 and read > machine.NEAR_BYTES
-    if not machine.needs_store_prefetches():
-        return is_slow or (has_gaps and run < _LONG_RUN) or 2 * read > machine.LAST_CACHE_BYTES, False
-    is_far = (is_slow or written > machine.LARGE_RESULT_BYTES) and machine.prefetches_from_last_cache()
-    return (run < _LONG_RUN or is_far or 2 * (read + written) > machine.STREAMING_BYTES,) * 2
-
-
 def sums_in(problem: Resize, source: DType, result: DType) -> tuple[Sum, ...]:
     arithmetic = problem.arithmetic
     if arithmetic.factor != 1:
@@ -137,14 +122,14 @@ def schedule(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step:
     stages = _stages(layout._replace(axes=axes), passes, slide, x_dense, y_dense)
 
     tables, slabs = _sizes(stages, axes[slide:], layout.tables, slide)
-    group = max(
-        [s.rows if isinstance(s, Pixels | Windows | Columns) and not s.together else 1 for s in stages]
-    )
-    if slide not in layout.tables and functools.reduce(maximum, slabs) <= _SMALL_SLAB:
-        group, prefetches = max(group, _SMALL_GROUP), (False, False)
-    else:
-        run = math.prod(reads[x_dense:]) * x.dtype.itemsize
-        prefetches = _prefetches(axes, passes, run, x_dense > 1 or x_strides[0] > run)
+    group = max([1 if isinstance(s, Rows | Rearrangement) or s.together else s.rows for s in stages])
+    if is_small := slide not in layout.tables and functools.reduce(maximum, slabs) <= _SMALL_SLAB:
+        group = max(group, _SMALL_GROUP)
+    run = math.prod(reads[x_dense:]) * x.dtype.itemsize
+    runs = Runs(run, x_dense > 1 or x_strides[0] > run, math.prod(writes[y_dense:]) * result.itemsize)
+    traffic = traffic_for(axes, passes, runs, is_small, tuple([type(stage).__name__ for stage in stages]))
+    if traffic.streams:
+        stages, tables, slabs = [*stages, Stream(result, y_dense)], [*tables, STREAM_TABLE_BYTES], [*slabs, 0]
     slots = [group] * (len(stages) - 1) + [0]
     for at, stage in enumerate(stages[1:]):
         if isinstance(stage, Rows) and not stage.axis:
@@ -155,5 +140,5 @@ def schedule(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step:
     images, band = math.prod([axis.outputs for axis in axes[:slide]]), _band(axes, passes, slide)
     work = Work(tiles * images * -(-axes[slide].outputs // band), tiles * _cost(axes, passes))
     return resize(
-        work, x, y, axes, memory, band, variant=Variant(passes, slide, tuple(stages), group, prefetches)
+        work, x, y, axes, memory, band, variant=Variant(passes, slide, tuple(stages), group, traffic[:2])
     )
