@@ -17,9 +17,9 @@ pictures = {
         x, 15, alpha=2.5, beta=0.5, k=0.01, mode="within", layout="HWC"
     ),
 }
-figure = Figure(figsize=(8, 3.4), layout="constrained")
+figure = Figure(figsize=(8, 3.05), layout="constrained")
 for axes, (title, picture) in zip(figure.subplots(1, 3), pictures.items()):
     axes.imshow(np.clip(picture, 0, 1))
     axes.set_title(title, fontsize=10)
     axes.set_axis_off()
-figure.savefig(Path(__file__).resolve().parent.parent / "img" / "lrn.png", dpi=75)
+figure.savefig(Path(__file__).resolve().parent.parent / "img" / "lrn.png", dpi=100)

@@ -6,7 +6,7 @@ import pytest
 from arrays import random_array
 
 Image = pytest.importorskip("PIL.Image")
-OPERATORS = ["patches", "transpose", "reorder", "max_pool", "argmax_pool", "lrn", "resize"]
+OPERATORS = ["patches", "transpose", "reorder", "max_pool", "argmax_pool", "lrn", "resize", "warp"]
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def test_the_demo_draws_the_sample_and_times_every_operator(command, tmp_path):
     assert timed_operators(printed) == OPERATORS
     assert re.search(r"512x512 RGB, (SSE|AVX2|AVX-512|NEON), \d+ thread", printed)
     with Image.open(tmp_path / "stridewise-demo" / "contact-sheet.png") as sheet:
-        cells = np.asarray(sheet)[20:800, 20:1380].reshape(2, 390, 4, 340, 3)
+        cells = np.asarray(sheet)[20:1190, 20:1040].reshape(3, 390, 3, 340, 3)
     assert (cells[:, 50:370, :, :320].std((1, 3, 4)) > 30).all()  # each cell holds a picture
     assert (cells[:, :45].min((1, 3, 4)) < 60).all()  # and a label
 
@@ -60,6 +60,5 @@ def test_each_peer_does_the_same_job():
     from stridewise._cli.showcase import SAMPLE, load_photograph, make_jobs
 
     for job in make_jobs(load_photograph(SAMPLE)[:301, :450].copy()).values():
-        np.testing.assert_allclose(
-            np.asarray(job.ours()), np.asarray(job.theirs()), 1e-6, err_msg=job.operator
-        )
+        ours, theirs = np.asarray(job.ours()), np.asarray(job.theirs())
+        np.testing.assert_allclose(ours, theirs, 1e-6, int(job.operator == "warp"), err_msg=job.operator)

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 import stridewise as sw
 from stridewise._cli.showcase import Job
 
-PANEL, MARGIN, CAPTION, COLUMNS = 320, 20, 50, 4  # lengths in pixels
+PANEL, MARGIN, CAPTION, COLUMNS = 320, 20, 50, 3  # lengths in pixels
 
 
 def _panels(photo: NDArray[Any], jobs: dict[str, Job]) -> list[tuple[str, str, NDArray[Any]]]:
@@ -25,11 +25,12 @@ def _panels(photo: NDArray[Any], jobs: dict[str, Job]) -> list[tuple[str, str, N
         "argmax_pool": lambda result: _colours(result.indices / 15),
         "lrn": _colours,
         "resize": np.asarray,
+        "warp": np.asarray,
     }
     panels = [("input", f"{photo.shape} {photo.dtype}", photo)]
     for name, job in jobs.items():
         result = job.ours()
-        part, shown = ("indices ", result.indices) if name == "argmax_pool" else ("", result)
+        part, shown = ("places of the maxima, ", result.indices) if name == "argmax_pool" else ("", result)
         panels.append((f"{name}: {job.detail}", f"{part}{shown.shape} {shown.dtype}", drawings[name](result)))
     return panels
 
@@ -73,7 +74,9 @@ def contact_sheet(photo: NDArray[Any], jobs: dict[str, Job], credit: str) -> Ima
 
 
 def _fitted(picture: NDArray[Any]) -> NDArray[Any]:
-    """Scaled to the panel; an enlargement keeps its pixels visible."""
+    """Shrunk to the panel, or enlarged by a whole factor, which keeps its pixels square and visible."""
     longest = max(picture.shape[:2])
+    if longest <= PANEL:
+        return sw.resize(picture, scale=PANEL // longest, method="nearest", layout="HWC")
     size = [max(length * PANEL // longest, 1) for length in picture.shape[:2]]
-    return sw.resize(picture, size, method="nearest" if longest < PANEL else "cubic", layout="HWC")
+    return sw.resize(picture, size, method="cubic", layout="HWC")

@@ -21,6 +21,7 @@ SAMPLE = Path(__file__).with_name("astronaut.jpg")
 SAMPLE_CREDIT = "Eileen Collins, photographed by NASA (public domain)"
 LEAST_SIDE, MOST_PIXELS = 16, 2**22
 PATCH_SHARE = 4  # a patch is the shorter side over this
+DEGREES = 20
 
 
 class Job(NamedTuple):
@@ -50,6 +51,7 @@ def make_jobs(photo: NDArray[np.uint8]) -> dict[str, Job]:
     planes = sw.reorder(photo, "HWC", "CHW", dtype="float32") / np.float32(255)
     image, side = Image.fromarray(photo), min(photo.shape[:2]) // PATCH_SHARE
     height, width = (length * 7 // 16 for length in photo.shape[:2])
+    turn = _turn(photo.shape[:2])
     jobs = [
         Job(
             "patches",
@@ -107,8 +109,25 @@ def make_jobs(photo: NDArray[np.uint8]) -> dict[str, Job]:
             "Pillow",
             partial(image.resize, (width, height), Image.Resampling.BICUBIC),
         ),
+        Job(
+            "warp",
+            f"turn by {DEGREES} degrees",
+            photo,
+            partial(sw.warp, photo, turn, like="pillow", method="linear"),
+            "Pillow",
+            partial(
+                image.transform, image.size, Image.Transform.AFFINE, [*turn.flat], Image.Resampling.BILINEAR
+            ),
+        ),
     ]
     return {job.operator: job for job in jobs}
+
+
+def _turn(shape: tuple[int, ...]) -> NDArray[Any]:
+    """About the centre, as Pillow takes a matrix: x comes first, and counts from the picture's edge."""
+    cosine, sine = math.cos(math.radians(DEGREES)), math.sin(math.radians(DEGREES))
+    rotation, centre = np.array([[cosine, -sine], [sine, cosine]]), np.divide(shape[::-1], 2)
+    return np.column_stack([rotation, centre - rotation @ centre])
 
 
 def _numpy_patches(photo: NDArray[Any], side: int, stride: int) -> NDArray[Any]:
