@@ -1,3 +1,4 @@
+import importlib
 import signal
 import sys
 
@@ -44,6 +45,14 @@ def small_blocks(monkeypatch):
     """Small files are taken the way of large ones."""
     monkeypatch.setattr("stridewise._images.blocks.BLOCK_BYTES", 2500)
     monkeypatch.setattr("stridewise._images.zarr_arrays.CHUNK_BYTES", 1250)
+
+
+@pytest.fixture
+def few_candidates(monkeypatch):
+    """`identify` tries only Pillow's methods and ours. Compiling every peer's takes seconds."""
+    module = importlib.import_module("stridewise._workflows.identify")
+    monkeypatch.setattr(module, "PEERS", {"pillow": module.PEERS["pillow"]})
+    monkeypatch.setattr(module, "_other_options", lambda *_: {})
 
 
 @pytest.fixture(params=["in memory", "in blocks"])

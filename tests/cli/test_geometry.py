@@ -123,6 +123,13 @@ def test_a_print_keeps_its_size(command, source):
     assert units_of("b.zarr") == [None] * 3 and levels("b.zarr")[0][1] == pytest.approx([1, 1, 2], 1e-3)
 
 
+def test_72_dots_an_inch_are_no_measurement_in_centimetres_either(command):
+    tifffile.imwrite("a.tif", VOLUME[0], resolution=(28.35, 28.35), resolutionunit="centimeter")
+    command("pyramid a.tif b.zarr")
+    command("resize a.tif b.tif --scale 0.5")
+    assert units_of("b.zarr") == [None] * 2 and opened("b.tif").info["dpi"] == pytest.approx((36, 36), 1e-3)
+
+
 def test_the_shape_of_a_pixel(command):
     Image.new("L", (12, 8)).save("a.png")
     command("resize a.png plain.jpg --size 4x4")

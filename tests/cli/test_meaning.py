@@ -215,6 +215,35 @@ def test_no_data_and_masks_are_transparent_in_a_picture(command):
         assert clear < 50 and value == 90 and solid > 200
 
 
+@pytest.mark.parametrize(
+    ("shape", "planes", "dtype"),
+    [((4, 8), None, "f4"), ((4, 8, 5), "contig", "u2"), ((3, 4, 8), "separate", "u1")],
+)
+@pytest.mark.parametrize("nodata", [None, 7])
+def test_a_mask_over_measurements_becomes_no_data(command, shape, planes, dtype, nodata):
+    is_shown = np.tile(np.arange(8) >= 4, (4, 1))
+    x = np.broadcast_to(np.where(is_shown[..., None] if planes == "contig" else is_shown, 90, 200), shape)
+    options = dict(planarconfig=planes, extratags=[(NODATA, "s", 0, "7")] if nodata else [], metadata=None)
+    with tifffile.TiffWriter("a.tif") as file:
+        file.write(x.astype(dtype), photometric="minisblack", **options)
+        file.write(is_shown, photometric="mask", subfiletype=4, metadata=None)
+    command("resize a.tif b.tif --scale 0.5")
+    with tifffile.TiffFile("b.tif") as file:
+        got, marker = file.asarray(), float(file.pages.first.tags[NODATA].value)
+    rows = np.moveaxis(got, 1, -1) if planes == "contig" else got
+    np.testing.assert_equal(marker, nodata or np.nan)
+    np.testing.assert_allclose(rows, np.broadcast_to([marker, marker, 90, 90], rows.shape), 1e-6)
+    assert got.size == x.size // 4
+
+
+def test_an_alpha_band_weighs_the_other_bands(command):
+    x = np.tile(np.uint16([[4000, 4000, 4000, 0], [10, 20, 30, 65535]]), (4, 4, 1))
+    tifffile.imwrite("a.tif", x, photometric="minisblack", planarconfig="contig", extrasamples=[0, 0, 2])
+    command("resize a.tif b.zarr --scale 1")
+    command("resize b.zarr c.npy --scale 0.5")
+    assert (np.load("c.npy")[..., :3] == [10, 20, 30]).all()
+
+
 def test_each_band_has_its_own_scale(command):
     items = '<Item name="SCALE" sample="1" role="scale">0.1</Item>'
     items += '<Item name="STATISTICS_MEAN" sample="0">7</Item>'
@@ -236,6 +265,14 @@ def test_what_xarray_says_of_values(command):
     got = zarr.open_array("b.zarr")
     np.testing.assert_array_equal(got[...], [[5, np.nan]])
     assert got.attrs["units"] == "K" and not {"scale_factor", "_FillValue"} & set(got.attrs)
+
+
+@pytest.mark.parametrize(("fill", "expected"), [(-1, [8, -1]), (0, [7, 0])])
+def test_in_zarr_2_xarray_marks_no_data_with_the_fill_value(command, fill, expected):
+    options = dict(zarr_format=2, fill_value=fill, attributes={"_ARRAY_DIMENSIONS": ["y", "x"]})
+    zarr.create_array("a.zarr", data=np.int16([[8, 8, -1, -1]] * 2), **options)
+    command("resize a.zarr b.npy --scale 0.5")
+    assert np.load("b.npy").tolist() == [expected]
 
 
 def test_a_nifti_in_colour(command):

@@ -149,6 +149,18 @@ def test_a_folder_of_slices(command, either_way):
     assert "more than one axis" in command("pyramid grid c.zarr", fails=True)
 
 
+@pytest.mark.parametrize(
+    "names",
+    ["z-0.5 z-0.25 z0.0 z0.25 z0.5 z0.75", "z-8 z-9 z-10 z-11", "s1.1 s1.2 s1.10", "0.75um 1um 1.25um"],
+)
+def test_slices_are_in_the_order_of_their_numbers(command, names):
+    Path("stack").mkdir()
+    for name, plane in zip(names.split(), VOLUME):
+        tifffile.imwrite(f"stack/{name}.tif", plane)
+    command("resize stack b.npy --scale 1")
+    assert_same_bits(np.load("b.npy"), VOLUME[: len(names.split())])
+
+
 def test_labels_follow_their_image(command):
     cells = np.uint8(VOLUME[:, ::2, ::2] % 2 * 5)
     make_ome_zarr("a.zarr", VOLUME, "zyx")

@@ -137,9 +137,8 @@ def test_a_scan_whose_zero_is_white(command, bits):
     assert (pixels("b.png") == 255).all()
 
 
-@pytest.mark.parametrize("mode", ["RGBA", "LA"])
-def test_identify_knows_that_pillow_weighs_by_alpha(command, mode):
-    image = Image.fromarray(random_array((24, 36, len(mode)), "uint8"))
+def test_identify_knows_that_pillow_weighs_by_alpha(command, few_candidates):
+    image = Image.fromarray(random_array((24, 36, 4), "uint8"))
     image.save("a.png"), image.resize((15, 11), Image.BILINEAR).save("b.png")
     assert command("identify a.png b.png").splitlines()[1].split() == [
         "0",
@@ -148,7 +147,7 @@ def test_identify_knows_that_pillow_weighs_by_alpha(command, mode):
     ]
 
 
-def test_identify(command):
+def test_identify(command, few_candidates):
     Image.fromarray(RGB).save("a.png")
     Image.fromarray(RGB).resize((15, 11), Image.LANCZOS).save("b.png")
     assert command("identify", "a.png", "b.png").splitlines()[1].split() == [

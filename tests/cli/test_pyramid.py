@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from arrays import assert_same_bits, random_array
 from cli.samples import add_labels, levels, make_ome_zarr, ome_of, units_of
+from processes import run_python
 
 import stridewise as sw
 
@@ -127,6 +128,24 @@ def test_on_a_cluster(command, small_blocks):
             held = da.from_array(VOLUME, 9).persist()
             assert_same_bits(sw.pyramid(held, "c.zarr", layout="ZYX")["0"][...], VOLUME)
     assert_same_bits(levels("b.zarr")[2][0], sw.resize(sw.resize(VOLUME, (6, 11, 13)), (3, 5, 6)))
+
+
+def test_under_query_planning(tmp_path):
+    script = f"""
+        import dask.array as da
+        from stridewise._images import blocks
+        from stridewise._images.job import Job
+        blocks.BLOCK_BYTES = 2500
+        x = np.random.default_rng(0).integers(0, 999, (13, 2, 21, 28), "uint16")
+        options = dict(layout="ZCYX", levels=2, factors=(1, 4, 3))
+        expected = sw.pyramid(x, r"{tmp_path}/whole", **options)
+        for has_room in (True, False):
+            Job.has_room = lambda *_: has_room
+            lazy = (da.from_array(x, 9) + 1).rechunk(7) - 1
+            got = sw.pyramid(lazy, r"{tmp_path}/lazy", force=True, **options)
+            assert all(np.array_equal(got[level], expected[level]) for level in "01")
+    """
+    run_python(script, DASK_ARRAY__QUERY_PLANNING=True)
 
 
 def test_automatic_factors_wait_for_the_coarse_axis(command, either_way):

@@ -121,6 +121,12 @@ def test_a_full_disk_leaves_what_was_there(command, suffix):
     assert f"cannot write {name}" in line and contents() == before
 
 
+def test_a_destination_that_cannot_be_meant(command):
+    np.save("a.npy", VOLUME)
+    assert "end its name with .ome.zarr" in command("pyramid a.npy b.ome.tif", fails=True)
+    assert "does not exist; make it first" in command("pyramid a.npy absent/b.zarr", fails=True)
+
+
 def test_an_interruption_at_any_step_of_the_exchange_leaves_a_whole_store(command, monkeypatch):
     np.save("a.npy", VOLUME)
     command("resize a.npy b.zarr --scale 1")

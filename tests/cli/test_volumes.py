@@ -151,6 +151,8 @@ def test_a_single_slice(command):
     nibabel.Nifti1Image(VOLUME[0], np.eye(4)).to_filename("a.nii")
     command("resize", "a.nii", "b.nii", "--scale", 0.5)
     assert_same_bits(np.asarray(nibabel.load("b.nii").dataobj), sw.resize(VOLUME[0], HALF[1:]))
+    command("resize a.nii c.nii --spacing 0.5")
+    assert nibabel.load("c.nii").shape == (40, 52) and nibabel.load("c.nii").header.get_zooms() == (0.5, 0.5)
 
 
 def test_between_tiff_and_nifti_x_stays_x(command):
@@ -162,7 +164,7 @@ def test_between_tiff_and_nifti_x_stays_x(command):
     assert_same_bits(tifffile.imread("c.tif"), sw.resize(VOLUME, HALF))
 
 
-def test_identify_follows_the_axes_of_each_format(command):
+def test_identify_follows_the_axes_of_each_format(command, few_candidates):
     tifffile.imwrite("a.tif", VOLUME)
     command("resize", "a.tif", "b.nii", "--scale", "0.5")
     assert "None is exact" not in command("identify", "a.tif", "b.nii")

@@ -39,6 +39,12 @@ def reader_for(path: Path) -> Any:
     return _module(_by_content(path))
 
 
+def check_store_name(path: Path) -> None:
+    """Whoever names a pyramid like a file expects that file's format."""
+    if _by_name(path) in ("tiff", "nifti", "npy") or path.suffix.lower() in (".png", ".jpg", ".jpeg", ".zip"):
+        raise FileError(f"cannot write {path}: a pyramid is an OME-Zarr folder; end its name with .ome.zarr")
+
+
 def writer_for(path: Path) -> Any:
     writer = _module(_by_name(path))
     if _by_name(path) == "picture" and not writer.kind_of(path.suffix):

@@ -11,7 +11,6 @@ import typer
 import stridewise as sw
 from stridewise._cli.options import Layout, Series, SourcePath
 from stridewise._cli.source import read_whole
-from stridewise._images.blocks import as_array
 from stridewise._images.image import Image
 from stridewise._images.values import weighing_as_pillow, without_palette
 
@@ -43,7 +42,7 @@ def identify(
 
 def _matches(before: Image, after: Image) -> list[sw.Match]:
     """As `sw.identify`, but Pillow weighs colours by their alpha."""
-    x, y = (np.asarray(as_array(image.data)) for image in (before, after))
+    x, y = (np.asarray(image.data) for image in (before, after))
     matches, colour = sw.identify(x, y, layout=before.layout), before.meaning.colour
     if colour not in ("LA", "RGBA") or before.layout[-1] != "C" or not x.dtype == y.dtype == np.uint8:
         return matches

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stridewise._cli import typed
+from stridewise._cli import files, typed
 from stridewise._cli.destination import Replacement, suited, working
 from stridewise._cli.options import Force, Layout, Method, Series, SourcePath, VoxelSize
 from stridewise._cli.source import Source
@@ -50,6 +50,7 @@ def pyramid(
     """Write a multiscale OME-Zarr image, each level smaller than the one before."""
     from stridewise._images.levels import Options, planned
 
+    files.check_store_name(destination)
     is_auto = typed.name(factors) == "auto"
     texts = {"factors": None if is_auto else factors, "chunks": chunks, "shards": shards}
     lists = {option: typed.wholes(option, text) for option, text in texts.items() if text is not None}

@@ -103,10 +103,11 @@ def _other_grid(path: Path | None, fill: float | None, how: Filter, job: Job) ->
 
 
 def _grid(source: Path, image: Image, extent: Typed, how: Filter) -> Grid:
-    """Two values leave Z alone, and so does one size or scale if Z has a single slice."""
+    """Two values leave Z alone. So does one if Z is a single slice, unless that has a thickness to cut."""
     lengths, spatial = image.spatial, "".join(image.spatial)
     flat = spatial.replace("Z", "")
-    is_flat = lengths.get("Z") == 1 and extent.option != "spacing"
+    steps = image.geometry.measured().steps("millimeter")
+    is_flat = lengths.get("Z") == 1 and not (extent.option == "spacing" and "Z" in steps)
     values = extent.by_letter([spatial, flat], flat if is_flat else spatial)
     if extent.option == "scale":
         return Grid({letter: by_scale(lengths[letter], scale, how) for letter, scale in values.items()})
@@ -116,7 +117,6 @@ def _grid(source: Path, image: Image, extent: Typed, how: Filter) -> Grid:
         return Grid({letter: Stretch(size or in_proportion[letter]) for letter, size in values.items()})
     if how.like is not None:
         raise ValueError("--like goes with --size or --scale; no peer resamples to a spacing")
-    steps = image.geometry.measured().steps("millimeter")
     if unknown := [letter for letter in values if letter not in steps]:
         raise ValueError(
             f"--spacing needs a voxel size, and {source} gives none along {', '.join(unknown)}; "

@@ -108,7 +108,7 @@ def _relabelled(image: Image, layout: str) -> Image:
     description, meaning = replace(image.description, native=native), image.meaning
     if old.find("C") != layout.find("C"):
         description = replace(description, channels=())
-        meaning = replace(meaning, colour=None, profile=None) if "C" in old else meaning
+        meaning = replace(meaning, colour=None, ends_in_alpha=False, profile=None) if "C" in old else meaning
     return replace(image, layout=layout, meaning=meaning, geometry=geometry, description=description)
 
 

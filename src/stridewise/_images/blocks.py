@@ -42,6 +42,9 @@ class Lazy:
     def __getitem__(self, box: Box) -> NDArray[Any]:
         return self.read(box)
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        return np.asarray(self.read(everything(self.shape)), dtype)
+
     def transpose(self, axes: Sequence[int]) -> Lazy:
         def read(box: Box) -> NDArray[Any]:
             return self.read(tuple(box[place] for place in np.argsort(axes))).transpose(axes)
@@ -133,72 +136,15 @@ def block_of(data: Lazy) -> Shape:
 
 
 def as_dask(data: Any) -> Any:
-    if is_dask(data):
-        return data
-    import dask.array as da
+    """Always the kind of Dask array that is a graph. Under query planning, `dask.array` has another."""
+    from dask.array.core import from_array
 
+    from stridewise._dispatch.dask.expressions import as_graph
+
+    if is_dask(data):
+        return as_graph(data)
     lazy = as_lazy(data)  # Dask would copy a NumPy array
-    return da.from_array(lazy, block_of(lazy), name=False, meta=np.empty((0,) * lazy.ndim, lazy.dtype))
-
-
-def as_array(data: Any) -> Any:
-    """Something that NumPy's functions and indices work on."""
-    return as_dask(data) if isinstance(data, Lazy) else data
-
-
-def with_last_axis(data: Any) -> Any:
-    """`data[..., None]`."""
-    if not isinstance(data, Lazy):
-        return data[..., None]
-    shape, chunks = (*data.shape, 1), (*data.chunks, 1)
-    return replace(data, read=lambda box: data[box[:-1]][..., None], shape=shape, chunks=chunks)
-
-
-def picked(data: Any, indices: dict[int, int]) -> Any:
-    """Of a NumPy array or a Lazy: what lies at one index on each of these axes."""
-    kept = [axis for axis in range(data.ndim) if axis not in indices]
-
-    def read(box: Box) -> NDArray[Any]:
-        parts = dict(zip(kept, box)) | {axis: slice(at, at + 1) for axis, at in indices.items()}
-        return data[*(parts[axis] for axis in range(data.ndim))].squeeze(tuple(indices))
-
-    shape = tuple(data.shape[axis] for axis in kept)
-    if isinstance(data, np.ndarray):
-        return read(everything(shape))
-    return replace(data, read=read, shape=shape, chunks=tuple(data.chunks[axis] for axis in kept))
-
-
-def pixelwise(data: Any, change: Callable[[NDArray[Any]], NDArray[Any]], channel: int | None = None) -> Any:
-    """`change(data)`, block by block if need be.
-
-    With a `channel` axis, `change` gets all of it as the last axis, and may alter its length.
-    """
-
-    def apply(block: NDArray[Any]) -> NDArray[Any]:
-        if channel is None:
-            return change(block)
-        return np.moveaxis(change(np.moveaxis(block, channel, -1)), -1, channel)
-
-    def with_channel(values: Sequence[Any], value: Any) -> Any:
-        return tuple(value if axis == channel else old for axis, old in enumerate(values))
-
-    before = data.shape[channel or 0]
-    sample = apply(np.zeros(with_channel([1] * data.ndim, before), data.dtype))
-    after = sample.shape[channel or 0]
-    if is_dask(data):
-        data = data.rechunk(with_channel(data.chunks, -1))
-        return data.map_blocks(apply, chunks=with_channel(data.chunks, (after,)), meta=sample[:0])
-    shape = with_channel(data.shape, after)
-    if isinstance(data, np.ndarray) and fits(math.prod(shape) * sample.itemsize, 4):
-        return apply(data)
-    source = as_lazy(data)
-
-    def read(box: Box) -> NDArray[Any]:
-        pixels = apply(source[with_channel(box, slice(0, before))])
-        return pixels if channel is None else pixels[*[slice(None)] * channel, box[channel]]
-
-    chunks = with_channel(source.chunks, after)
-    return replace(source, read=read, shape=shape, dtype=sample.dtype, chunks=chunks)
+    return from_array(lazy, block_of(lazy), name=False, meta=np.empty((0,) * lazy.ndim, lazy.dtype))
 
 
 def cast(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -25,6 +25,8 @@ def drafted(path: Path, check: Callable[[], None]) -> Iterator[Path]:
     draft, old = folder / ("new" + "".join(path.suffixes[-2:]).lower()), folder / "old"
     try:
         with blaming(path, "write"):
+            if not place.parent.exists():
+                raise FileNotFoundError(f"the folder {place.parent} does not exist; make it first")
             folder.mkdir(0o777 if os.name == "nt" else 0o700)  # on Windows a result would inherit the limit
         yield draft
         check()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stridewise._images import units
 
 _FINEST_PRINT = 2400  # dots an inch; a finer resolution is a measurement
+_USUAL_PRINTS = (72, 96, 150, 300, 600, 1200)  # which some writers give in dots a centimetre
 
 
 class Axis(NamedTuple):
@@ -55,7 +56,8 @@ class Geometry:
         axes = {"Y": Axis(1 / y, unit), "X": Axis(1 / x, unit)}
         if unit == "inch" and min(x, y) > _FINEST_PRINT:
             return Geometry({letter: axis.converted("micrometer") for letter, axis in axes.items()})
-        return Geometry(axes, is_printed=unit == "inch")
+        is_usual = unit == "centimeter" and x == y and np.isclose(2.54 * x, _USUAL_PRINTS, 4e-4).any()
+        return Geometry(axes, is_printed=unit == "inch" or bool(is_usual))
 
     def resolution(self, unit: str) -> tuple[float, float] | None:
         """The pixels in a unit, across and down."""

@@ -23,18 +23,18 @@ def common_blocks(data: Any, unit: Shape) -> tuple[Shape, ...]:
 
 
 def store(data: Any, target: Any, client: Any, track: Callable[[int], Callable[[], None]]) -> None:
-    import dask.array as da
+    from dask.array.core import Array, slices_from_chunks
     from dask.core import flatten
     from dask.highlevelgraph import HighLevelGraph
 
-    boxes = da.core.slices_from_chunks(data.chunks)
+    boxes = slices_from_chunks(data.chunks)
     name = f"store-{uuid.uuid4().hex}"
     tasks: dict[Any, Any] = {
         (name, number): (_Store(target, box), key)
         for number, (box, key) in enumerate(zip(boxes, flatten(data.__dask_keys__())))
     }
     graph = HighLevelGraph.from_collections(name, tasks, [data])
-    stores = da.Array(graph, name, ((1,) * len(boxes),), dtype=bool)
+    stores = Array(graph, name, ((1,) * len(boxes),), dtype=bool)
     if client is None:
         _run_here(stores, track(len(boxes)))
     else:

@@ -20,6 +20,7 @@ class Meaning:
     """What the values stand for. A result carries each of these, or has it applied to its values."""
 
     colour: str | None = None  # "L", "RGB" or "CMYK", then "A" for straight alpha; None for measurements
+    ends_in_alpha: bool = False  # the last channel is straight alpha, and the others are measurements
     palette: NDArray[Any] | None = None  # the RGB or RGBA bytes that each value is an index of
     lut: NDArray[Any] | None = None  # the RGB bytes that each of 256 measured values is shown as
     bits: int | None = None  # in use, where that is fewer than the dtype has

@@ -126,7 +126,9 @@ def _image(array: Any, layout: Any) -> Image:
     if isinstance(array, zarr.Array):
         description = Description(native={"storage": zarr_arrays.storage_of(array, letters)})
         return Image(zarr_arrays.loaded("array", array), letters, description=description)
-    if not (isinstance(array, np.ndarray) or blocks.is_dask(array)):
+    if blocks.is_dask(array):
+        array = blocks.as_dask(array)
+    elif not isinstance(array, np.ndarray):
         array = blocks.loaded("array", array.__getitem__, array.shape, array.dtype, array.chunks or -1)
     return Image(array, letters)
 

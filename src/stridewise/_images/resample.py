@@ -10,12 +10,12 @@ import numpy as np
 
 import stridewise as sw
 from stridewise._images import values
-from stridewise._images.blocks import as_array, pixelwise
 from stridewise._images.geometry import Axis, Geometry
 from stridewise._images.image import Image
 from stridewise._images.job import Job
 from stridewise._images.onto import Onto
 from stridewise._images.streaming import Filter, Stretch, resized
+from stridewise._images.views import picked, pixelwise
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def resampled(image: Image, grid: Grid | Onto, how: Filter, job: Job) -> Image:
     if changes := _around_mixing(image, how):
         mixed = values.changed(image, changes[0])
         data = values.changed(replace(mixed, data=grid.fill(mixed, how, job)), changes[1]).data
-        data = data if "C" in image.layout else as_array(data)[..., 0]
+        data = data if "C" in image.layout else picked(data, {data.ndim - 1: 0})
     else:
         data = grid.fill(image, how, job)
     if image.meaning.bits and not how.picks:  # a cubic overshoots
@@ -103,7 +103,7 @@ def _around_mixing(image: Image, how: Filter) -> tuple[values.Change, values.Cha
         return lambda bits: bits * np.uint8(255), lambda grey: grey > 127
     if meaning.nodata is not None:
         return values.weighing_out(meaning.nodata, data.dtype)
-    if not meaning.has_alpha:
+    if not (meaning.has_alpha or meaning.ends_in_alpha):
         return None
     if how.like is None:
         is_even = isinstance(data, np.ndarray) and np.ptp(data.take(-1, image.layout.index("C"))) == 0

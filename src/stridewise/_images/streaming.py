@@ -22,6 +22,7 @@ from stridewise._images.blocks import Box, Lazy, Shape
 from stridewise._images.geometry import Axis
 from stridewise._images.job import Job
 from stridewise._images.sweep import swept
+from stridewise._images.views import joined
 from stridewise._images.windows import Windows
 
 _THICK = 0.5  # the share of a block that windows may span, on all axes together
@@ -157,9 +158,9 @@ def _extra(shape: Shape, layout: str, stretches: dict[str, Stretch]) -> Shape:
 
 
 def _extended(data: Any, extra: Shape) -> Any:
-    if not any(extra):
-        return data
-    longer: Any = np.pad(data, [(0, more) for more in extra], "edge")
+    longer = data
+    for axis in np.flatnonzero(extra).tolist():
+        longer = joined([longer, *[longer[*[slice(None)] * axis, -1:]] * extra[axis]], axis)
     if not blocks.is_dask(data):
         return longer
     return longer.rechunk(tuple((*row[:-1], row[-1] + more) for row, more in zip(data.chunks, extra)))

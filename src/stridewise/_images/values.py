@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stridewise._images.blocks import cast, pixelwise, with_last_axis
+from stridewise._images.blocks import cast
 from stridewise._images.image import COLOURS, Image
+from stridewise._images.views import pixelwise, with_axis
 
 Change = Callable[[NDArray[Any]], NDArray[Any]]  # of pixels, whose channels are the last axis
 _LEAST_SHARE = 0.5 - 1e-6  # of an output's weight that must fall on data
@@ -19,7 +20,7 @@ _LEAST_SHARE = 0.5 - 1e-6  # of an output's weight that must fall on data
 def with_channels(image: Image) -> Image:
     if "C" in image.layout:
         return image
-    return replace(image, data=with_last_axis(image.data), layout=image.layout + "C")
+    return replace(image, data=with_axis(image.data, image.data.ndim), layout=image.layout + "C")
 
 
 def changed(image: Image, change: Change, **meaning: Any) -> Image:

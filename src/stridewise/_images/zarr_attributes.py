@@ -13,7 +13,7 @@ from stridewise._images.image import Image
 from stridewise._images.values import valid_nodata
 
 KEY = "stridewise"
-_PLAIN, _TABLES = ("colour", "bits"), ("palette", "lut")
+_PLAIN, _TABLES = ("colour", "ends_in_alpha", "bits"), ("palette", "lut")
 _NATIVE = "geotiff"
 _MARKERS = ("_FillValue", "missing_value", "nodata")
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from PIL.ExifTags import IFD, Base
 
-from stridewise._images.blocks import as_array
 from stridewise._images.image import Image
+from stridewise._images.views import mirrored
 
 # For each orientation: whether to swap the axes, and then the steps down and across.
 _TURNS = {
@@ -85,9 +85,8 @@ def upright_pixels(image: Image, orientation: Any) -> Any:
     if orientation not in _TURNS:
         return image.data
     swap, down, across = _TURNS[orientation]
-    data = as_array(image.data)
-    data = data.swapaxes(image.layout.index("Y"), image.layout.index("X")) if swap else data
-    return data[*(slice(None, None, {"Y": down, "X": across}.get(letter)) for letter in image.layout)]
+    data = image.ordered(image.layout.translate(str.maketrans("XY", "YX"))).data if swap else image.data
+    return mirrored(data, [image.layout.index(a) for a, step in zip("YX", (down, across)) if step < 0])
 
 
 def turned(image: Image, orientation: Any, upright: Any) -> Image:

@@ -39,7 +39,7 @@ def read(path: Path, job: Job) -> Parts:
     shape, dtype = header.get_data_shape(), header.get_data_dtype()
     if not 2 <= len(shape) <= 5 or (dtype.names and len(shape) == 5):
         raise ValueError(f"it has shape {shape}, and an image has 2 to 5 axes")
-    shape += (1,) * (3 - len(shape))
+    is_flat, shape = len(shape) == 2, shape + (1,) * (3 - len(shape))
     layout, offset = "XYZTC"[: len(shape)], max(header.get_data_offset(), header.single_vox_offset)
     slope, intercept = header.get_slope_inter()
     scaling = None if dtype.names or (slope or 1, intercept or 0) == (1, 0) else (slope, intercept or 0.0)
@@ -47,9 +47,10 @@ def read(path: Path, job: Job) -> Parts:
     if dtype.names:
         shape, layout, meaning = (len(dtype), *shape), "C" + layout, Meaning(COLOURS[len(dtype)])
     data = Dense(plain, offset, shape, np.dtype("u1") if dtype.names else dtype, "F").loaded(path)
-    image = Image(
-        data, layout, meaning, _geometry(header, zooms, layout), Description(native={"nifti": header})
-    )
+    geometry = _geometry(header, zooms, layout)
+    if is_flat:  # what the header has for Z is a default
+        geometry.axes.pop("Z", None)
+    image = Image(data, layout, meaning, geometry, Description(native={"nifti": header}))
     return whole(image.ordered("XYZTC"))
 
 

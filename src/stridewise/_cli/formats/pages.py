@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stridewise._images import blocks, values
+from stridewise._images import values, views
 from stridewise._images.geometry import Axis
 from stridewise._images.image import Image
 
@@ -27,7 +27,7 @@ def stacked(pages: list[Image]) -> Image:
     axes, durations = first.geometry.axes, {page.description.duration for page in pages}
     if len(durations) == 1 and (duration := durations.pop()):
         axes = axes | {"T": Axis(duration, "millisecond")}
-    data = np.stack([blocks.as_array(page.data) for page in pages])
+    data = views.stack([page.data for page in pages])
     return replace(first, data=data, layout="T" + first.layout, geometry=replace(first.geometry, axes=axes))
 
 

@@ -15,6 +15,8 @@ from stridewise._images.errors import blaming
 from stridewise._images.image import Image, Parts
 from stridewise._images.job import Job
 
+_POSITION = re.compile(r"(.*?)(-?\d+(?:\.\d+)?)(\D*)")
+
 
 def natural(name: str) -> list[Any]:
     """Sorts z2 before z10."""
@@ -28,7 +30,7 @@ def read(folder: Path, job: Job) -> Parts:
     paths = sorted((path.absolute() for path in found), key=lambda path: (natural(path.stem), path.name))
     if not paths:
         raise ValueError("it is not a Zarr store, and holds no TIFF slices")
-    _check_one_sequence(paths)
+    paths = _by_position(paths) or _one_sequence(paths)
     first = _slice(paths[0])
     shape, dtype, palette = first.data.shape, first.data.dtype, palette_key(first)
 
@@ -57,7 +59,19 @@ def _slice(path: Path) -> Image:
         return read_slice(path)
 
 
-def _check_one_sequence(paths: list[Path]) -> None:
+def _by_position(paths: list[Path]) -> list[Path] | None:
+    """If the names hold evenly spaced positions. Natural order would mix up -0.5, -0.25 and 0."""
+    found = [_POSITION.fullmatch(path.stem) for path in paths]
+    named = {float(match[2]): path for match, path in zip(found, paths) if match}
+    if len(named) < max(len(paths), 3) or len({match.group(1, 3) for match in found if match}) > 1:
+        return None
+    places = sorted(named)
+    is_hyphen = all(match[2][0] == "-" for match in found if match)
+    is_even = np.allclose(np.diff(places), places[1] - places[0], rtol=0.1, atol=0)
+    return [named[place] for place in sorted(places, reverse=is_hyphen)] if is_even else None
+
+
+def _one_sequence(paths: list[Path]) -> list[Path]:
     """Names such as c0_z0, c0_z1, c1_z0 count along two axes; as one stack, the channels would blend."""
     names = [natural(path.stem) for path in paths]
     counts = [
@@ -68,3 +82,4 @@ def _check_one_sequence(paths: list[Path]) -> None:
             f"its names, from {paths[0].name} to {paths[-1].name}, count along more than one axis; "
             "put each channel and time in a folder of its own"
         )
+    return paths

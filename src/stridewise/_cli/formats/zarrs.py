@@ -16,6 +16,7 @@ from stridewise._images import omezarr, zarr_arrays, zarr_attributes
 from stridewise._images.image import Description, Image, Parts
 from stridewise._images.job import Job
 from stridewise._images.replacing import is_store
+from stridewise._images.values import valid_nodata
 from stridewise._images.zarr_arrays import Storage
 
 HOLDS_LABELS = True
@@ -63,6 +64,8 @@ def _array(path: Path, array: Any) -> Image:
         native = {key: value for key, value in level.description.native.items() if key != "omezarr"}
         return replace(level, description=replace(level.description, native=native), labels={})
     attributes = dict(array.attrs)
+    # In Zarr 2, xarray's marker for no data is the fill value. Other writers leave 0 there, and mean nothing.
+    is_marked = "_ARRAY_DIMENSIONS" in attributes and array.metadata.zarr_format == 2 and array.fill_value
     names = attributes.pop("_ARRAY_DIMENSIONS", None) or getattr(array.metadata, "dimension_names", None)
     layout = omezarr.layout_of(names or ())
     description = Description(native={"storage": zarr_arrays.storage_of(array, layout)})
@@ -70,6 +73,8 @@ def _array(path: Path, array: Any) -> Image:
     image = zarr_attributes.read(
         Image(zarr_arrays.loaded(path, array), layout, description=description), attributes
     )
+    if is_marked and image.meaning.nodata is None:
+        image = image.meaning_now(image.data, nodata=valid_nodata(array.fill_value, array.dtype))
     return image.meaning_now(image.data, scaling=None if scaling == (1, 0) else scaling)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image as Pillow
 
 from stridewise._images import values
-from stridewise._images.blocks import as_array, cast
+from stridewise._images.blocks import cast
 from stridewise._images.image import COLOURS, Image
 
 _SRGB = (31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)  # white, red, green and blue, as in cHRM
@@ -72,7 +72,7 @@ def as_picture(image: Image) -> Image:
 
 def in_colours(picture: Image) -> Image:
     picture = values.without_palette(picture)
-    return replace(picture, data=np.asarray(as_array(picture.data)))
+    return replace(picture, data=np.asarray(picture.data))
 
 
 def as_pillow(picture: Image) -> Pillow.Image:

@@ -13,9 +13,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from stridewise._cli.formats.picture.reading import pixels_of
 from stridewise._cli.formats.tiff.geo import NODATA
 from stridewise._cli.formats.tiff.segments import Segments, series_of
-from stridewise._images import blocks, values
+from stridewise._images import blocks, values, views
 from stridewise._images.dense import Dense
-from stridewise._images.image import COLOURS, Image
+from stridewise._images.image import Image
 
 _COLOURS = {PHOTOMETRIC.RGB: "RGB", PHOTOMETRIC.YCBCR: "RGB", PHOTOMETRIC.SEPARATED: "CMYK"}
 _DIRECT = (*_COLOURS, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
@@ -55,7 +55,7 @@ def stored(path: Path, series: Any) -> Any:
     if page.dtype is None:
         raise ValueError(f"stridewise does not read its samples of {page.bitspersample} bits; convert it")
     if series.kind == "pages" and len({each.hash for each in series}) > 1:  # they are compressed differently
-        return np.stack([blocks.as_array(stored(path, series_of([each]))) for each in series])
+        return views.stack([stored(path, series_of([each])) for each in series])
     if blocks.fits(series.nbytes):
         return blocks.loaded(path, lambda _: series.asarray(), shape, series.dtype, shape)
     if series.dataoffset is not None and series.transform is None and not series.is_multifile:
@@ -70,11 +70,11 @@ def _holds_values(file: Any) -> bool:
     return file.is_imagej or file.is_shaped or file.is_ome or file.is_lsm
 
 
-def interpreted(path: Path, series: Any, image: Image) -> Image:
+def interpreted(series: Any, image: Image) -> Image:
     """With the meaning of its stored values, of which what only TIFF knows is applied."""
     page, file, dtype = series.keyframe, series.parent, image.data.dtype
     if dtype.kind == "b" and page.samplesperpixel > 1:
-        image = image.meaning_now(blocks.pixelwise(image.data, lambda bits: bits * np.uint8(255)))
+        image = image.meaning_now(views.pixelwise(image.data, lambda bits: bits * np.uint8(255)))
         dtype = image.data.dtype
     elif (
         dtype.kind == "u" and isinstance(page.bitspersample, int) and page.bitspersample < 8 * dtype.itemsize
@@ -85,14 +85,13 @@ def interpreted(path: Path, series: Any, image: Image) -> Image:
         image = image.meaning_now(image.data, colour=colour).ordered("TZYXC")
         if EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
             image = values.changed(image, values.weighing_by_alpha(dtype, values.white(image))[1])
+    elif "S" in series.axes and image.layout and page.extrasamples[-1:] == (EXTRASAMPLE.UNASSALPHA,):
+        image = image.meaning_now(image.data, ends_in_alpha=True)
     if page.photometric == PHOTOMETRIC.PALETTE:
         image = _with_palette(image, page)
     elif dtype.kind in "ub" and not _holds_values(file):
         image = _inverted(image) if page.photometric == PHOTOMETRIC.MINISWHITE else image
         image = image.meaning_now(image.data, colour="L") if dtype.kind == "b" else image
-    masks = _masks(series)
-    if masks and image.layout in ("YX", "YXC") and not image.meaning.has_alpha:
-        return _with_mask(image, blocks.as_array(stored(path, masks[0])))
     return image
 
 
@@ -112,7 +111,7 @@ def _inverted(image: Image) -> Image:
     white = image.data.dtype.type(values.white(image))
     if image.meaning.has_alpha:
         return values.changed(image, lambda pixels: pixels ^ np.array([white, 0], pixels.dtype))
-    return replace(image, data=blocks.pixelwise(image.data, lambda grey: grey ^ white))
+    return replace(image, data=views.pixelwise(image.data, lambda grey: grey ^ white))
 
 
 def _masks(series: Any) -> list[Any]:
@@ -124,8 +123,23 @@ def _masks(series: Any) -> list[Any]:
     return [each for each in page.parent.series if each.keyframe.is_mask and each.shape == size]
 
 
-def _with_mask(image: Image, mask: Any) -> Image:
-    image = values.with_channels(values.without_palette(image))
-    alpha = (mask > 0)[..., None] * image.data.dtype.type(values.white(image))
-    colour = (image.meaning.colour or COLOURS.get(image.lengths["C"], "L")) + "A"
-    return image.meaning_now(np.concatenate([blocks.as_array(image.data), alpha], -1), colour=colour)
+def masked(path: Path, series: Any, image: Image) -> Image:
+    """A mask becomes the alpha of a picture. What it hides of other data becomes no-data."""
+    masks, meaning, dtype = _masks(series), image.meaning, image.data.dtype
+    if not masks or set(image.layout) - set("C") != set("YX") or meaning.has_alpha:
+        return image
+    is_picture = dtype.name in ("bool", "uint8", "uint16") and (meaning.colour or "C" not in image.layout)
+    becomes_alpha = is_picture and meaning.nodata is None and meaning.scaling is None
+    layout, image = image.layout, values.without_palette(image) if becomes_alpha else image
+    image = values.with_channels(image).ordered("YXC")
+    opaque = image.data.dtype.type(values.white(image) if becomes_alpha else 1)
+    alpha = views.pixelwise(views.with_axis(stored(path, masks[0]), 2), lambda shown: (shown > 0) * opaque)
+    data = views.joined([image.data, alpha], 2)
+    if becomes_alpha:
+        return image.meaning_now(data, colour=(image.meaning.colour or "L") + "A")
+    marker = np.float32(np.nan) if meaning.nodata is None else dtype.type(meaning.nodata)
+    data = views.pixelwise(data, lambda pixels: np.where(pixels[..., -1:], pixels[..., :-1], marker), 2)
+    data = data if "C" in layout else views.picked(data, {2: 0})
+    bits = meaning.bits if data.dtype == dtype else None
+    image = replace(image, layout="YXC"[: data.ndim]).meaning_now(data, nodata=marker.item(), bits=bits)
+    return image.ordered(layout)

@@ -16,7 +16,7 @@ import tifffile
 from stridewise._cli.formats import exif
 from stridewise._cli.formats.tiff import geo, imagej, ome, pixels, tags
 from stridewise._cli.formats.tiff.segments import series_of
-from stridewise._images import blocks
+from stridewise._images import views
 from stridewise._images.image import Image, Parts
 from stridewise._images.job import Job
 
@@ -130,8 +130,8 @@ def _image(path: Path, series: Any, indices: dict[int, int] | None = None) -> Im
     if (image := pixels.by_pillow(path, series)) is not None:
         return exif.turned(tags.described(image, page), orientation, image.data)
     data = pixels.stored(path, series)
-    image = pixels.interpreted(path, series, Image(blocks.picked(data, indices) if indices else data, layout))
-    image = geo.read(tags.described(image, page), page)
+    image = pixels.interpreted(series, Image(views.picked(data, indices) if indices else data, layout))
+    image = pixels.masked(path, series, geo.read(tags.described(image, page), page))
     if file.is_ome:
         number = next((n for n, each in enumerate(file.series) if each is series), 0)
         image = ome.read(image, file.ome_metadata, number, is_whole=not indices)

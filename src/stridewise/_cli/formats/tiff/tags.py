@@ -123,7 +123,7 @@ def _exif_of(image: Image) -> tuple[dict[int, bytes], dict[int, Any]]:
 
 
 def resolution_options(geometry: Geometry) -> dict[str, Any]:
-    unit = "inch" if geometry.is_printed else "centimeter"
+    unit = "inch" if geometry.is_printed and geometry.axes["X"].unit == "inch" else "centimeter"
     if (resolution := geometry.resolution(unit)) and max(resolution) < 2**32 and min(resolution) > 2**-24:
         return {"resolution": resolution, "resolutionunit": unit}
     return {"resolution": (geometry.aspect(), 1), "resolutionunit": "none"}
