@@ -10,7 +10,6 @@ from reference import patches as reference
 
 import stridewise as sw
 from stridewise._cpu.patches import cutting
-from stridewise._runtime import machine
 
 
 def check(case, dtype="f4", form="page end", out_form="page end", seed=0):
@@ -70,7 +69,6 @@ def test_lines_of_every_length_that_the_padding_leaves():
 
 @pytest.mark.parametrize("offset", [0, 4])
 def test_a_result_that_is_streamed(offset, monkeypatch):
-    monkeypatch.setattr(machine, "streams_long_runs", lambda: True)
     case = make_case("HWC", (24, 24, 1024), 3, padding=1)
     x = random_array(case.shape)
     expected = reference.patches(x, case.tables, 5).transpose(case.order)

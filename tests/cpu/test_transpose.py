@@ -11,7 +11,6 @@ from reference.transpose import cast
 import stridewise as sw
 from stridewise._cpu.transpose import copy, move, schedules
 from stridewise._jit import Operand
-from stridewise._runtime import machine
 from stridewise._runtime.program import Program
 
 
@@ -122,7 +121,6 @@ def test_casts_are_fused(old, new, channels):
 def test_streaming_at_any_alignment(monkeypatch, shape, dtype, pick):
     monkeypatch.setattr(schedules, "choose", lambda _, options, *kind: options[pick])
     monkeypatch.setattr(schedules, "LONG_ROW", schedules.STREAMED_HEIGHT)
-    monkeypatch.setattr(machine, "streams_long_runs", lambda: True)
     monkeypatch.setattr(move, "STREAMING_BYTES", 0)
     x = random_array(shape, dtype).T
     memory = np.empty(x.nbytes + 200, "u1")

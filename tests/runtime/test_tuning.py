@@ -159,6 +159,7 @@ OFFERING = {
     "short lines": (sw.patches, (90, 101, 3), "f4", (3,), {"padding": 1, "layout": "HWC"}),
     "fold": (sw.fold, (1, 36, 50 * 51), "f4", ((1, 4, 50, 51), 3), {"padding": 1, "like": "torch"}),
     "resize": (sw.resize, (3, 90, 101), "f4", ((1100, 1001),), {"layout": "CHW"}),
+    "long rows": (sw.transpose, (3, 3001, 400), "f4", ((1, 0, 2),), {}),
     "wide cells": (sw.transpose, (101, 11, 40), "f4", ((1, 0, 2),), {}),
 }
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import glob
 import os
 from contextlib import suppress
-
-from stridewise._jit import target
 
 
 def cache_bytes(folder: str = "/sys/devices/system/cpu/cpu0/cache") -> tuple[int, int, int]:
@@ -44,33 +41,3 @@ LARGE_RESULT_BYTES = 4 * SECOND_CACHE_BYTES
 # A call that reads and writes more than this does not stay in the last cache, so streaming its result saves
 # reading the lines that it overwrites. Below it, streaming throws away a result that the next call wants.
 STREAMING_BYTES = LAST_CACHE_BYTES * 3 // 4
-
-_SKYLAKE_SERVERS = ("skylake-avx512", "cascadelake", "cooperlake")
-
-
-@functools.cache
-def _processor() -> str:
-    """LLVM's name for it, even where kernels are compiled for less than it has."""
-    import llvmlite.binding as llvm
-
-    return llvm.get_host_cpu_name()
-
-
-def streams_long_runs() -> bool:
-    """Whether a long run of stores is faster past the caches than through them."""
-    return _processor() not in _SKYLAKE_SERVERS
-
-
-def prefetches_from_last_cache() -> bool:
-    """Whether it pays to ask for lines that the last cache already holds."""
-    return _processor() not in _SKYLAKE_SERVERS
-
-
-def needs_store_prefetches() -> bool:
-    """Whether it pays to ask for the lines that many rows of stores will reach. AMD's cores foresee them."""
-    return not _processor().startswith("znver")
-
-
-def follows_few_rows() -> bool:
-    """Whether the prefetcher follows only some 64 distant rows, so that more come at half speed."""
-    return target().name == "AVX-512" and not _processor().startswith("znver")

@@ -11,7 +11,6 @@ from stridewise._cpu.transpose import copy
 from stridewise._geometry.slide import Slide
 from stridewise._jit import CACHE_LINE, Operand, Scratch, Step, Work, clamp, gcd, maximum, minimum
 from stridewise._problems.patches import Cut, Patches
-from stridewise._runtime import machine
 from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, STREAMING_BYTES
 from stridewise._runtime.tuning import choose
 
@@ -72,7 +71,7 @@ def _way_to_write(loops: list[Loop], size: int, y: Operand, cost: int, joins_lin
         is_dense = size + sum((each.length - 1) * each.patches for each in loops) == y.nbytes
         past = ["stream"] * (gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0)
         past += ["stage"] * (is_dense and size <= STAGE_BYTES)
-        ways = [*past, *ways] if machine.streams_long_runs() else [*ways, *past]
+        ways = [*past, *ways]
     return choose("lines", ways, cost, joins_lines)
 
 

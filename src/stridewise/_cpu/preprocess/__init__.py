@@ -54,7 +54,7 @@ _colour_table = functools.lru_cache(256)(Colours.table)
 
 
 def _is_large(size: int) -> int:
-    return minimum(size // machine.STREAMING_BYTES, int(machine.streams_long_runs()))
+    return minimum(size // machine.STREAMING_BYTES, 1)
 
 
 class _Planner:

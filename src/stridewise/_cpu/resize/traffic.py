@@ -29,16 +29,13 @@ class Runs(NamedTuple):
     written: int
 
 
-def _first_guess(read: int, written: int, passes: Passes, runs: Runs) -> Traffic:
+def _first_guess(read: int, passes: Passes, runs: Runs) -> Traffic:
     first = passes[0][1]
     # Sums of bytes take so long that the hardware stops fetching ahead for them.
     is_slow = first.source.itemsize == 1 and first.words > 0 and read > machine.NEAR_BYTES
-    is_short = runs.read < _LONG_RUN
-    if not machine.needs_store_prefetches():
-        return Traffic(is_slow or (runs.has_gaps and is_short) or 4 * read > machine.LAST_CACHE_BYTES)
-    is_far = (is_slow or written > machine.LARGE_RESULT_BYTES) and machine.prefetches_from_last_cache()
-    prefetches = is_short or is_far or 2 * (read + written) > machine.STREAMING_BYTES
-    return Traffic(prefetches, prefetches)
+    return Traffic(
+        is_slow or (runs.has_gaps and runs.read < _LONG_RUN) or 4 * read > machine.LAST_CACHE_BYTES
+    )
 
 
 def traffic_for(axes: Sequence[Axis], passes: Passes, runs: Runs, is_small: bool, kind: Hashable) -> Traffic:
@@ -46,13 +43,12 @@ def traffic_for(axes: Sequence[Axis], passes: Passes, runs: Runs, is_small: bool
     source, result = passes[0][1].source, passes[-1][1].result
     read = math.prod([axis.reads * axis.outputs // axis.writes for axis in axes]) * source.itemsize
     written = math.prod([axis.outputs for axis in axes]) * result.itemsize
-    guess = Traffic() if is_small else _first_guess(read, written, passes, runs)
+    guess = Traffic() if is_small else _first_guess(read, passes, runs)
     if read + written <= machine.LARGE_RESULT_BYTES:
         return guess
-    flipped = not guess.prefetches_writes
-    options = [guess, Traffic(not guess.prefetches_reads) if read >= written else Traffic(flipped, flipped)]
+    options = [guess, Traffic(not guess.prefetches_reads) if read >= written else Traffic(True, True)]
     limit = machine.STREAMING_BYTES
     if 4 * written > limit and 2 * (read + written) > limit and runs.written >= _STREAMED_RUN:
-        is_first = 4 * written > 3 * limit and machine.streams_long_runs()
+        is_first = 4 * written > 3 * limit
         options.insert(0 if is_first else 2, Traffic(guess.prefetches_reads, streams=True))
     return choose("resize", options, read + written, source, kind)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from stridewise._geometry.dtypes import accumulator
 from stridewise._jit import DType, Grid, Operand, Value, gcd, unsigned
-from stridewise._runtime import machine
 from stridewise._runtime.machine import NEAR_BYTES, STREAMING_BYTES
 
 
@@ -48,10 +47,6 @@ class Move(NamedTuple):
     @property
     def streams(self) -> bool:
         return self.cost > STREAMING_BYTES
-
-    @property
-    def streams_rows(self) -> bool:
-        return self.streams and machine.streams_long_runs()
 
     @property
     def widest(self) -> DType:

@@ -26,6 +26,7 @@ from stridewise._jit import (
     u8,
     when,
 )
+from stridewise._runtime.tuning import choose
 
 _LONG_ROW, _STREAMED_ROW = 2048, 512  # bytes; shorter rows are moved as elements, in tiles
 _PIECE = 1 << 13  # elements of a row in one task
@@ -93,7 +94,9 @@ def _rows(
 
 
 def long_rows(move: Move) -> Step | None:
-    if move.run * move.target.itemsize < (_STREAMED_ROW if move.streams_rows else _LONG_ROW):
+    size = move.run * move.target.itemsize
+    streams = move.streams and size >= _STREAMED_ROW and choose("rows", (True, False), move.cost)
+    if size < _LONG_ROW and not streams:
         return None
     grid = grid_of(move.axes)
     work = Work(grid.size * -(-move.run // _PIECE), move.cost)
@@ -107,7 +110,7 @@ def long_rows(move: Move) -> Step | None:
         target=move.target,
         adds_zero=move.adds_zero,
         is_far=move.is_far,
-        streams=move.streams_rows,
+        streams=streams,
     )
 
 

@@ -42,30 +42,38 @@ def schedule_for(move: Move, cell: Cell, down: list[MoveAxis], is_aligned: bool)
     is_spread, is_crowded = held >= 64, 2 * held <= Brick.rows_of(cell)
     has_line_vectors = target().vector_bytes == CACHE_LINE
 
-    ahead = _AHEAD * move.is_far, _AHEAD * (move.is_far and machine.needs_store_prefetches())
+    # Narrow cells take so many shuffles that the hardware has time to fetch the target's lines by itself.
+    ahead = _AHEAD * move.is_far, _AHEAD * (move.is_far and (size >= 3 or has_line_vectors))
     bands = Schedule(False, 1024, _WHOLE, min(max(held * size, CACHE_LINE), 2 * CACHE_LINE), *ahead)
-    high_bands = bands._replace(band_height=4 * CACHE_LINE)
+    thin_bands, high_bands = (bands._replace(band_height=lines * CACHE_LINE) for lines in (1, 4))
+    unaided = thin_bands._replace(source_ahead=0, target_ahead=0)
     strips = Schedule(False, 1024, CACHE_LINE, CACHE_LINE, *ahead)
     squares = Schedule(True, 1024, CACHE_LINE, _WHOLE, *ahead)
+    is_low = is_spread and move.is_far and height <= _LOW  # the target is one stream
 
     if is_crowded or (has_line_vectors and is_aligned and not move.is_far and stride % CACHE_LINE == 0):
         options = [squares, bands, strips]
-    elif is_spread and move.is_far and height <= _LOW:  # the target is one stream
-        in_order = Schedule(False, 1024, _WHOLE, _WHOLE, 4 * CACHE_LINE, 32 * CACHE_LINE)
-        options = [in_order, high_bands, Schedule(False, 1024, _WHOLE, CACHE_LINE, 0, 0)]
+    elif is_low and has_line_vectors:
+        options = [
+            Schedule(False, 1024, _WHOLE, _WHOLE, 4 * CACHE_LINE, 32 * CACHE_LINE),
+            high_bands,
+            unaided,
+        ]
+    elif is_low:
+        options = [high_bands, unaided, strips]
     elif size >= 4 and has_line_vectors and (move.is_far or is_aligned):
         options = [squares, high_bands if is_spread else strips, bands]
-    elif size < 3 or not move.is_far:
-        options = [bands, squares, high_bands if is_spread else strips]
+    elif move.is_far and not has_line_vectors:
+        options = [thin_bands, unaided, high_bands if is_spread else strips]
     else:
-        options = [high_bands if is_spread else strips, bands, squares]
+        options = [bands, squares, high_bands if is_spread else strips]
 
     if move.streams and (is_aligned or height * size >= LONG_ROW):
         streamed = Schedule(not is_spread, STREAMED_HEIGHT, CACHE_LINE, _WHOLE, _AHEAD, 0, True)
         streamed = streamed if is_aligned or size > 3 else streamed._replace(tile_height=1024)
         low = streamed._replace(tile_height=max(32 * size, 2 * CACHE_LINE))
-        first = [low, streamed] if machine.follows_few_rows() and abs(stride) >= LONG_ROW else [streamed, low]
-        options = [*first, streamed._replace(is_square=is_spread), options[0]]
+        other = Schedule(False, STREAMED_HEIGHT, 4 * CACHE_LINE, CACHE_LINE, _AHEAD, 0, True)
+        options = [streamed, low, streamed._replace(is_square=True) if is_spread else other, options[0]]
     else:
         options.append(options[0]._replace(source_ahead=_AHEAD, target_ahead=_AHEAD - ahead[1]))
     return choose("matrices", options, move.cost, cell, is_aligned)
