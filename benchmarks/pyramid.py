@@ -45,7 +45,7 @@ COMMAND = ("-m", "stridewise")
 
 
 def speed(folder, names=tuple(SOURCES)):
-    """Three levels from each kind of Zarr array; the best of four runs."""
+    """Three levels from each kind of Zarr array; the best of three runs."""
     volume = noise(SHAPE)
     for name in names:
         with tempfile.TemporaryDirectory(dir=folder) as here:
@@ -56,7 +56,7 @@ def speed(folder, names=tuple(SOURCES)):
                 theirs: ("-c", TENSORSTORE, source, theirs, ours),
             }
             runs = {result: [] for result in jobs}
-            for result in [ours, theirs] * 4:
+            for result in [ours, theirs] * 3:
                 shutil.rmtree(result, ignore_errors=True)
                 runs[result].append(in_a_process(*jobs[result]))
             best = {result: min(used) for result, used in runs.items()}

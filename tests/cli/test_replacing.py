@@ -121,6 +121,29 @@ def test_a_full_disk_leaves_what_was_there(command, suffix):
     assert f"cannot write {name}" in line and contents() == before
 
 
+def test_no_part_of_a_store_is_replaced(command):
+    make_ome_zarr("a.zarr", VOLUME, "zyx")
+    add_labels("a.zarr", "cells", VOLUME % 3, "zyx")
+    np.save("b.npy", VOLUME)
+    before = contents()
+    for job in ("a.zarr a.zarr/labels/cells", "b.npy a.zarr/zarr.json", "b.npy a.zarr/s0/c/0/0/0"):
+        assert "is a part of the" in command(f"pyramid {job} --force", fails=True)
+    assert contents() == before
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_in_place_every_attribute_stays(command, version):
+    make_ome_zarr("a.zarr", VOLUME, "zyx")
+    add_labels("a.zarr", "cells", VOLUME % 3, "zyx")
+    zarr.open_group("b.zarr", attributes={"note": "b"}).create_array("only", data=VOLUME)
+    for node in ("labels", "s0", "labels/cells"):
+        zarr.open(f"a.zarr/{node}").attrs["note"] = node
+    for name in ("a.zarr", "b.zarr") * 2:
+        command("pyramid", name, name, "--force", "--ome-version", version)
+    notes = [zarr.open(f"a.zarr/{node}").attrs["note"] for node in ("labels", "0", "labels/cells")]
+    assert notes == ["labels", "s0", "labels/cells"] and zarr.open("b.zarr").attrs["note"] == "b"
+
+
 def test_a_destination_that_cannot_be_meant(command):
     np.save("a.npy", VOLUME)
     assert "end its name with .ome.zarr" in command("pyramid a.npy b.ome.tif", fails=True)

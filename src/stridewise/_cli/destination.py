@@ -15,7 +15,7 @@ from stridewise._images.drafts import drafted
 from stridewise._images.errors import FileError
 from stridewise._images.image import COLOURS, Image, Parts
 from stridewise._images.job import Job
-from stridewise._images.replacing import check_destination
+from stridewise._images.replacing import check_destination, is_store
 from stridewise._images.values import unscaled
 
 
@@ -46,6 +46,8 @@ class Replacement:
             is_same = source.path.samefile(path)
             if not is_same and here.is_relative_to(there):
                 raise FileError(f"{path} holds the source, {source.path}; write somewhere else")
+            if not is_same and there.is_relative_to(here) and is_store(here):
+                raise FileError(f"{path} is a part of the source, {source.path}; write somewhere else")
             if (source.series is not None and parts.count > 1 and is_same) or there in parts.files:
                 raise FileError(f"{path} is needed for more than this result holds; write somewhere else")
             if image.labels:

@@ -54,7 +54,8 @@ class Pyramid:
         levels, level = [], replace(image, labels={})
         for number in range(len(self.factors) + 1):
             levels.append(replace(level, labels={name: each[number] for name, each in labels.items()}))
-            array = zarr_arrays.created(root, f"{folder}{number}", level, self.storage)
+            kept = None if number else image.description.native.get("level attributes")
+            array = zarr_arrays.created(root, f"{folder}{number}", level, self.storage, attributes=kept)
             if number == len(self.factors):
                 array.store(level.data, job)
                 break
@@ -125,9 +126,8 @@ def _storage(image: Image, options: Options) -> Storage:
         return not shards or all(shards.get(letter, 1) % length == 0 for letter, length in lengths.items())
 
     if chunks and not divides_shards(chunks):
-        raise ValueError(
-            f"--shards is {shards}; each length must be a multiple of that in --chunks, {chunks}"
-        )
+        large, small = (",".join(map(str, lengths.values())) for lengths in (shards or {}, chunks))
+        raise ValueError(f"--shards is {large}; each length must be a multiple of that in --chunks, {small}")
     if not chunks and old.chunks and divides_shards(old.chunks):
         nbytes = math.prod(old.chunks.values()) * image.data.dtype.itemsize
         chunks = old.chunks if blocks.fits(nbytes, 2) else None

@@ -18,12 +18,16 @@ from stridewise._images.zarr_arrays import Storage
 
 _VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
 _TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
-_KEYS = ("ome", "multiscales", "omero", "image-label")
+_KEYS = ("ome", "multiscales", "omero", "image-label", "_ARRAY_DIMENSIONS")
 _PRIMARIES = {"R": "FF0000", "G": "00FF00", "B": "0000FF"}
 
 
 def metadata_of(group: Any) -> dict[str, Any]:
     return dict(group.attrs.get("ome", group.attrs))
+
+
+def other_attributes(node: Any) -> dict[str, Any]:
+    return {key: value for key, value in node.attrs.items() if key not in _KEYS}
 
 
 def layout_of(names: Iterable[Any]) -> str:
@@ -47,6 +51,8 @@ def read(name: object, group: Any, number: int = 0, level: int = 0) -> Image:
     native = {
         "omezarr": {key: metadata[key] for key in ("omero", "image-label") if key in metadata},
         "storage": zarr_arrays.storage_of(array, layout),
+        "level attributes": other_attributes(array),
+        "labels attributes": other_attributes(group["labels"]) if "labels" in group else {},
     }
     channels = tuple(map(_channel, metadata.get("omero", {}).get("channels", ())))
     image = Image(
@@ -57,7 +63,7 @@ def read(name: object, group: Any, number: int = 0, level: int = 0) -> Image:
         Description(multiscale.get("name"), channels, native=native),
         _labels(name, group) if level == 0 else {},
     )
-    return zarr_attributes.read(image, {key: value for key, value in group.attrs.items() if key not in _KEYS})
+    return zarr_attributes.read(image, other_attributes(group))
 
 
 def _layout(axes: list[dict[str, Any]]) -> str:
@@ -146,7 +152,9 @@ def describe(
         voting = method and ("nearest" if method == "nearest" else "label")
         describe(root, f"{folder}labels/{name}/", [each.labels[name] for each in levels], zarr_format, voting)
     if first.labels:
-        put(f"{folder}labels", {"labels": list(first.labels)}, {})
+        others = first.description.native.get("labels attributes", {})
+        listed = {"labels": list(first.labels)}
+        put(f"{folder}labels", listed, {key: value for key, value in others.items() if key not in listed})
     axes = [{"name": a.lower(), "type": _TYPES[a], "unit": first.geometry.axes[a].unit} for a in first.layout]
     multiscale = {
         **version,

@@ -35,8 +35,15 @@ def check_destination(path: Path, force: bool, carried: Collection[str] = ()) ->
                 )
         elif mode and not stat.S_ISREG(mode):
             raise FileError(f"{path} is a device or a pipe; write to a file")
-        if mode and (_is_array(place.parent) or place.name in _levels(place.parent)):
-            raise FileError(f"{path} is a part of the image {place.parent}; write somewhere else")
+        if mode and (owner := _owner(place)):
+            raise FileError(f"{path} is a part of the image {owner}; write somewhere else")
+
+
+def _owner(place: Path) -> Path | None:
+    """The store that has `place` as a level, as its metadata or among its chunks."""
+    if place.name in _levels(place.parent) or (place.name in _METADATA and is_store(place.parent)):
+        return place.parent
+    return next(filter(_is_array, place.parents), None)
 
 
 def is_store(folder: Path) -> bool:

@@ -63,7 +63,8 @@ def _array(path: Path, array: Any) -> Image:
         level = _ome_image(path, above, 0, levels.index(folder.name))
         native = {key: value for key, value in level.description.native.items() if key != "omezarr"}
         return replace(level, description=replace(level.description, native=native), labels={})
-    attributes = dict(array.attrs)
+    is_inner = above is not None and bool(array.path)  # the user named its group
+    attributes = (omezarr.other_attributes(above) if is_inner else {}) | dict(array.attrs)
     # In Zarr 2, xarray's marker for no data is the fill value. Other writers leave 0 there, and mean nothing.
     is_marked = "_ARRAY_DIMENSIONS" in attributes and array.metadata.zarr_format == 2 and array.fill_value
     names = attributes.pop("_ARRAY_DIMENSIONS", None) or getattr(array.metadata, "dimension_names", None)
