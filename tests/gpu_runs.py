@@ -1,16 +1,27 @@
 """Runs a problem through the GPU kernels: on the device if there is one, else in Triton's interpreter."""
 
+import dataclasses
+import os
+
 import ml_dtypes
 import numpy as np
 import torch
+from gpu_cases import RANDOM, with_gradient
+from preprocess_cases import random_call
+from triton.runtime.interpreter import interpreter_builder
 
+import stridewise as sw
 from stridewise._dispatch.numpy import runner_for
-from stridewise._gpu.compiler import interpreting
-from stridewise._gpu.program import Program, make_job
+from stridewise._gpu.device import device_of
+from stridewise._gpu.job import make_job
+from stridewise._gpu.program import Program
 
-DEVICE = torch.device("cpu") if interpreting() else torch.device("cuda", 0)
+DEVICE = torch.device("cpu") if os.environ.get("STRIDEWISE_BACKEND") == "triton" else torch.device("cuda", 0)
 FORMS = ("dense", "permuted", "gapped", "shifted")
 MARGIN, POISON = 64, 0xA5  # bytes around each array, and what they and its gaps hold
+
+# The interpreter spends most of its time on checks for overflow, whose answers it then ignores.
+interpreter_builder.options = dataclasses.replace(interpreter_builder.options, sanitize_overflow=False)
 
 
 class Placed:
@@ -42,12 +53,11 @@ def run(problem, inputs, tailored, form="dense", checks_indices=True):
         place.array[...] = array
     blocks = [torch.from_numpy(place.bytes).to(DEVICE, copy=True) for place in placed]
     addresses = [block.data_ptr() + place.start for block, place in zip(blocks, placed)]
-    placements = [(place.strides, address % 16 == 0) for place, address in zip(placed, addresses)]
-    job = make_job(
-        problem, placements, tailored=tailored, interpreted=interpreting(), checks_indices=checks_indices
-    )
+    device, aligned = device_of(DEVICE), [tailored and address % 16 == 0 for address in addresses]
+    options = dict(tailored=tailored, interpreted=device.interprets, checks_indices=checks_indices)
+    program = Program.of(make_job(problem, [place.strides for place in placed], aligned, **options))
     with np.errstate(all="ignore"):
-        Program(job, DEVICE)(addresses)
+        program.run(device, addresses, blocks[0])
     outputs = []
     for slot, (place, block) in enumerate(zip(placed, blocks)):
         before, place.bytes = place.bytes, block.cpu().numpy()
@@ -117,3 +127,25 @@ def check(problem, inputs, form):
         (assert_same if is_exact(problem) else assert_within_rounding)(got, wanted)
         assert_same(same, got)
     return tailored
+
+
+def check_random(seed):
+    """A random problem and its gradient, on any strides."""
+    rng = np.random.default_rng(seed)
+    for problem, inputs in with_gradient(*RANDOM[seed % len(RANDOM)](rng)):
+        dense = check(problem, inputs, rng.choice(FORMS))
+        for got, expected in zip(run(problem, inputs, True, rng.choice(FORMS[1:])), dense):
+            assert_same(got, expected)
+
+
+def on_device(array):
+    return torch.tensor(array.copy(order="K"), device=DEVICE)
+
+
+def check_list(rng, dtype, longest_side=12, **how):
+    """`preprocess` of a list with random boxes, sizes, flips and padding."""
+    images, options = random_call(rng, dtype, longest_side=longest_side, count=2)
+    images = [x % 3 for x in images] if how.get("method") == "label" else images
+    options |= how | {"dtype": dtype, "rescale": 1 if is_float(np.dtype(dtype)) else None}
+    got, expected = sw.preprocess([*map(on_device, images)], **options), sw.preprocess(images, **options)
+    (assert_within_rounding if is_float(expected.dtype) else assert_same)(got.cpu().numpy(), expected)

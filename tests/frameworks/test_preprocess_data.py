@@ -34,6 +34,20 @@ def test_tensors_and_arrays_mix(options):
         assert_same_bits(out.numpy(), expected)
 
 
+def test_every_tensor_of_a_list_is_checked():
+    x, freed = torch.rand(4, 4, 3), torch.rand(4, 4, 3)
+    freed.untyped_storage().resize_(100)
+    assert torch.equal(*(sw.preprocess([x, y], rescale=1) for y in (-x, torch._neg_view(x))))
+    for other, message in [
+        (freed, "storage"),
+        (x.to_sparse(), "dense"),
+        (x.to("meta"), "meta"),
+        (x.numpy(), "tensor"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            sw.preprocess([x, other], rescale=1)
+
+
 def test_a_tensor_as_out_is_checked_and_may_overlap():
     with pytest.raises(TypeError, match="dtype"):
         sw.preprocess(STACK, 4, out=torch.zeros(3, 3, 4, 4).double())

@@ -6,7 +6,7 @@ import os
 if not all(map(importlib.util.find_spec, ("torch", "triton"))):
     collect_ignore_glob = ["*"]
 elif os.environ.get("TRITON_INTERPRET") == "1":
-    collect_ignore = ["test_compiles.py", "test_interpreter.py"]
+    collect_ignore = ["test_compiles.py", "test_host.py", "test_interpreter.py"]
 else:
     import torch
 

@@ -21,15 +21,23 @@ from stridewise._runtime.threads import limit
 _SIZES_NOTED = 512
 
 
+def recipe_of(
+    operator: Operator, shape: Any, dtype: Any, args: tuple[Any, ...], options: dict[str, Any], frozen: Any
+) -> tuple[Any, tuple[Any, ...]]:
+    """The recipe of a call on one array, if it has one yet, and the call's numbers."""
+    numbers = [*shape]
+    if operator.varying:
+        frozen = freeze(operator.map_varying(blanked, args, options, numbers))
+    return operator.recipes.get((frozen, operator.leading, (dtype,), len(shape))), tuple(numbers)
+
+
 def run_new_size(
     operator: Operator, x: Any, args: tuple[Any, ...], options: dict[str, Any], frozen: Any, out: Any
 ) -> Any:
     """The result; or None, for a size that has come before and for anything unusual."""
-    numbers, dtype = [*x.shape], x.dtype
-    if operator.varying:
-        frozen = freeze(operator.map_varying(blanked, args, options, numbers))
-    recipe = operator.recipes.get((frozen, operator.leading, (dtype,), x.ndim))
-    if recipe is None or (key := tuple(numbers)) in recipe.noted or key in recipe.jobs:
+    dtype = x.dtype
+    recipe, key = recipe_of(operator, x.shape, dtype, args, options, frozen)
+    if recipe is None or key in recipe.noted or key in recipe.jobs:
         return None
     if len(recipe.noted) >= _SIZES_NOTED:
         recipe.noted.clear()

@@ -65,7 +65,10 @@ def operator(
                     y = None if apply else run_new_size(definition, x, args[1:], options, frozen, out)
                     if y is not None:
                         return y
-                elif out is None and (y := SHORTCUTS[type(x)](find, frozen, x)) is not None:
+                elif (
+                    out is None
+                    and (y := SHORTCUTS[type(x)](definition, (x,), args[1:], options, frozen)) is not None
+                ):
                     return y
             elif takes_several and not ("torch._dynamo" in modules and is_compiling()):
                 # The arrays after the first are part of the key, as options are.
@@ -77,6 +80,10 @@ def operator(
                     frozen = freeze((args[len(leading) :], options, kinds))
                     if (runner := find((frozen, given[0].shape, given[0].dtype))) is not None:
                         return runner(*given, out=out)
+                elif out is None and len(given) == len(leading) and SHORTCUTS.get(type(x := args[0])):
+                    y = SHORTCUTS[type(x)](definition, given, args[len(leading) :], options, None)
+                    if y is not None:
+                        return y
             request, arrays = definition.split(args, options, frozen)
             if apply and (y := apply(request, arrays, out)) is not None:
                 return y

@@ -12,7 +12,6 @@ from stridewise._dispatch.call import Call
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import Shape, dense_strides
 from stridewise._jit import Operand, Step
-from stridewise._runtime.cache import RECIPES
 from stridewise._runtime.program import Program, held_bytes, program_words, tables_of
 from stridewise._runtime.tape import Tape
 from stridewise._runtime.tuning import Contest, Picks, picking, winner
@@ -86,13 +85,14 @@ class Recipe:
         self.call, self.is_gradient = call, is_gradient
         self.outline = Tape(outline, lambda size, _: on_growth(size))
         self.jobs: dict[tuple[Any, ...], Any] = {}  # by their numbers
-        self._count, self._on_growth = count, on_growth
+        self.planners: dict[Any, Any] = {}  # for each GPU
+        self._count, self.on_growth = count, on_growth
         self._derived: dict[int, Recipe] = {}
         self._start_tapes()
 
     def _start_tapes(self) -> None:
         """All recordings of a tape must pick the same options, so a new winner calls for new tapes."""
-        call, count, on_growth = self.call, self._count, self._on_growth
+        call, count, on_growth = self.call, self._count, self.on_growth
         fixed: Picks = {}
 
         def program(*numbers: Any) -> tuple[tuple[Picks, list[Any]], list[Any]]:
@@ -135,18 +135,6 @@ class Recipe:
         if step not in self._derived:
             call, is_gradient = self.call, self.is_gradient or step >= 0
             self._derived[step] = Recipe(
-                lambda n: call(n).derived(step), self._count, self._on_growth, is_gradient
+                lambda n: call(n).derived(step), self._count, self.on_growth, is_gradient
             )
         return self._derived[step]
-
-
-def kept_recipe(
-    recipes: dict[Any, Recipe], key: Any, call: Callable[[Sequence[Any]], Call], count: int
-) -> Recipe:
-    """A recipe that counts its tapes against the budget, once it is among `recipes`."""
-
-    def on_growth(size: int) -> None:
-        if key in recipes:
-            RECIPES.keep(recipes, key, recipes[key], size)
-
-    return Recipe(call, count, on_growth)

@@ -28,8 +28,8 @@ _KINDS = {
 
 XARRAY = "_dispatch.xarray.kind"
 
-# The types whose repeated calls skip `apply`. A kind adds `shortcut(find, frozen options, array)` for its
-# own, which returns the result or None. For an ndarray, what is found is itself the shortcut.
+# The types whose plain calls skip `apply`. A kind adds `shortcut(operator, arrays, args, options, frozen)`
+# for its own, which returns the result or None. For an ndarray, what is found is itself the shortcut.
 SHORTCUTS: dict[type, Any] = {ndarray: None}
 
 

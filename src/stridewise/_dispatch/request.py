@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.job import Job, job_of
 from stridewise._dispatch.options import OptionError, blanked, filled, freeze, freeze_exactly, is_exact, plain
-from stridewise._dispatch.recipe import Recipe, kept_recipe
+from stridewise._dispatch.recipe import Recipe
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.spec import MAX_BYTES, Shape, Spec, nbytes, spec
 from stridewise._runtime.cache import RECIPES, SIZES
@@ -165,7 +165,7 @@ class Request(NamedTuple):
         if recipe is not None:
             return job_of(recipe, tuple(numbers))
         make_call = self._with_blanks(self.pickled(arguments, shapes, dtypes), list(map(len, shapes)), dtypes)
-        recipe = kept_recipe(operator.recipes, key, make_call, len(numbers))
+        recipe = Recipe(make_call, len(numbers), RECIPES.counter(operator.recipes, key))
         job = job_of(recipe, tuple(numbers))
         RECIPES.keep(operator.recipes, key, recipe, 2 * len(key[0] or b""))
         return job

@@ -66,6 +66,10 @@ class Record(NamedTuple):
     def of(words: Any) -> Record:
         return Record(Side(*words[:7]), Side(*words[7:14]), words[14])
 
+    @property
+    def words(self) -> list[Any]:
+        return [*self.rows, *self.columns, self.flip]
+
     def resized(self) -> Record:
         """For an image that is already what this one keeps."""
         sides = [Side(0, s.kept, s.kept, 0, s.kept, s.offset, s.extent) for s in (self.rows, self.columns)]
@@ -125,8 +129,7 @@ def _tape(framing: Framing, names: tuple[str, ...]) -> Tape[bool]:
     def words(number: int, height: int, width: int, *numbers: int) -> tuple[bool, list[int]]:
         rest = iter(numbers)
         data = {name: list(itertools.islice(rest, DATA[name])) for name in names}
-        rows, columns, flip = record_of(framing, number, (height, width), data)
-        return True, [*rows, *columns, flip]
+        return True, record_of(framing, number, (height, width), data).words
 
     return Tape(words, lambda size, value: None)
 

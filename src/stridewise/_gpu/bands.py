@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stridewise._geometry.taps import Taps
+from stridewise._runtime.cache import SIZES
 
 
 class Band(NamedTuple):
@@ -28,9 +28,18 @@ class Band(NamedTuple):
         return int(self.weights.any(axis=2).sum())
 
 
-@functools.lru_cache(32)
+_bands: dict[tuple[Taps, int, int], Band] = {}
+
+
 def band_of(taps: Taps, side: int, grain: int = 1) -> Band:
     """Starts that follow no step are multiples of `grain`, so that a thread can load whole vectors."""
+    if (band := _bands.get((taps, side, grain))) is None:
+        band = _band(taps, side, grain)
+        SIZES.keep(_bands, (taps, side, grain), band, band.starts.nbytes + band.weights.nbytes)
+    return band
+
+
+def _band(taps: Taps, side: int, grain: int) -> Band:
     table = taps.table()
     outputs, places = np.nonzero(table.weights)
     inputs, (cell, row) = table.starts[outputs] + places, np.divmod(outputs, side)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from stridewise._gpu.language.indices import FIRST, SECOND, Whole, lanes, least, number, program, unravel
+from stridewise._gpu.language.indices import FIRST, SECOND, Whole, coordinates, lanes, least, number, program
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, write
 from stridewise._gpu.language.values import Value
@@ -47,14 +47,19 @@ def vector_lanes(views: Sequence[View], axis: int) -> int:
 
 
 def choose_cell(
-    out: View, source: View, windows: Mapping[int, Reuse], unrolled: bool = True, costly: bool = False
+    kernel: Kernel,
+    out: View,
+    source: View,
+    windows: Mapping[int, Reuse],
+    unrolled: bool = True,
+    costly: bool = False,
 ) -> Cell:
     """A cell that moves whole vectors, and is deep enough to share loads and to hide their latency.
 
     If the shared values are `costly` to compute, the cell is deeper and has fewer lanes. The numbers here
     were chosen on an H100.
     """
-    if not (axes := out.fastest_first()):
+    if not (kernel.tailored and (axes := out.fastest_first())):
         return Cell()
     lane_axis, (fast, *rest) = axes[0], axes
     lanes = 1 if fast in windows else min(vector_lanes([out, source], fast), 4 if costly else VECTOR_BYTES)
@@ -94,13 +99,13 @@ def points(kernel: Kernel, out: View, cell: Cell) -> list[Point]:
     counts = {axis: count for axis in axes if (count := -(-out.shape[axis] // steps[axis])) > 1}
     cells = math.prod(counts.values())
     threads = _INTERPRETED_THREADS if kernel.interpreted and cells > 4 * THREADS else cell.threads
-    kernel.tile, kernel.programs, kernel.warps = (cell.lanes, threads), -(-cells // threads), threads // 32
+    kernel.tile, kernel.programs, kernel.threads = (cell.lanes, threads), -(-cells // threads), threads
     # Spare threads redo the last cell, which costs less than a mask on every access. The minimum also hides
     # from Triton a contiguity that would spoil the layout.
     thread = program(kernel) * threads + lanes(kernel, threads, SECOND)
-    index = least(thread, number(kernel, cells - 1), always=True)
+    index = least(thread, number(kernel, cells - 1, small=-1), always=True)
     corner: list[Whole] = [0] * len(out.shape)
-    for axis, at in zip(counts, unravel(index, [number(kernel, count) for count in counts.values()])):
+    for axis, at in zip(counts, coordinates(kernel, index, list(counts.values()), "cells")):
         corner[axis] = at * steps[axis]
     if cell.lanes > 1:
         corner[cell.lane_axis] += lanes(kernel, cell.lanes, FIRST)

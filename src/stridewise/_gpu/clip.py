@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from stridewise._geometry.dtypes import accumulator
-from stridewise._gpu.cells import Cell, choose_cell, compute
+from stridewise._gpu.cells import THREADS, Cell, choose_cell, compute
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import comparable, convert
 from stridewise._gpu.language.indices import SECOND, Whole, lanes, least, number, program, unravel
@@ -44,13 +44,13 @@ def _range(job: Job, problem: Range, x: View, limits: View) -> None:
     (x,) = merged([x], samples)
     spanned = [axis for axis in x.fastest_first() if axis in problem.axes]
     count, sums = math.prod(x.shape[axis] for axis in spanned), accumulator(x.dtype)
-    width = min(_LANES, max(1 << (count - 1).bit_length(), 32))
+    width = _LANES if count >= _LANES or not job.tailored else max(1 << (count - 1).bit_length(), 32)
     turns = _TURNS if count > _LANES else 1
     parts = -(-count // (width * turns))
     kernel = job.kernel("range")
-    kernel.tile, kernel.programs, kernel.warps = (1, width), parts * ends[0].size, min(width // 32, 4)
+    kernel.tile, kernel.programs, kernel.threads = (1, width), parts * ends[0].size, min(width, THREADS)
     part, *sample = unravel(
-        program(kernel), [number(kernel, n) for n in (parts, *[x.shape[a] for a in samples])]
+        program(kernel), [number(kernel, parts, small=0), *[number(kernel, x.shape[a]) for a in samples]]
     )
     origin = [dict(zip(samples, sample)).get(axis, 0) for axis in range(len(x.shape))]
 
@@ -99,7 +99,7 @@ def _clamp(job: Job, problem: Clamp, x: View, limits: View, y: View, *marks: Vie
         value, is_outside = clamped(kernel, read(kernel, unclipped, point), limits, point)
         return [value, is_outside.cast(MARKS)]
 
-    compute(kernel, [y, *marks], choose_cell(y, unclipped, {}), formula)
+    compute(kernel, [y, *marks], choose_cell(kernel, y, unclipped, {}), formula)
 
 
 def _zero_marked(job: Job, x: View, marks: View, y: View) -> None:
@@ -109,4 +109,4 @@ def _zero_marked(job: Job, x: View, marks: View, y: View) -> None:
     def formula(point: Point) -> list[Value]:
         return [select(read(kernel, marks, point).differs(0), 0, read(kernel, x, point))]
 
-    compute(kernel, [y], choose_cell(y, x, {}), formula)
+    compute(kernel, [y], choose_cell(kernel, y, x, {}), formula)

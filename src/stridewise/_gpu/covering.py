@@ -17,8 +17,10 @@ from stridewise._gpu.language.indices import Whole, least, number
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, read_index
 from stridewise._gpu.language.values import Mask, State, both, repeat
+from stridewise._jit import minimum
 
 MOST_UNROLLED = 32  # windows over one element
+USUAL_WINDOW = 32  # a longer one often follows the image's size, so a general kernel takes it as an argument
 _LONGEST_PERIOD = 4
 
 
@@ -38,13 +40,20 @@ class Covering(NamedTuple):
     reuse: Reuse = Reuse()
 
 
-def by_window(window: Window, inflate: int = 1) -> Covering:
+def size_and_stride(kernel: Kernel, axis: int, window: Window) -> tuple[Whole, Whole]:
+    return (
+        number(kernel, window.size, ("size", axis), USUAL_WINDOW),
+        number(kernel, window.stride, ("step", axis), USUAL_WINDOW),
+    )
+
+
+def by_window(kernel: Kernel, axis: int, window: Window, inflate: int = 1) -> Covering:
     """From the last window to the first."""
-    size, stride, dilation = window.size, window.stride, window.dilation
-    reach = -(-window.span // stride)
+    (size, stride), dilation = size_and_stride(kernel, axis, window), window.dilation
+    reach = -(-window.span // window.stride)
 
     def at(element: Whole) -> tuple[Whole, Callable[[Whole], Tap]]:
-        position = element * inflate + window.before
+        position = element * inflate + int(window.before)
 
         def by_place(place: Whole) -> Tap:
             output, off = divmod(position - place * dilation, stride)
@@ -53,15 +62,16 @@ def by_window(window: Window, inflate: int = 1) -> Covering:
         def by_output(back: Whole) -> Tap:
             last, phase = divmod(position, stride)
             if window.outputs < reach:
-                last = least(last, window.outputs - 1)
+                last = least(last, number(kernel, window.outputs - 1, ("last window", axis)))
                 phase = position - last * stride
             place, off = divmod(phase + back * stride, dilation)
             return Tap(last - back, place, both(off < 1, place < size))
 
-        return most, by_place if size == most < reach else by_output
+        return turns, by_place if window.size == most < reach else by_output
 
-    most = min(size, reach, window.outputs)
-    return Covering(most, at, Reuse(stride if stride <= _LONGEST_PERIOD else 1, reach > 1))
+    most = minimum(minimum(window.size, reach), window.outputs)
+    turns = number(kernel, most, small=MOST_UNROLLED)
+    return Covering(most, at, Reuse(window.stride if window.stride <= _LONGEST_PERIOD else 1, reach > 1))
 
 
 def by_bins(kernel: Kernel, bins: Bins) -> Covering:
@@ -72,9 +82,10 @@ def by_bins(kernel: Kernel, bins: Bins) -> Covering:
             output = ((element + 1) * count - 1) // whole - back
             return Tap(output, element - output * whole // count, output >= element * count // whole)
 
-        return most, nth
+        return turns, nth
 
-    most = min(-(-bins.bins // bins.whole) + 1, bins.bins)
+    most = minimum(bins.readers, bins.bins)
+    turns = number(kernel, most)
     return Covering(most, at, Reuse(listed=True))
 
 
@@ -86,9 +97,9 @@ def by_table(job: Job, kernel: Kernel, slide: Slide) -> Covering:
     order = np.argsort(elements, kind="stable")
     bounds = np.searchsorted(elements[order], np.arange(slide.held.length + 1))
     dtype = np.int32 if len(order) < 2**31 else np.int64
-    taps = job.table((slide, "taps"), order.astype(dtype))
-    firsts = job.table((slide, "firsts"), bounds[:-1].astype(dtype))
-    counts = job.table((slide, "counts"), np.diff(bounds).astype(dtype))
+    taps = job.table(order.astype(dtype))
+    firsts = job.table(bounds[:-1].astype(dtype))
+    counts = job.table(np.diff(bounds).astype(dtype))
     most = int(np.diff(bounds).max())
 
     def at(element: Whole) -> tuple[Whole, Callable[[Whole], Tap]]:

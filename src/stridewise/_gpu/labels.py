@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from stridewise._geometry.dtypes import DType
 from stridewise._gpu.cells import Cell, compute
 from stridewise._gpu.clip import clamped
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import comparable, convert
 from stridewise._gpu.language.indices import Whole, number, unravel, value_of
+from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, read, read_index
 from stridewise._gpu.language.values import (
     TRUTH,
@@ -24,7 +26,7 @@ from stridewise._gpu.language.values import (
     select,
 )
 from stridewise._gpu.language.views import View
-from stridewise._gpu.resize import Sampler, sampler, starts_reader
+from stridewise._gpu.resize import Sampler, sampler, starts_reader, weights_by_tap
 from stridewise._problems.labels import TIE, ResizeArgmax, ResizeLabels, heaviest_inputs
 
 
@@ -77,15 +79,58 @@ def _ordered(label: Value) -> Value:
     return select(value.is_nan(), 2**63 - 1, select(value < 0, size * -1, size))
 
 
-def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
-    """Totals one label at a time, in the order of ties: for the greatest total, then again for its label."""
-    kernel = job.kernel("resize_labels")
-    starts = [starts_reader(job, kernel, taps) for _, taps in problem.passes]
-    weights = [job.table((taps, "weights"), taps.table().weights.T) for _, taps in problem.passes]
-    widths = [table.shape[0] for table in weights]
+def vote(
+    kernel: Kernel,
+    over_taps: Callable[..., State],
+    dtype: DType,
+    highest: bool = False,
+    favourite: Value | None = None,
+) -> Value:
+    """Totals one label at a time, in the order of ties: for the greatest total, then again for its label.
+
+    `over_taps(visit, state)` runs `state = visit(label, weight, state)` on each tap.
+    """
 
     def key_of(label: Value) -> Value:
-        return _ordered(label) * -1 - 1 if problem.ties == "highest" else _ordered(label)
+        return _ordered(label) * -1 - 1 if highest else _ordered(label)
+
+    def tally(key: Value, first: Value) -> State:
+        """The total of label `key`; the next label with any weight, its key, and whether it exists."""
+
+        def visit(label: Value, weight: Value, state: State) -> State:
+            total, next_label, next_key, found = state
+            own = key_of(label)
+            nearer = (weight > 0) & (first | (own > key)) & (~found | (own < next_key))
+            total += select(own.equals(key), weight, 0)
+            return total, select(nearer, label, next_label), select(nearer, own, next_key), found | nearer
+
+        return over_taps(visit, (zero, constant(kernel, 0, dtype), key, no))
+
+    zero, no = constant(kernel, 0, np.float64), constant(kernel, 0, TRUTH)
+    _, lowest_label, lowest_key, any_label = tally(constant(kernel, 0, np.int64), ~no)
+
+    def weigh(going: Value, key: Value, most: Value) -> State:
+        total, _, next_key, found = tally(key, no)
+        return going & found, next_key, select(going, most.call("maximum", total), most)
+
+    *_, most = repeat_while(weigh, (any_label, lowest_key, zero))
+
+    def seek(going: Value, key: Value, label: Value) -> State:
+        total, next_label, next_key, found = tally(key, no)
+        going &= found & (total < most - TIE)
+        return going, next_key, select(going, next_label, label)
+
+    *_, label = repeat_while(seek, (any_label, lowest_key, lowest_label))
+    if favourite is None:
+        return label
+    return select(tally(key_of(favourite), no)[0] >= most - TIE, favourite, label)
+
+
+def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
+    kernel = job.kernel("resize_labels")
+    starts = [starts_reader(job, kernel, taps) for _, taps in problem.passes]
+    weights = [weights_by_tap(job, taps) for _, taps in problem.passes]
+    widths = [table.shape[0] for table in weights]
 
     def formula(point: Point) -> list[Value]:
         firsts = [start(point[axis]) for start, (axis, _) in zip(starts, problem.passes)]
@@ -93,48 +138,22 @@ def _vote(job: Job, problem: ResizeLabels, x: View, y: View) -> None:
         def over_taps(visit: Callable[[Value, Value, State], State], state: State) -> State:
             def step(tap: Whole, state: State) -> State:
                 at, weight = list(point), constant(kernel, 1, np.float64)
-                places = unravel(tap, [number(kernel, width, "width") for width in widths])
+                places = unravel(
+                    tap, [number(kernel, width, ("width", at), 0) for at, width in enumerate(widths)]
+                )
                 for (axis, _), first, table, place in zip(problem.passes, firsts, weights, places):
                     at[axis] = first + place
                     weight *= read(kernel, table, [place, point[axis]])
                 return visit(read(kernel, x, at), weight, state)
 
-            return repeat(number(kernel, math.prod(widths), "taps"), step, state, unroll=False)
+            return repeat(number(kernel, math.prod(widths), "taps", 0), step, state, unroll=False)
 
-        def tally(key: Value, first: Value) -> State:
-            """The total of label `key`; the next label with any weight, its key, and whether it exists."""
-
-            def visit(label: Value, weight: Value, state: State) -> State:
-                total, next_label, next_key, found = state
-                own = key_of(label)
-                nearer = (weight > 0) & (first | (own > key)) & (~found | (own < next_key))
-                total += select(own.equals(key), weight, 0)
-                return total, select(nearer, label, next_label), select(nearer, own, next_key), found | nearer
-
-            return over_taps(visit, (zero, constant(kernel, 0, x.dtype), key, no))
-
-        zero, no = constant(kernel, 0, np.float64), constant(kernel, 0, TRUTH)
-        _, lowest_label, lowest_key, any_label = tally(constant(kernel, 0, np.int64), ~no)
-
-        def weigh(going: Value, key: Value, most: Value) -> State:
-            total, _, next_key, found = tally(key, no)
-            return going & found, next_key, select(going, most.call("maximum", total), most)
-
-        *_, most = repeat_while(weigh, (any_label, lowest_key, zero))
-
-        def seek(going: Value, key: Value, label: Value) -> State:
-            total, next_label, next_key, found = tally(key, no)
-            going &= found & (total < most - TIE)
-            return going, next_key, select(going, next_label, label)
-
-        *_, label = repeat_while(seek, (any_label, lowest_key, lowest_label))
         if problem.ties != "nearest":
-            return [label]
+            return [vote(kernel, over_taps, x.dtype, highest=problem.ties == "highest")]
         at = list(point)
         for axis, taps in problem.passes:
-            heaviest = job.table((taps, "heaviest"), heaviest_inputs(taps.table()))
+            heaviest = job.table(heaviest_inputs(taps.table()))
             at[axis] = read_index(kernel, heaviest, [point[axis]], 0, taps.inputs - 1)
-        nearest = read(kernel, x, at)
-        return [select(tally(key_of(nearest), no)[0] >= most - TIE, nearest, label)]
+        return [vote(kernel, over_taps, x.dtype, favourite=read(kernel, x, at))]
 
     compute(kernel, [y], Cell(), formula)

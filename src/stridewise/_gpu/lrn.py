@@ -17,6 +17,7 @@ from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, holds, moved, read
 from stridewise._gpu.language.values import MOST_UNROLLED, Value, constant, fma, select, total
 from stridewise._gpu.language.views import View, merged
+from stridewise._jit import minimum
 from stridewise._problems.lrn import Halo, Lrn, LrnBackward, Norm
 from stridewise._problems.transpose import Reblock, Side
 
@@ -27,7 +28,7 @@ def lower(job: Job, problem: Lrn | LrnBackward, *views: View) -> None:
     if problem.norm.blocks:
         return _through_plain_layout(job, problem, views)
     window = tuple(
-        Halo(axis, min(back, views[0].shape[axis] - 1), min(forward, views[0].shape[axis] - 1))
+        Halo(axis, minimum(back, views[0].shape[axis] - 1), minimum(forward, views[0].shape[axis] - 1))
         for axis, back, forward in problem.norm.window
     )
     norm = problem.norm._replace(window=window)
@@ -60,8 +61,10 @@ def _unrolls(norm: Norm) -> bool:
     return math.prod(sizes) <= _MOST_UNROLLED and max(sizes) <= MOST_UNROLLED
 
 
-def _cell(norm: Norm, out: View, x: View, costly: bool = False) -> Cell:
-    return choose_cell(out, x, {reach.axis: Reuse(1, True) for reach in norm.window}, _unrolls(norm), costly)
+def _cell(kernel: Kernel, norm: Norm, out: View, x: View, costly: bool = False) -> Cell:
+    return choose_cell(
+        kernel, out, x, {reach.axis: Reuse(1, True) for reach in norm.window}, _unrolls(norm), costly
+    )
 
 
 def _shared(formula: Callable[[Point], Any], unrolled: bool) -> Callable[[Point], Any]:
@@ -87,8 +90,8 @@ def _box_sum(
     count = back + forward + 1
 
     def box(point: Point) -> Value:
-        turns = count if unrolled else number(kernel, count, ("reach", axis))
-        first = point[axis] - (back if unrolled else number(kernel, back, ("reach", axis)))
+        turns = int(count) if unrolled else number(kernel, count, ("size", axis))
+        first = point[axis] - (int(back) if unrolled else number(kernel, back, ("reach", axis)))
         return total(kernel, turns, lambda turn: row(moved(point, axis, first + turn)), sums, unrolled)
 
     return _shared(box, unrolled)
@@ -141,7 +144,7 @@ def _forward(job: Job, norm: Norm, x: View, outs: list[View]) -> None:
         y = convert(read(kernel, x, point), scale.dtype) * _power(scale, norm.beta)
         return [convert(value, out.dtype) for value, out in zip((y, scale), outs)]
 
-    compute(kernel, outs, _cell(norm, outs[0], x), formula)
+    compute(kernel, outs, _cell(kernel, norm, outs[0], x), formula)
 
 
 def _backward(job: Job, norm: Norm, dy: View, x: View, y: View | None, scale: View | None, dx: View) -> None:
@@ -149,7 +152,7 @@ def _backward(job: Job, norm: Norm, dy: View, x: View, y: View | None, scale: Vi
     if scale is None and not unrolled:  # a loop within a loop would square the work
         scale, first = job.scratch(x.shape, sums.dtype, x.fastest_first()), job.kernel("lrn_scale")
         recomputed = _scales(first, norm, x)
-        compute(first, [scale], _cell(norm, scale, x), lambda point: [recomputed(point)])
+        compute(first, [scale], _cell(first, norm, scale, x), lambda point: [recomputed(point)])
     kernel = job.kernel("lrn_backward")
 
     def at(view: View, point: Point) -> Value:
@@ -169,4 +172,4 @@ def _backward(job: Job, norm: Norm, dy: View, x: View, y: View | None, scale: Vi
         factor = -2 * norm.weight * norm.beta
         return [convert(fma(at(x, point) * factor, pulls(point), direct) if factor else direct, dx.dtype)]
 
-    compute(kernel, [dx], _cell(norm, dx, x, costly=len(norm.window) == 1), formula)
+    compute(kernel, [dx], _cell(kernel, norm, dx, x, costly=len(norm.window) == 1), formula)

@@ -53,10 +53,17 @@ def _image_order(cut: Cut, patches: View) -> View:
 def _element(kernel: Kernel, slide: Slide, output: Whole, place: Whole) -> tuple[Whole, Mask]:
     """The element that a tap reads, and whether it is no hole."""
     window = slide.window
-    position = output * window.stride + place * window.dilation - window.before
+    position = output * window.stride + place * window.dilation - int(window.before)
     if slide.edge != "constant":
-        period = slide.period and number(kernel, slide.period)
-        position = bring_inside(slide.edge, position, number(kernel, window.length), period, least, greatest)
+        period = slide.period and number(kernel, slide.period, ("period", slide.axis))
+        position = bring_inside(
+            slide.edge,
+            position,
+            number(kernel, window.length, ("whole", slide.axis)),
+            period,
+            least,
+            greatest,
+        )
     element, hole = divmod(position, slide.inflate)
     return element, hole < 1
 
@@ -105,8 +112,7 @@ def _patches(job: Job, problem: Patches, x: View, y: View) -> None:
 
 
 def _weights(job: Job, fold: Fold) -> View | None:
-    key = (fold.weights, fold.cut.window_shape, fold.sums.dtype)
-    return None if fold.weights is None else job.table(key, fold.weight_table())
+    return None if fold.weights is None else job.table(fold.weight_table())
 
 
 def _sums(
@@ -115,7 +121,7 @@ def _sums(
     """Store `finish(point, sum of weight * value, sum of weights)`; without patches the first sum is 0."""
     slides, sums, weights = fold.cut.slides, fold.sums.dtype, _weights(job, fold)
     coverings = {
-        slide.axis: covering.by_window(slide.window, slide.inflate)
+        slide.axis: covering.by_window(kernel, slide.axis, slide.window, slide.inflate)
         if slide.edge == "constant"
         else covering.by_table(job, kernel, slide)
         for slide in slides
@@ -134,7 +140,10 @@ def _sums(
                 else:
                     total = added(total, value)
             if fold.mean:
-                on_grid = [inside(taps[s.axis].output, number(kernel, s.window.outputs, s)) for s in slides]
+                on_grid = [
+                    inside(taps[s.axis].output, number(kernel, s.window.outputs, ("grid", s.axis)))
+                    for s in slides
+                ]
                 mass = added(mass, select(both(real, *on_grid), weight, 0))
             return total + mass
 
@@ -143,7 +152,9 @@ def _sums(
         return [finish(point, sum_of(state[: len(nothing)]), sum_of(state[len(nothing) :]))]
 
     reuses = {axis: each.reuse._replace(shares=False) for axis, each in coverings.items()}
-    compute(kernel, [out], choose_cell(out, patches or out, reuses, covering.unrolls(coverings)), formula)
+    compute(
+        kernel, [out], choose_cell(kernel, out, patches or out, reuses, covering.unrolls(coverings)), formula
+    )
 
 
 def _fold(job: Job, fold: Fold, x: View, y: View) -> None:

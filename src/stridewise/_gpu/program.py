@@ -1,169 +1,173 @@
-"""Jobs made ready for a device, and kept for the next call like them."""
+"""A job, taken apart into what many sizes share and the words that are one size's own."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import struct
+from collections.abc import Callable, Sequence
+from operator import add
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-import triton
 
-from stridewise._geometry.spec import Shape, dense_strides, nbytes
-from stridewise._gpu.compiler import interpreting, launcher
-from stridewise._gpu.job import Branch, Job, Table
-from stridewise._gpu.language.kernel import Kernel
-from stridewise._gpu.language.views import VECTOR_BYTES, View
-from stridewise._problems.base import Problem
+from stridewise._geometry.dtypes import DType
+from stridewise._geometry.spec import Shape
+from stridewise._gpu.device import Device
+from stridewise._gpu.job import Branch, Job, Stage
+from stridewise._gpu.language.kernel import Code, key_of
+from stridewise._jit.symbols import pack_words
+from stridewise._runtime.program import held_bytes
 
-TAILORED_BYTES = 2**21  # a smaller job is over before the next launch arrives, whatever its kernel
-MOST_PROGRAMS = 2**31 - 1  # in one launch
-
-Placement = tuple[Shape, bool]  # an operand's strides, and whether its address is aligned for vectors
-_captured: set[Any] = set()  # programs whose tables a CUDA graph may read at any time
+Layout = tuple[Shape, Shape]  # a tensor's shape, and its strides in elements
+Result = tuple[Layout, DType]
 
 
-def make_job(problem: Problem, placements: Sequence[Placement] | None = None, **options: bool) -> Job:
-    """By default, for C-contiguous operands."""
-    specs = (*problem.inputs, *problem.outputs)
-    placements = placements or [(dense_strides(spec.shape, 1), True) for spec in specs]
-    views = [
-        View(slot, spec.dtype, spec.shape, strides, 0, aligned)
-        for slot, (spec, (strides, aligned)) in enumerate(zip(specs, placements, strict=True))
-    ]
-    job = Job(len(views), **options)
-    job.lower(problem, *views)
-    if any(kernel.programs > MOST_PROGRAMS for kernel in job.kernels()):
-        raise MemoryError(f"a result of shape {problem.outputs[0].shape} is too large for one GPU launch")
-    return job
+class BadVerdictError(Exception):
+    """A Branch came out as an error. It holds the number of that outcome."""
 
 
-@dataclass(unsafe_hash=True)
-class _Upload:
-    """A table on a device, with what another stream needs to use it."""
+class Launch(NamedTuple):
+    """Its words are the count of programs, each pointer's bytes into its block, and the numbers."""
 
-    key: Hashable
-    device: torch.device
-    values: Any = field(compare=False)
-
-    def start(self) -> None:
-        self.tensor = torch.from_numpy(np.array(self.values, order="C"))
-        if self.device.type == "cuda":
-            if torch.cuda.is_current_stream_capturing():
-                raise RuntimeError("this call needs a table on the device; run it once before capturing it")
-            self.tensor = self.tensor.to(self.device, non_blocking=True)
-            self.streams = {torch.cuda.current_stream().cuda_stream}
-            self.done = torch.cuda.current_stream().record_event()
-
-    def lend(self, stream: int) -> None:
-        if stream not in self.streams:
-            torch.cuda.current_stream().wait_event(self.done)
-            self.tensor.record_stream(torch.cuda.current_stream())
-            self.streams.add(stream)
+    key: str
+    code: Code
+    blocks: tuple[int, ...]
+    count: int  # type: ignore[assignment]
+    offsets: slice
+    numbers: slice
 
 
-@functools.lru_cache(512)
-def _on_device(upload: _Upload) -> _Upload:
-    upload.start()
-    return upload
+class Wait(NamedTuple):
+    offset: int  # the word that says where in its stage's scratch the verdict lies
+    outcomes: tuple[Steps | None, ...]
+
+
+class Steps(NamedTuple):
+    block: int
+    size: int | None  # the word that has the bytes of scratch, if there is any
+    steps: tuple[Launch | Wait, ...]
+
+
+class Schedule(NamedTuple):
+    """Words: the operands' bytes, the tables' bytes, each table's address, size and place, and the rest."""
+
+    unpack: Callable[[bytes], tuple[int, ...]]
+    tables: range  # the first word of each
+    owners: list[Any]  # the tables that no tape builds
+    scratch_blocks: list[int]  # a blank address for each
+    steps: Steps
+    results: list[tuple[slice, slice, torch.dtype]]  # the words of each one's shape and strides
+    nbytes: int  # of those tables, and of the sources
+
+
+def schedule_of(job: Job, results: Sequence[Result] = ()) -> tuple[Schedule, list[int]]:
+    words, sources = [job.moved, job.table_block.size], []
+    for buffer, place in job.tables:
+        words += buffer.address, buffer.size, place
+    tables = range(2, len(words), 3)
+
+    def noted(*more: int) -> slice:
+        words.extend(more)
+        return slice(len(words) - len(more), len(words))
+
+    def step_of(step: Any) -> Launch | Wait:
+        if isinstance(step, Branch):
+            outcomes = [steps_of(each) if isinstance(each, Stage) else None for each in step.outcomes]
+            return Wait(noted(job.place_of(step.verdict)[1]).start, tuple(outcomes))
+        code, (blocks, offsets) = step.code(), zip(*map(job.place_of, step.views))
+        sources.append(len(code.source))
+        numbers = [value for value, _ in step.numbers]
+        return Launch(
+            key_of(code), code, blocks, noted(step.programs).start, noted(*offsets), noted(*numbers)
+        )
+
+    def steps_of(stage: Stage) -> Steps:
+        size = noted(stage.scratch.size).start if stage.scratch.size else None
+        return Steps(stage.scratch.slot, size, tuple(map(step_of, stage.steps)))
+
+    steps = steps_of(job.stage)
+    made = [(noted(*shape), noted(*own), getattr(torch, dtype.name)) for (shape, own), dtype in results]
+    owners = [buffer.owner for buffer, _ in job.tables if buffer.owner is not None]
+    unpack, size = struct.Struct(f"{len(words)}q").unpack, held_bytes(owners) + sum(sources)
+    return Schedule(unpack, tables, owners, [0] * len(job.stages), steps, made, size), words
 
 
 class Program:
-    """A job's launches on the current device."""
+    """A schedule with its words.
 
-    def __init__(self, job: Job, device: torch.device) -> None:
-        self._job, self._device = job, device
-        self._tables = {
-            slot: _on_device(_Upload(extra.key, device, extra.values))
-            for slot, extra in job.extras.items()
-            if isinstance(extra, Table)
-        }
-        self._addresses = {slot: table.tensor.data_ptr() for slot, table in self._tables.items()}
-        self._launchers: dict[Kernel, Any] = {}
-        self._stream = triton.runtime.driver.active.get_current_stream if device.type == "cuda" else None
+    `plan(*key)` is a Tape, or gives what one would: the schedule, memory whose last part holds the words, and
+    whether it was replayed.
+    """
 
-    def __call__(self, operands: list[int]) -> None:
-        stream: Any = self._stream and self._stream(self._device.index)
-        if self._tables and self._stream:
-            if torch.cuda.is_current_stream_capturing():
-                _captured.add(self)
+    __slots__ = (
+        "_copies",
+        "_key",
+        "_memory",
+        "_plan",
+        "_schedule",
+        "_words",
+        "is_cheap",
+        "moved",
+        "nbytes",
+        "runs",
+    )
+
+    def __init__(self, plan: Callable[..., tuple[Schedule, list[bytes], bool]], key: Sequence[Any]) -> None:
+        schedule, memory, is_replayed = plan(*key)
+        self._plan, self._key, self._schedule, self._words = plan, key, schedule, schedule.unpack(memory[-1])
+        self._memory = memory if schedule.tables else None
+        self.is_cheap = is_replayed and not schedule.tables  # to make again
+        self._copies: dict[int, torch.Tensor] = {}  # of the tables, for each stream
+        self.moved, self.runs, self.nbytes = self._words[0], 0, 0 if is_replayed else schedule.nbytes
+
+    @staticmethod
+    def of(job: Job, results: Sequence[Result] = ()) -> Program:
+        schedule, words = schedule_of(job, results)
+        return Program(lambda: (schedule, [pack_words(words)], False), ())
+
+    def run(self, device: Device, operands: list[int], beside: torch.Tensor) -> list[torch.Tensor]:
+        """Allocate any results `beside` a tensor, and queue the steps. The device is the current one."""
+        schedule, words, results, stream, tables = self._schedule, self._words, [], device.stream(), 0
+        for shape, strides, dtype in schedule.results:
+            try:
+                y = beside.new_empty_strided(words[shape], words[strides], dtype=dtype)
+            except torch.OutOfMemoryError as error:
+                raise device.no_memory(f"a result of shape {words[shape]}", error) from None
+            results.append(y)
+            operands.append(y.data_ptr())
+        is_captured = bool(stream) and device.is_capturing()  # the default stream cannot be
+        if schedule.tables:
+            if is_captured:
+                tables = device.lend_to_graph(self._copies).data_ptr()
             else:
-                for table in self._tables.values():
-                    table.lend(stream)
-        self._run(self._job.steps, dict(enumerate(operands)) | self._addresses, {}, stream)
+                copy = self._copies.get(stream)
+                copy = self._upload(device, stream) if copy is None else copy
+                tables = copy.data_ptr()
+        self._run(schedule.steps, device, [*operands, tables, *schedule.scratch_blocks], stream, is_captured)
+        return results
 
-    def _run(
-        self, steps: Sequence[Any], addresses: dict[int, int], scratch: dict[int, Any], stream: Any
-    ) -> None:
+    def _upload(self, device: Device, stream: int) -> torch.Tensor:
+        """The host's tables then go, so that the next size builds its own in memory that is still cached."""
+        memory, self._memory = self._memory, None
+        schedule, memory, _ = (self._schedule, memory, None) if memory else self._plan(*self._key)
+        words = schedule.unpack(memory[-1])
+        return device.upload(self._copies, stream, words[1], [words[at : at + 3] for at in schedule.tables])
+
+    def _run(self, own: Steps, device: Device, addresses: list[int], stream: int, is_captured: bool) -> None:
+        words, (block, size, steps) = self._words, own
+        if size is not None:
+            scratch = device.empty(words[size])
+            addresses[block] = scratch.data_ptr()
         for step in steps:
-            if isinstance(step, Branch):
-                outcome = step.outcomes[scratch[step.verdict.slot].view(torch.int32).item()]
-                if not isinstance(outcome, list):
-                    raise outcome()
-                self._run(outcome, addresses, scratch, stream)
-                continue
-            if step not in self._launchers:
-                self._launchers[step] = launcher(step, self._device.index)
-            pointers = []
-            for view in step.views:
-                if view.slot not in addresses:
-                    size: Any = self._job.extras[view.slot]
-                    scratch[view.slot] = torch.empty(size, dtype=torch.uint8, device=self._device)
-                    addresses[view.slot] = scratch[view.slot].data_ptr()
-                pointers.append(addresses[view.slot] + view.offset * view.dtype.itemsize)
-            self._launchers[step](*pointers, *step.numbers, stream=stream)
-
-
-def is_large(problem: Problem) -> bool:
-    return sum(map(nbytes, (*problem.inputs, *problem.outputs))) >= TAILORED_BYTES
-
-
-class _Entry:
-    """A call's program. A size met once may never come again, so only a recurring one earns a compile."""
-
-    def __init__(self, problem: Problem, placements: Any, device: torch.device, checks_indices: bool) -> None:
-        if (device.type == "cuda") == interpreting():
-            raise ValueError(
-                f"the tensors are on {device}; the GPU kernels take CUDA or ROCm tensors, or with "
-                "TRITON_INTERPRET=1 CPU tensors only"
-            )
-        options = {"interpreted": interpreting(), "checks_indices": checks_indices}
-        self._make = lambda tailored: Program(
-            make_job(problem, placements, tailored=tailored, **options), device
-        )
-        self._waiting = [False, True] if is_large(problem) else [False]
-        self._program: Any = None
-        self._on_gpu = device.type == "cuda"
-
-    def program(self) -> Program:
-        waiting = self._waiting
-        # A tailored kernel may need tables of its own, which cannot be uploaded during a capture.
-        if waiting and not (self._program and self._on_gpu and torch.cuda.is_current_stream_capturing()):
-            self._program = self._make(waiting[0])
-            self._waiting = waiting[1:]
-        return self._program
-
-
-_entry = functools.lru_cache(512)(_Entry)
-
-
-def run(problem: Problem, tensors: Sequence[torch.Tensor], checks_indices: bool) -> None:
-    device = tensors[-1].device
-    if device.type == "cuda" and device.index != torch.cuda.current_device():
-        with torch.cuda.device(device):
-            return run(problem, tensors, checks_indices)
-    addresses = [tensor.data_ptr() for tensor in tensors]
-    placements = tuple([(t.stride(), not at % VECTOR_BYTES) for t, at in zip(tensors, addresses)])
-    _entry(problem, placements, device, checks_indices).program()(addresses)
-
-
-def describe(problem: Problem) -> str:
-    job = make_job(problem, tailored=is_large(problem), interpreted=interpreting(), checks_indices=True)
-    lines = [f"Triton kernels, {'in the interpreter' if job.interpreted else 'on the GPU'}:"]
-    for kernel in job.kernels():
-        tile = " x ".join(map(str, kernel.tile))
-        lines.append(f"  {kernel.name}: {kernel.programs} programs of {kernel.warps} warps, tiles of {tile}")
-    scratch = sum(extra for extra in job.extras.values() if isinstance(extra, int))
-    return "\n".join([*lines, f"scratch memory: {scratch} bytes"])
+            if type(step) is Launch:
+                key, code, blocks, count, offsets, numbers = step
+                device.launcher(key, code, is_captured)(
+                    words[count],
+                    stream,
+                    *map(add, map(addresses.__getitem__, blocks), words[offsets]),
+                    *words[numbers],
+                )
+            elif type(step) is Wait:
+                verdict = int(scratch[words[step.offset] :][:4].view(torch.int32))
+                if (outcome := step.outcomes[verdict]) is None:
+                    raise BadVerdictError(verdict)
+                self._run(outcome, device, addresses, stream, is_captured)

@@ -16,7 +16,7 @@ from stridewise._problems.tiles import TIE, Blend
 def lower(job: Job, problem: Blend, answer: View, weights: View, canvas: View, totals: View) -> None:
     # Not through `compute`, whose spare threads redo the last place: here that would blend it twice.
     kernel = job.kernel("blend")
-    kernel.tile, kernel.programs, kernel.warps = (1, THREADS), -(-totals.size // THREADS), THREADS // 32
+    kernel.tile, kernel.programs = (1, THREADS), -(-totals.size // THREADS)
     thread = program(kernel) * THREADS + lanes(kernel, THREADS, SECOND)
     place = unravel(thread, [number(kernel, length) for length in totals.shape[:0:-1]])[::-1]
 

@@ -10,11 +10,12 @@ import numpy as np
 from stridewise._gpu.cells import Cell, compute, vector_lanes
 from stridewise._gpu.job import Job
 from stridewise._gpu.language.casts import convert
-from stridewise._gpu.language.indices import FIRST, SECOND, Whole, lanes, number, program, unravel
+from stridewise._gpu.language.indices import FIRST, SECOND, Whole, coordinates, lanes, program
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, read, write
 from stridewise._gpu.language.values import Value, constant, select
 from stridewise._gpu.language.views import VECTOR_BYTES, View, merged
+from stridewise._jit import minimum
 from stridewise._problems.transpose import Piece, Reblock, Side, Transpose
 
 TILE_BYTES = 2**14
@@ -80,12 +81,18 @@ def move(kernel: Kernel, out: View, source: View, formula: Callable[[Point], Val
     width, height = (math.prod(out.shape[axis] for axis in group) for group in (columns, rows))
     elements = TILE_BYTES // max(out.dtype.itemsize, source.dtype.itemsize, 2)
     # A transposing tile is square, unless rows start within sectors: then long rows waste less.
-    widest = 512 if not transposes else 64 if width * out.dtype.itemsize % VECTOR_BYTES == 0 else 256
+    widest = (
+        512
+        if not transposes
+        else 64
+        if not kernel.tailored or width * out.dtype.itemsize % VECTOR_BYTES == 0
+        else 256
+    )
     elements = min(elements, 4096) if widest == 256 else elements
     kernel.tile = high, wide = _tile_sides(height, width, elements, widest, kernel.tailored)
     counts = [-(-width // wide), -(-height // high), *(out.shape[axis] for axis in batch)]
-    kernel.programs, kernel.warps = math.prod(counts), 8 if high * wide >= 4096 else 4
-    column, row, *outer = unravel(program(kernel), [number(kernel, count) for count in counts])
+    kernel.programs, kernel.threads = math.prod(counts), 256 if high * wide >= 4096 else 128
+    column, row, *outer = coordinates(kernel, program(kernel), counts, "tiles", 0)
 
     def point(row_dimension: int, column_dimension: int) -> Point:
         at = dict(zip(batch, outer))
@@ -93,7 +100,7 @@ def move(kernel: Kernel, out: View, source: View, formula: Callable[[Point], Val
             (rows, row * high + lanes(kernel, high, row_dimension)),
             (columns, column * wide + lanes(kernel, wide, column_dimension)),
         ):
-            at |= zip(group, unravel(index, [number(kernel, out.shape[a], ("group", a)) for a in group]))
+            at |= zip(group, coordinates(kernel, index, [out.shape[a] for a in group], tuple(group)))
         return tuple(at.get(axis, 0) for axis in range(len(out.shape)))
 
     if transposes:  # neighbouring threads run along the second dimension, unless Triton knows better
@@ -132,7 +139,7 @@ def _tile_sides(height: int, width: int, elements: int, widest: int, tailored: b
     """Powers of two; where sizes are fixed, with little past the ends."""
 
     def fit(length: int, most: int) -> int:
-        side = min(1 << (length - 1).bit_length(), most)
+        side = int(minimum(1 << (length - 1).bit_length(), most))
         while tailored and side > 32 and -length % side > length // 4:
             side //= 2
         return side

@@ -40,6 +40,7 @@ from stridewise._gpu.language.values import (
 from stridewise._gpu.language.views import View, numbering
 from stridewise._gpu.transpose import fill
 from stridewise._gpu.windows import average, index_dtype, place_steps, simplified, taps_of, windows_of
+from stridewise._jit import minimum
 from stridewise._problems.pool import AvgPoolBackward, Gather, PoolProblem, Scatter
 
 _IN_WINDOWS, _STRAY, _OUT_OF_RANGE = range(3)  # what a check of indices finds, from best to worst
@@ -59,14 +60,14 @@ def _coverings(
     job: Job, kernel: Kernel, problem: PoolProblem, repeats_edge: bool = False
 ) -> dict[int, covering.Covering]:
     found = {}
-    for axis, window in sorted(windows_of(problem.pooling).items()):
+    for axis, window in sorted(windows_of(kernel, problem.pooling).items()):
         if isinstance(window, Bins):
             found[axis] = covering.by_bins(kernel, window)
         elif repeats_edge and window.interior().length < window.outputs:
             slide = Slide(axis, window, 1, "edge", Interval(0, window.length), Interval(0, window.outputs))
             found[axis] = covering.by_table(job, kernel, slide)
         else:
-            found[axis] = covering.by_window(window)
+            found[axis] = covering.by_window(kernel, axis, window)
     return found
 
 
@@ -88,7 +89,10 @@ def _spread(job: Job, problem: AvgPoolBackward, dy: View, dx: View) -> None:
         return [convert(sum_of(covering.gather(coverings, point, visit, empty_sum(kernel, sums))), dx.dtype)]
 
     compute(
-        kernel, [dx], choose_cell(dx, dy, covering.reuses(coverings), covering.unrolls(coverings)), formula
+        kernel,
+        [dx],
+        choose_cell(kernel, dx, dy, covering.reuses(coverings), covering.unrolls(coverings)),
+        formula,
     )
 
 
@@ -103,7 +107,7 @@ def _scatter(job: Job, problem: Scatter, values: View, indices: View, out: View)
     verdict = _check(job, problem, indices)
     in_windows = job.aside(lambda: _scatter_in_windows(job, problem, values, indices, out))
     anywhere = problem.anywhere and job.aside(lambda: _scatter_anywhere(job, problem, values, indices, out))
-    job.steps.append(Branch(verdict, (in_windows, anywhere or problem.bad_index, problem.bad_index)))
+    job.stage.steps.append(Branch(verdict, (in_windows, anywhere or problem.bad_index, problem.bad_index)))
 
 
 def _scatter_in_windows(job: Job, problem: Scatter, values: View, indices: View, out: View) -> None:
@@ -112,7 +116,7 @@ def _scatter_in_windows(job: Job, problem: Scatter, values: View, indices: View,
     out, values, indices, positions = simplified(problem.pooling, encoding, out, values, indices)
     kernel = job.kernel("max_pool_backward" if problem.adds else "unpool")
     coverings = _coverings(job, kernel, problem, encoding.repeats_edge)
-    codes, steps = index_dtype(encoding.limit), place_steps(problem.pooling)
+    codes, steps = index_dtype(encoding.limit), place_steps(kernel, problem.pooling)
     pooled = problem.pooling.pooled
     ranks = dense_strides(tuple(pooled[axis] for axis in coverings), 1)
 
@@ -127,7 +131,10 @@ def _scatter_in_windows(job: Job, problem: Scatter, values: View, indices: View,
             value = read(kernel, values, window, real)
             if problem.adds:  # a window off the array gives zero, whatever it seems to name
                 return select_each(named, added(state, convert(value, state[0].dtype)), state)
-            rank = dot([tap.output for tap in taps.values()], [number(kernel, r, "rank") for r in ranks])
+            rank = dot(
+                [tap.output for tap in taps.values()],
+                [number(kernel, r, ("rank", at)) for at, r in enumerate(ranks)],
+            )
             later = value_of(kernel, rank, state[1].dtype)
             wins = both(named, holds(kernel, values, window), later > state[1])
             return select(wins, value, state[0]), select(wins, later, state[1])
@@ -138,7 +145,7 @@ def _scatter_in_windows(job: Job, problem: Scatter, values: View, indices: View,
         nothing = constant(kernel, 0, out.dtype), constant(kernel, -1, index_dtype(values.size))
         return [covering.gather(coverings, point, visit, nothing)[0]]
 
-    cell = choose_cell(out, values, covering.reuses(coverings), covering.unrolls(coverings))
+    cell = choose_cell(kernel, out, values, covering.reuses(coverings), covering.unrolls(coverings))
     compute(kernel, [out], cell, formula)
 
 
@@ -150,7 +157,7 @@ def _decode(
     index = read(kernel, indices, point).cast(np.int64)
     in_range = both(index >= 0, index < value_of(kernel, number(kernel, encoding.limit, "limit"), np.int64))
     code = index_of(select(in_range, index, 0), 0, encoding.limit - 1)
-    windows, element, owned = windows_of(pooling), list(point), []
+    windows, element, owned = windows_of(kernel, pooling), list(point), []
     if encoding.steps:
         axes = sorted(
             (a for a, step in enumerate(encoding.steps) if step and pooling.shape[a] > 1),
@@ -160,15 +167,17 @@ def _decode(
         for axis, at in enumerate(point):
             element[axis] = named.get(axis, 0 if axis in windows else at)
             if axis in windows:
-                taps = taps_of(kernel, windows[axis], at)
+                taps = taps_of(kernel, axis, windows[axis], at)
                 place, off = divmod(element[axis] - taps.start, taps.gap)
                 owned += [off < 1, inside(place, taps.stop)]
             else:
                 owned.append(inside(element[axis] - at, 1))
         return tuple(element), in_range, both(*owned)
-    places = unravel(code, [window.size for window in reversed(windows.values())])
+    places = unravel(
+        code, [number(kernel, window.size, ("size", axis)) for axis, window in reversed(windows.items())]
+    )
     for (axis, window), place in zip(reversed(windows.items()), places):
-        taps = taps_of(kernel, window, point[axis])
+        taps = taps_of(kernel, axis, window, point[axis])
         element[axis], length = taps.start + place * taps.gap, number(kernel, window.length, ("code", axis))
         if encoding.repeats_edge:
             element[axis] = least(greatest(element[axis], 0), length - 1)
@@ -185,7 +194,7 @@ def _counts(kernel: Kernel, problem: PoolProblem, indices: View, point: Point) -
 
 def _plain_cell(view: View) -> Cell:
     """A few points far apart, so that neighbouring threads read neighbouring indices."""
-    return Cell({axis: min(4, view.shape[axis]) for axis in view.fastest_first()[1:][-1:]})
+    return Cell({axis: minimum(4, view.shape[axis]) for axis in view.fastest_first()[1:][-1:]})
 
 
 def _check(job: Job, problem: Scatter, indices: View) -> View:

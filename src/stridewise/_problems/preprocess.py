@@ -23,9 +23,6 @@ from stridewise._problems.resize import Pass, Resize
 SOURCE, TARGET = "NTHWC", "NThwHWC"  # the orders in which kernels take the axes
 ROWS, COLUMNS = 2, 3  # in SOURCE
 
-# Lengths before and after. Their pairs meet every case that a peer tells apart among ordinary sizes.
-PROBES = ((12, 12), (24, 12), (36, 12), (17, 12), (97, 12), (7, 12))
-
 
 def order_of(letters: str, wanted: str) -> tuple[int, ...]:
     return tuple(map(letters.index, wanted))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 K = TypeVar("K")
@@ -31,6 +32,17 @@ class Budget:
             self.held += size
         return value
 
+    def counter(self, cache: dict[K, V], key: K) -> Callable[[int], None]:
+        """A function that is told by how many bytes `cache[key]` has grown."""
+
+        def count(size: int) -> None:
+            if (value := cache.get(key)) is not None:
+                self.keep(cache, key, value, size)
+
+        return count
+
 
 # Apart, so that a stream of new sizes never pushes out the recipe that makes them cheap.
 RECIPES, SIZES = Budget(64 << 20), Budget(128 << 20)
+# The same for the sizes that recur on a GPU. Its kernels go only when another is compiled.
+GPU_PROGRAMS, GPU_KERNELS = Budget(16 << 20), Budget(48 << 20)

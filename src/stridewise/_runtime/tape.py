@@ -37,7 +37,7 @@ T = TypeVar("T")
 
 MOST_BRANCHES = 1024  # past this, a size that fits none is planned in Python
 _MOST_REGISTERS = 2**15
-_NO_BRANCH, _GAVE_UP, _RUNNING = -1, -2, -3
+_NO_BRANCH, _GAVE_UP = -1, -2
 # The op, `a`, where to go on if an expectation fails (0: nowhere), and `b`.
 _WHOLE, _REAL = struct.Struct("<hhiq"), struct.Struct("<hhid")
 _EXPECTATIONS = (Op.EXPECT, Op.PIN)
@@ -76,37 +76,43 @@ def interpret(
     tape: Pointer, numbers: Pointer, registers: Pointer, allocate: Callable[[Value], Value]
 ) -> Value:
     """The number of the branch, or less than 0. `allocate(size)` gives an address, or 0."""
-    place, register, cursor, outcome = Var(0), Var(0), Var(0), Var(_RUNNING)
+    place, register, cursor, outcome = Var(0), Var(0), Var(0), Var(_GAVE_UP)
     for leave_if in repeat():
-        leave_if(outcome.value != _RUNNING)
-        here = tape + place.value * _WHOLE.size
+        here, target = tape + place.value, registers + register.value
         op, a, b = here.load(i16), registers.item(f64, here.item(i16, 1).wrap(i64)), here.item(i64, 1)
-        result, target_register = Var(0.0), registers + 8 * register.value
-        place.value += 1
-        register.value += 1
+        place.value += _WHOLE.size
+        register.value += 8
+
+        def give(result: Value) -> None:
+            leave_if(~(abs(result) < LIMIT))  # noqa: B023
+            target.store(result)  # noqa: B023
+
         for code, formula in _FORMULAS.items():
             with when(op == code):
-                result.value = formula(a, registers.item(f64, b)).to(f64)
+                give(formula(a, registers.item(f64, b)).to(f64))
         with when(op == Op.INPUT):
-            result.value = numbers.item(f64, b)
+            give(numbers.item(f64, b))
+        with when(op == Op.CONSTANT):
+            target.store(b)
         with when((op == Op.EXPECT) | (op == Op.PIN)), when(a != b.view(f64)):
-            place.value, register.value = here.item(i32, 1).wrap(i64), register.value - 1
-            outcome.value = select(place.value == 0, _NO_BRANCH, _RUNNING)
+            place.value, register.value = here.item(i32, 1).wrap(i64) * _WHOLE.size, register.value - 8
+            outcome.value = select(place.value == 0, _NO_BRANCH, _GAVE_UP)
+            leave_if(place.value == 0)
         with when(op == Op.ALLOCATE):
             cursor.value = allocate(a.wrap(i64))
-            result.value = select(cursor.value == 0, LIMIT, cursor.value).to(f64)
-        for code, word in ((Op.PUT_INT, a.to(i64)), (Op.PUT_FLOAT, a), (Op.PUT_WORD, b)):
+            give(select(cursor.value == 0, LIMIT, cursor.value).to(f64))
+        for code in (Op.PUT_INT, Op.PUT_FLOAT, Op.PUT_WORD):
             with when(op == code):
-                Pointer.at(cursor.value).store(word)
+                Pointer.at(cursor.value).store(
+                    b if code is Op.PUT_WORD else a if code is Op.PUT_FLOAT else a.wrap(i64)
+                )
                 cursor.value += 8
         with when(op == Op.CALL):
             status = call(b, a.wrap(i64))
-            result.value = select(status < 0, ~status, LIMIT).to(f64)
-        with when((op == Op.GIVE_UP) | ~(abs(result.value) < LIMIT)):
-            outcome.value = _GAVE_UP
-        with when(op == Op.RETURN):
-            outcome.value = b
-        target_register.store(select(op == Op.CONSTANT, b.view(f64), result.value))
+            give(select(status < 0, ~status, LIMIT).to(f64))
+        with when((op == Op.RETURN) | (op == Op.GIVE_UP)):
+            outcome.value = select(op == Op.RETURN, b, _GAVE_UP)
+            leave_if(True)
     return outcome.value
 
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from arrays import assert_no_drift, drifter, hard_to_cast, random_array
 from gpu_cases import BF16, CHOSEN, RANDOM, problem_of, with_gradient
-from gpu_runs import DEVICE, FORMS, assert_same, check, run
-from hypothesis import settings
+from gpu_runs import DEVICE, FORMS, assert_same, check, check_random, run
 
 import stridewise as sw
 
@@ -14,13 +13,9 @@ def test_each_path_agrees_with_the_cpu(name):
         check(problem, inputs, FORMS[len(name) % len(FORMS)])
 
 
-@pytest.mark.parametrize("seed", range(settings().max_examples // (1 if DEVICE.type == "cuda" else 2)))
+@pytest.mark.parametrize("seed", range(len(RANDOM) * (5 if DEVICE.type == "cuda" else 1)))
 def test_random_problems_agree_with_the_cpu_on_any_strides(seed):
-    rng = np.random.default_rng(seed)
-    for problem, inputs in with_gradient(*RANDOM[seed % len(RANDOM)](rng)):
-        dense = check(problem, inputs, rng.choice(FORMS))
-        for got, expected in zip(run(problem, inputs, True, rng.choice(FORMS[1:])), dense):
-            assert_same(got, expected)
+    check_random(seed)
 
 
 @pytest.mark.parametrize("source", ["float32", "float64", "int64", BF16])

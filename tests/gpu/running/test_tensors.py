@@ -1,5 +1,7 @@
 """The public functions on tensors, with autograd."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -62,10 +64,18 @@ def test_a_bad_index_is_refused_before_any_write(operator, index, wrong):
     assert (out == 1).all()
 
 
-def test_a_list_of_images_is_preprocessed_as_on_the_cpu(rng):
-    images = [rng.integers(0, 256, shape, np.uint8) for shape in [(20, 31, 3), (9, 8, 3)]]
-    got = sw.preprocess([torch.from_numpy(image).to(DEVICE) for image in images], (12, 12), std=0.5)
-    np.testing.assert_allclose(got.cpu(), sw.preprocess(images, (12, 12), std=0.5), rtol=2e-7)
+def test_new_sizes_are_replayed():
+    """The second size is recorded, and the third has only the tape."""
+
+    def step(x, pool, resize):
+        y = resize(pool(x), x.shape[2:])
+        return y, *torch.autograd.grad(y, x, y)
+
+    ours = partial(sw.max_pool, size=2, like="torch"), partial(sw.resize, like="torch")
+    for shape in [(10, 12), (13, 11), (12, 15)]:
+        x = noise(1, 1, *shape).requires_grad_()
+        expected = step(x, partial(F.max_pool2d, kernel_size=2), partial(F.interpolate, mode="bilinear"))
+        torch.testing.assert_close(step(x, *ours), expected)
 
 
 @pytest.mark.parametrize(("dtype", "below"), [(np.float32, 17), (np.float16, 5)])

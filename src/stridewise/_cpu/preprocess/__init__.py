@@ -12,9 +12,7 @@ it, normalizes it and writes it.
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,14 +20,13 @@ import numpy as np
 from stridewise import _cpu
 from stridewise._cpu.preprocess.planning import Target, form_of, steps_for
 from stridewise._cpu.preprocess.store import Form
-from stridewise._geometry.framing import RECORD_WORDS, Framing, Record, record_of
+from stridewise._geometry.framing import Record
 from stridewise._geometry.spec import Shape
-from stridewise._jit import Buffer, Operand, Step, Work, i64, minimum, target
+from stridewise._jit import Buffer, Operand, Step, i64, minimum, target
 from stridewise._jit.operands import byte_extent
 from stridewise._jit.steps import address_of, buffer_of
 from stridewise._problems.base import Problem
 from stridewise._problems.preprocess import (
-    PROBES,
     TARGET,
     Batch,
     Colours,
@@ -39,12 +36,12 @@ from stridewise._problems.preprocess import (
     Resizer,
     order_of,
 )
+from stridewise._problems.records import RecordPlanner
 from stridewise._runtime import machine
 from stridewise._runtime.batch import Part, batch
-from stridewise._runtime.each import Rows, run_each
+from stridewise._runtime.each import Rows
 from stridewise._runtime.late import late_step
-from stridewise._runtime.program import Program, program_words, tables_of
-from stridewise._runtime.tape import Tape
+from stridewise._runtime.program import Program
 from stridewise._runtime.threads import get_num_threads
 
 _LARGE_IMAGE = 4 << 20  # bytes read and written: threads can share one such image well
@@ -57,37 +54,16 @@ def _is_large(size: int) -> int:
     return minimum(size // machine.STREAMING_BYTES, 1)
 
 
-class _Planner:
-    """The tape of `steps_for`. Its numbers are a row's number, an Image, a Record, and those of `run`."""
+@functools.lru_cache(256)
+def _planner(resizer: Resizer, form: Form, machine: Any) -> RecordPlanner:
+    def plan(row: int, image: Image, record: Record, *shared: int) -> list[Step]:
+        shape, strides = shared[: len(TARGET)], shared[len(TARGET) : 2 * len(TARGET)]
+        address, low, high, centres, reverses, colours, colour_bytes, is_large = shared[2 * len(TARGET) :]
+        y = Operand(0, address + row * strides[0], shape, strides, form.result, (low, high))
+        to = Target(form, y, centres, reverses, Buffer(colours, colour_bytes, None), is_large)
+        return steps_for(resizer, image.at(row, shape[0]), 0, record, to, 1)
 
-    def __init__(self, resizer: Resizer, form: Form, _: Any) -> None:
-        self.resizer, self.form, self.is_complete = resizer, form, False
-        self.tape = Tape(self._plan, lambda size, tables: None)
-
-    def _plan(self, row: int, *numbers: int) -> tuple[list[Any], list[Any]]:
-        rest = iter(numbers)
-        own, words, shape, strides = (
-            tuple(itertools.islice(rest, n)) for n in (len(Image._fields), RECORD_WORDS, *[len(TARGET)] * 2)
-        )
-        address, low, high, together, centres, reverses, colours, colour_bytes, is_large = rest
-        image = Image._make(own)
-        image = image.at(row, together)
-        y = Operand(0, address + row * strides[0], shape, strides, self.form.result, (low, high))
-        to = Target(self.form, y, centres, reverses, Buffer(colours, colour_bytes, None), is_large)
-        steps = steps_for(self.resizer, image, 0, Record.of(words), to, 1)
-        return tables_of(steps), program_words(steps)
-
-    def complete(self, channels: int, shared: Sequence[int]) -> None:
-        """Compile every kernel, and record every branch, that ordinary sizes may need later."""
-        for (rows, columns), own in itertools.product(itertools.product(PROBES, repeat=2), {1, channels}):
-            lengths, size = zip(rows, columns)
-            *sides, flip = record_of(Framing(size), 0, lengths, {})
-            image = Image(*lengths, own, 1, 1, 0, 0, lengths[1] * own, own, 1, 0, 0)
-            self.tape(0, *image, *sides[0], *sides[1], flip, *shared)
-        self.is_complete = True
-
-
-_planner = functools.lru_cache(256)(_Planner)
+    return RecordPlanner(plan)
 
 
 def run(
@@ -107,7 +83,7 @@ def run(
     shape, strides = [lengths[axis] for axis in order], tuple([strides[axis] for axis in order])
     planner, written = _planner(own.resizer, form_of(own, strides), target()), math.prod(shape) * size
     low, high = byte_extent(shape, strides, size) if target().checked else (0, 0)
-    shared = [*shape, *strides, address, address + low, address + high, own.count // count]
+    shared = [own.count // count, *shape[1:], *strides, address, address + low, address + high]
     shared += (
         own.framing.centres,
         own.colours.reverses,
@@ -115,7 +91,7 @@ def run(
         colours.nbytes,
         _is_large(written),
     )
-    if varies and not planner.is_complete:
+    if varies:
         planner.complete(shape[-1], list(map(int, shared)))
     in_turn, cost = True, 0
     if count > 1:
@@ -123,7 +99,7 @@ def run(
         pixels = np.dot(record.rows.length.astype(float), record.columns.length)
         cost = written + int(pixels) * own.frames * shape[-1] * own.resizer.dtype.itemsize
         in_turn = cost > count * (_LARGE_IMAGE if count < 2 * get_num_threads() else _HUGE_IMAGE)
-    run_each(planner.tape, [images, records, np.array([shared], i64)], Work(count, 2 * cost), in_turn, team)
+    planner.run(images, records, shared, 2 * cost, in_turn, team)
 
 
 def lower(problem: Preprocess | PreprocessGradient, *operands: Operand) -> list[Step]:

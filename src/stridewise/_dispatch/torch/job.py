@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
 
@@ -12,6 +11,7 @@ from torch import Tensor
 from stridewise import _gpu
 from stridewise._dispatch.call import Call
 from stridewise._dispatch.job import Job
+from stridewise._dispatch.torch.gpu import planners_of
 from stridewise._dispatch.torch.tensors import (
     HUGE_PAGE_BYTES,
     ask_for_huge_pages,
@@ -22,6 +22,7 @@ from stridewise._dispatch.torch.tensors import (
     torch_dtype,
 )
 from stridewise._dispatch.torch.threads import join_torchs_openmp
+from stridewise._geometry.spec import Shape
 
 _address, _stride, _team = Tensor.data_ptr, Tensor.stride, torch.get_num_threads
 _ALWAYS_TRITON = os.environ.get("STRIDEWISE_BACKEND") == "triton"
@@ -34,14 +35,13 @@ def on_gpu(tensor: Tensor) -> bool:
 class TensorJob:
     """A Job in torch's terms."""
 
-    __slots__ = ("_is_large", "_layouts", "_shapes", "dtypes", "job", "outline")
+    __slots__ = ("_is_planned", "_last_strides", "_shapes", "dtypes", "job", "outline")
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.outline = job, job.outline
+    def __init__(self, job: Job, derives_from_plan: bool = False) -> None:
+        self.job, self.outline, self._is_planned = job, job.outline, job.is_planned or derives_from_plan
         self._shapes = [job.lengths[place] for place, _ in job.outline.results]
         self.dtypes = [torch_dtype(dtype) for _, dtype in job.outline.results]
-        self._is_large = math.prod(self._shapes[0]) * self.dtypes[0].itemsize >= HUGE_PAGE_BYTES
-        self._layouts: dict[bool, list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]] = {}
+        self._last_strides: list[Shape | None] = []  # of results with their channels last
 
     @property
     def call(self) -> Call:
@@ -49,7 +49,7 @@ class TensorJob:
 
     def derived(self, step: int) -> TensorJob | None:
         job = self.job.derived(step)
-        return None if job is None else tensor_job(job)
+        return None if job is None else TensorJob(job, True) if self._is_planned else tensor_job(job)
 
     def require_fit(self, inputs: Sequence[Tensor]) -> None:
         """Kernels check nothing, but a hook can swap a saved tensor, and a graph can be given any."""
@@ -65,20 +65,23 @@ class TensorJob:
     def run(self, inputs: Sequence[Tensor], channels_last: bool) -> list[Tensor]:
         if self.job.recipe.is_gradient:
             self.require_fit(inputs)
-        if (layouts := self._layouts.get(channels_last)) is None:
-            layouts = self._layouts[channels_last] = [
-                (shape, result_strides(shape, channels_last and shape == self._shapes[0]), dtype)
-                for shape, dtype in zip(self._shapes, self.dtypes)
-            ]
-        first, outputs = inputs[0], []
+        first, shapes, outputs = inputs[0], self._shapes, []
+        if (first.is_cuda or _ALWAYS_TRITON) and (planners := planners_of(self.job, first.device)):
+            planner = planners.last if channels_last else planners.dense
+            return planner.run(self.job.numbers, [*map(readable, inputs)], self._is_planned)
+        if channels_last and not self._last_strides:
+            self._last_strides = [result_strides(own, True) if own == shapes[0] else None for own in shapes]
         try:
-            for shape, strides, dtype in layouts:
-                outputs.append(first.new_empty_strided(shape, strides, dtype=dtype))
+            for place, dtype in enumerate(self.dtypes):
+                if channels_last and (strides := self._last_strides[place]):
+                    outputs.append(first.new_empty_strided(shapes[place], strides, dtype=dtype))
+                else:
+                    outputs.append(first.new_empty(shapes[place], dtype=dtype))
         except RuntimeError as error:
             if first.is_cpu or isinstance(error, torch.OutOfMemoryError):
                 raise no_memory(self.job.results, first.device) from None
             raise
-        if self._is_large and first.is_cpu:
+        if first.is_cpu and outputs[0].nbytes >= HUGE_PAGE_BYTES:
             ask_for_huge_pages(outputs)
         self.run_into(inputs, outputs)
         return outputs
@@ -87,26 +90,17 @@ class TensorJob:
         """The outputs overlap nothing."""
         tensors = [*map(readable, inputs), *outputs]
         if outputs[0].is_cuda or _ALWAYS_TRITON:
-            return self._run_on_gpu(tensors)
+            if planners := planners_of(self.job, outputs[0].device):
+                planners.into.run(self.job.numbers, tensors, self._is_planned)
+            else:
+                _gpu.run(self.call.problem, tensors[:-1], outputs)
+            return None
         key = (torch, *map(_stride, tensors))  # not the key of an ndarray, whose strides count bytes
         program = self.job.programs.get(key)
         if program is None:
             join_torchs_openmp()
             program = self.job.add_program(key, list(map(byte_strides, tensors)))
         return program.run(*map(_address, tensors), team=_team())
-
-    def _run_on_gpu(self, tensors: list[Tensor]) -> None:
-        problem, count = self.job.call.problem, len(self.outline.inputs)
-        if not any(tensor.numel() for tensor in tensors[count:]):
-            return
-        views = [
-            tensor if tensor.shape == array.shape else tensor.view(array.shape)
-            for tensor, array in zip(tensors, (*problem.inputs, *problem.outputs))
-        ]
-        try:
-            _gpu.run(problem, views[:count], views[count:], checks_indices=not self.job.recipe.is_gradient)
-        except torch.OutOfMemoryError as error:
-            raise MemoryError(f"no memory on {tensors[0].device} for a kernel's scratch: {error}") from None
 
 
 def tensor_job(job: Job) -> TensorJob:

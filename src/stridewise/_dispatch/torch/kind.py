@@ -11,12 +11,16 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from stridewise import _gpu
 from stridewise._dispatch.call import pack
+from stridewise._dispatch.job import job_of
+from stridewise._dispatch.new_size import recipe_of
 from stridewise._dispatch.registry import SHORTCUTS
-from stridewise._dispatch.request import Planner
+from stridewise._dispatch.request import Operator, Planner
 from stridewise._dispatch.torch import autograd
+from stridewise._dispatch.torch.gpu import run_plain
 from stridewise._dispatch.torch.job import TensorJob, on_gpu, tensor_job
 from stridewise._dispatch.torch.out import run_into
 from stridewise._dispatch.torch.tensors import (
+    NUMPY_DTYPES,
     byte_strides,
     is_channels_last,
     is_wrapper,
@@ -34,6 +38,13 @@ _dispatch_modes, _is_jit_tracing = torch._C._len_torch_dispatch_stack, torch._C.
 def is_recording() -> bool:
     """Whatever records torch's operations would miss a kernel that writes through a pointer."""
     return bool(_dispatch_modes() or _is_jit_tracing())
+
+
+def to_device(array: np.ndarray[Any, Any], beside: Tensor) -> Tensor:
+    """A copy on the device of `beside`. One from pageable memory would wait for all the work before it."""
+    if beside.is_cuda and not (is_recording() or torch.cuda.is_current_stream_capturing()):
+        return torch.tensor(array, device="cpu").pin_memory().to(beside.device, non_blocking=True)
+    return torch.tensor(array, device=beside.device)
 
 
 def spec_of(name: str, array: Tensor) -> Spec:
@@ -54,12 +65,28 @@ def _run(job: TensorJob, tensors: tuple[Tensor, ...]) -> Any:
     return pack(job.outline.pair, autograd.run(job, tensors, channels_last))
 
 
-def _shortcut(find: Any, frozen: bytes, x: Tensor) -> Any:
-    """The result of a plain call like one before, at half the cost of `apply`; else None."""
+def _shortcut(
+    operator: Operator, arrays: tuple[Any, ...], args: tuple[Any, ...], options: dict[str, Any], frozen: Any
+) -> Any:
+    """The result of a plain call like one before, of its size or a new one; else None."""
+    x = arrays[0]
     if x.is_nested or x.layout is not torch.strided or _dispatch_modes() or _is_jit_tracing():
         return None
-    job = find((frozen, x.shape, x.dtype))
-    return _run(job, (x,)) if job is not None and (x.is_cpu or x.is_cuda) else None
+    if on_gpu(x):
+        is_plain = not (operator.apply or autograd.is_transformed())
+        if is_plain and (y := run_plain(operator, arrays, args, options, frozen)) is not None:
+            return y
+    elif not x.is_cpu:
+        return None
+    if len(arrays) > 1:
+        return None
+    shape, dtype = x.shape, x.dtype
+    if (job := operator.shortcuts.get((frozen, shape, dtype))) is None:
+        recipe, numbers = recipe_of(operator, shape, NUMPY_DTYPES.get(dtype), args, options, frozen)
+        if recipe is None or numbers in recipe.jobs or operator.apply:
+            return None
+        job = tensor_job(job_of(recipe, numbers))
+    return _run(job, arrays)
 
 
 SHORTCUTS[Tensor] = _shortcut
@@ -72,7 +99,7 @@ def apply(planner: Planner, arrays: tuple[Any, ...], out: Any) -> Any:
         and isinstance(first, Tensor)
         and planner._names[-1] in _COORDINATES
     ):
-        arrays = (*arrays[:-1], torch.tensor(np.ascontiguousarray(arrays[-1]), device=first.device))
+        arrays = (*arrays[:-1], to_device(np.ascontiguousarray(arrays[-1]), first))
     is_recorded = is_recording()
     for name, tensor in zip(planner._names, arrays):
         require_dense(name, tensor, first)

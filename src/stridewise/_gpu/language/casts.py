@@ -45,6 +45,12 @@ def convert(value: Value, dtype: DType) -> Value:
     return _float_to_integer(value, dtype) if source.kind == "f" else _saturate(value, dtype)
 
 
+def power_of_two(exponent: Value, dtype: DType) -> Value:
+    """Of an integer, where that is a normal number of the dtype."""
+    limits = np.finfo(dtype)
+    return (exponent.cast(f"i{dtype.itemsize}") + (limits.maxexp - 1) << limits.nmant).view(dtype)
+
+
 def round_away(value: Value) -> Value:
     """To the nearest whole number, and halves away from zero."""
     size = value.call("abs")

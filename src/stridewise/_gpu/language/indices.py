@@ -2,6 +2,11 @@
 
 That form decides much while a kernel is written: which bounds checks are needed, which offsets need 64 bits,
 which divisions come out even, and which elements are neighbours in memory.
+
+A general kernel must not change with the size, so its ranges are those of all sizes, and often unbounded.
+Only the choice of 64 bits goes by the size at hand, through each symbol's `most`. That may be a tape's
+number. A tape's number that gets anywhere else is pinned, and costs a compile for each value: pass it to
+`number`.
 """
 
 from __future__ import annotations
@@ -15,10 +20,12 @@ import numpy as np
 
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.values import TRUTH, Mask, Value, both, constant, select
+from stridewise._jit import maximum, minimum
 
 Whole: TypeAlias = "Index | int"
 FIRST, SECOND = 1, 2  # the dimensions of a tile, as bits
 _SMALL = 4  # extents up to this are constants in every kernel: they are channels, more often than not
+_UNBOUNDED = 2**200  # so large that it stays so after any division
 
 
 class Symbol(NamedTuple):
@@ -29,8 +36,16 @@ class Symbol(NamedTuple):
     wide: bool = False
 
 
-def _needs_64_bits(*bounds: int) -> bool:
-    return max(map(abs, bounds)) >= 2**31 - 1
+def _needs_64_bits(most: int) -> bool:
+    return most >= 2**31 - 1
+
+
+def _symbol(kernel: Kernel, name: str, low: int, high: int, dimensions: int, wide: bool, most: int) -> Symbol:
+    """`most` is its greatest magnitude at this size."""
+    low, high = [end if abs(end) < 2**100 else _UNBOUNDED * (1 if end > 0 else -1) for end in (low, high)]
+    symbol, bound = Symbol(name, low, high, dimensions, wide), max(-low, high)
+    kernel.magnitudes[symbol] = most if bound == _UNBOUNDED else bound
+    return symbol
 
 
 def _typed(symbol: Symbol, wide: bool) -> str:
@@ -54,6 +69,14 @@ class Index:
         return self.constant + sum([f * (s.high if f > 0 else s.low) for s, f in self.terms.items()])
 
     @property
+    def most(self) -> int:
+        """No magnitude of it, or of a part of its sum, is greater at this size."""
+        known = self.kernel.magnitudes
+        return sum([known[symbol] * abs(factor) for symbol, factor in self.terms.items()]) + abs(
+            self.constant
+        )
+
+    @property
     def key(self) -> tuple[Any, ...]:
         return (self.constant, *sorted(self.terms.items()))
 
@@ -66,7 +89,8 @@ class Index:
         terms = sorted(self.terms.items(), key=lambda term: (term[0].dimensions, term[0].name))
         if len(terms) == 1 and terms[0][1] == 1 and not self.constant:
             return terms[0][0]
-        wide = _needs_64_bits(abs(self.constant) + sum([abs(f) * max(-s.low, s.high, 1) for s, f in terms]))
+        most = self.most
+        wide = _needs_64_bits(most)
         name, dimensions = "", 0
         for symbol, factor in terms:
             term = _typed(symbol, wide) + (f" * {factor}" if factor != 1 else "")
@@ -74,28 +98,30 @@ class Index:
             dimensions |= symbol.dimensions
         if self.constant:
             name = self.kernel.let(f"{name} + {self.constant}")
-        return Symbol(name, self.low, self.high, dimensions, wide)
+        return _symbol(self.kernel, name, self.low, self.high, dimensions, wide, most)
 
     def __add__(self, other: Whole) -> Whole:
-        if isinstance(other, int):
-            return Index(self.kernel, self.terms, self.constant + other)
+        if not isinstance(other, Index):
+            return Index(self.kernel, self.terms, self.constant + int(other))
         terms = self.terms.copy()
         for symbol, factor in other.terms.items():
             terms[symbol] = terms.get(symbol, 0) + factor
         return self.with_terms(terms, self.constant + other.constant)
 
     def __mul__(self, other: Whole) -> Whole:
-        if isinstance(other, int):
+        if not isinstance(other, Index):
+            other = int(other)
             return self.with_terms({s: f * other for s, f in self.terms.items()}, self.constant * other)
-        right, product = other.symbol(), other * self.constant
+        kernel, right, product = self.kernel, other.symbol(), other * self.constant
         for left, factor in self.terms.items():
             ends = [a * b for a in (left.low, left.high) for b in (right.low, right.high)]
-            wide = _needs_64_bits(*ends)
-            text = f"{_typed(left, wide)} * {_typed(right, wide)}"
-            product += (
-                define(self.kernel, text, min(ends), max(ends), left.dimensions | right.dimensions, wide)
-                * factor
+            most = kernel.magnitudes[left] * kernel.magnitudes[right]
+            wide = _needs_64_bits(most)
+            text, dimensions = (
+                f"{_typed(left, wide)} * {_typed(right, wide)}",
+                left.dimensions | right.dimensions,
             )
+            product += _define(kernel, text, min(ends), max(ends), dimensions, wide, most) * factor
         return product
 
     def __sub__(self, other: Whole) -> Whole:
@@ -108,34 +134,31 @@ class Index:
 
     def __divmod__(self, divisor: Whole) -> tuple[Whole, Whole]:
         """Floor division by a positive constant or argument."""
-        size = low_of(divisor)
+        kernel, size = self.kernel, low_of(divisor)
         even: Whole = 0
         rest: Whole = self
-        if isinstance(divisor, int):
+        if not isinstance(divisor, Index):
+            divisor = size
             even = self.with_terms({s: f // size for s, f in self.terms.items() if not f % size})
             rest = self - even * size
-            if (turns := low_of(rest) // size) == high_of(rest) // size:
-                return even + turns, rest - turns * size
-        turns = min(low_of(rest) // size, 0)  # unsigned division is the quicker
-        rest = rest - divisor * turns
+            if (turn := low_of(rest) // size) == high_of(rest) // size:
+                return even + turn, rest - turn * size
         assert isinstance(rest, Index)
-        top = rest.symbol()
-        wide = _needs_64_bits(top.high, size)
-        bits = 64 if wide else 32
-        bottom = divisor if isinstance(divisor, int) else f"{divisor.symbol().name}.to(tl.uint{bits})"
-        quotient, remainder = (
-            define(
-                self.kernel,
-                f"({top.name}.to(tl.uint{bits}) {sign} {bottom}).to(tl.int{bits})",
-                *ends,
-                top.dimensions,
-                wide,
-            )
-            for sign, ends in (("//", (top.low // size, top.high // size)), ("%", (0, size - 1)))
-        )
-        if isinstance(divisor, int):
-            self.kernel.divisions.append((quotient.symbol(), remainder.symbol(), size, rest))
-        return even + turns + quotient, remainder
+        # Unsigned division is the quicker, so whole turns are added first.
+        turns: Whole = -min(rest.low // size, 0)
+        if rest.low < -(2**100):
+            turns = number(kernel, rest.most // most_of(divisor) + 1, ("turns", rest.key), small=-1)
+        rest = rest + divisor * turns
+        assert isinstance(rest, Index)
+        top, most = rest.symbol(), rest.most
+        wide = _needs_64_bits(maximum(most, most_of(divisor)))
+        whole, left = _division(top, divisor, wide)
+        ends = max(top.low, 0) // high_of(divisor), top.high // size
+        quotient = _define(kernel, whole, *ends, top.dimensions, wide, most // most_of(divisor))
+        remainder = _define(kernel, left, 0, high_of(divisor) - 1, top.dimensions, wide, most_of(divisor))
+        if not isinstance(divisor, Index):
+            kernel.divisions.append((quotient.symbol(), remainder.symbol(), size, rest))
+        return even - turns + quotient, remainder
 
     def __floordiv__(self, divisor: Whole) -> Whole:
         return divmod(self, divisor)[0]
@@ -144,7 +167,10 @@ class Index:
         return divmod(self, divisor)[1]
 
     def __rdivmod__(self, dividend: int) -> tuple[Whole, Whole]:
-        return divmod(index_of(constant(self.kernel, dividend, np.int64), dividend, dividend), self)
+        known, kernel = int(dividend), self.kernel
+        return divmod(
+            _ranged(constant(kernel, known, np.int64), known, known, FIRST | SECOND, abs(known)), self
+        )
 
     def __rfloordiv__(self, dividend: int) -> Whole:
         return self.__rdivmod__(dividend)[0]
@@ -162,7 +188,9 @@ class Index:
         left = Index(self.kernel, {s: sign * f // step for s, f in gap.terms.items()}).symbol()
         bound = -(gap.constant // step)
         test = f"< {bound}" if sign > 0 else f">= {1 - bound}"
-        return Value(self.kernel, self.kernel.let(f"{left.name} {test}"), TRUTH)
+        dtype = np.int64 if left.wide or _needs_64_bits(abs(bound)) else np.int32
+        value = value_of(self.kernel, Index(self.kernel, {left: 1}), dtype)
+        return value.like(f"{value} {test}", TRUTH)
 
     def __gt__(self, other: Whole) -> Mask:
         return other - self < 0
@@ -183,54 +211,89 @@ class Index:
         return result
 
 
+def _division(top: Symbol, divisor: Whole, wide: bool) -> tuple[str, str]:
+    """The quotient and the remainder of a number that is not negative."""
+    bits = 64 if wide else 32
+    unsigned = f"{top.name}.to(tl.uint{bits})"
+    if wide or not isinstance(divisor, Index):
+        bottom = f"{divisor.symbol().name}.to(tl.uint{bits})" if isinstance(divisor, Index) else divisor
+        return f"({unsigned} // {bottom}).to(tl.int{bits})", f"({unsigned} % {bottom}).to(tl.int{bits})"
+    # A GPU has no instruction that divides, so the host gives the reciprocal, as a compiler would.
+    kernel, bottom = divisor.kernel, divisor.symbol().name
+    excess, shift = kernel.once(bottom, lambda: [kernel.argument(n, False) for n in reciprocal(divisor.most)])
+    factor = f"{excess}.to(tl.uint32) + {2**31}"
+    whole = f"(tl.umulhi({unsigned} << 1, {factor}) >> {shift}.to(tl.uint32)).to(tl.int32)"
+    return whole, f"{_typed(top, False)} - {kernel.let(whole)} * {bottom}"
+
+
+def reciprocal(divisor: int) -> tuple[int, int]:
+    """Below 2**31, `n // divisor` is `n * (2**31 + excess) >> 31 + shift`. No step is too long for a tape."""
+    shift = (divisor - 1).bit_length()
+    upper, rest = divmod(2**15 * (1 << shift), divisor)
+    return (upper - 2**15) * 2**16 + (rest * 2**16 + divisor - 1) // divisor, shift
+
+
 def low_of(number: Whole) -> int:
-    return number if isinstance(number, int) else number.low
+    return number.low if isinstance(number, Index) else int(number)
 
 
 def high_of(number: Whole) -> int:
-    return number if isinstance(number, int) else number.high
+    return number.high if isinstance(number, Index) else int(number)
 
 
-def define(
-    kernel: Kernel, expression: str, low: int, high: int, dimensions: int, wide: bool = False
-) -> Index:
-    return Index(kernel, {Symbol(kernel.let(expression), low, high, dimensions, wide): 1})
+def most_of(number: Whole) -> int:
+    return number.most if isinstance(number, Index) else abs(int(number))
+
+
+def _define(kernel: Kernel, text: str, low: int, high: int, dimensions: int, wide: bool, most: int) -> Index:
+    return Index(kernel, {_symbol(kernel, kernel.let(text), low, high, dimensions, wide, most): 1})
 
 
 def number(kernel: Kernel, value: int, role: Any = None, small: int = _SMALL) -> Whole:
-    """An extent or a stride: a constant in a tailored kernel, else an argument, one for each `role`."""
-    if kernel.tailored or 0 <= value <= small:
-        return value
+    """An extent or a stride: a constant in a tailored kernel, else an argument, one for each `role`.
 
-    def add() -> Index:
-        kernel.numbers.append(value)
-        return Index(kernel, {Symbol(f"n{len(kernel.numbers) - 1}", value, value, 0, abs(value) >= 2**31): 1})
-
-    return add() if role is None else kernel.once((role, value), add)
+    A role holds no length, since a tape's numbers have no hash.
+    """
+    if kernel.tailored or (value <= small and value >= 0):
+        return int(value)
+    known = [] if role is None else kernel.once(("number", role), list)
+    for other, index in known:
+        if other == value:
+            return index
+    low, most = (small + 1, value) if value >= 0 else (-_UNBOUNDED, -value)
+    wide = _needs_64_bits(most)
+    name = kernel.argument(value, wide)
+    known.append((value, Index(kernel, {_symbol(kernel, name, low, _UNBOUNDED, 0, wide, most): 1})))
+    return known[-1][1]
 
 
 def program(kernel: Kernel) -> Whole:
-    return define(kernel, "tl.program_id(0)", 0, kernel.programs - 1, 0)
+    last = kernel.programs - 1
+    return _define(kernel, "tl.program_id(0)", 0, last if kernel.tailored else _UNBOUNDED, 0, False, last)
 
 
 def lanes(kernel: Kernel, count: int, dimension: int) -> Whole:
     """0 to `count - 1`, along a dimension of the tile."""
-    axes = ":, None" if dimension == FIRST else "None, :"
-    return define(kernel, f"tl.arange(0, {count})[{axes}]", 0, count - 1, dimension) if count > 1 else 0
+    axes, count = ":, None" if dimension == FIRST else "None, :", int(count)
+    text = f"tl.arange(0, {count})[{axes}]"
+    return _define(kernel, text, 0, count - 1, dimension, False, count - 1) if count > 1 else 0
 
 
 @contextlib.contextmanager
 def counter(kernel: Kernel, count: Whole) -> Iterator[Index]:
-    wide = _needs_64_bits(high_of(count))
-    bound = str(count) if isinstance(count, int) else count.symbol().name
+    most = most_of(count)
+    wide = _needs_64_bits(most)
+    bound = count.symbol().name if isinstance(count, Index) else str(int(count))
     if isinstance(count, Index) and count.symbol().dimensions:
         bound = kernel.let(f"tl.max({bound})")
     with kernel.loop(f"for {{}} in range({bound}):") as name:
-        yield define(kernel, f"tl.cast({name}, tl.int{64 if wide else 32})", 0, high_of(count) - 1, 0, wide)
+        yield _define(
+            kernel, f"tl.cast({name}, tl.int{64 if wide else 32})", 0, high_of(count) - 1, 0, wide, most
+        )
 
 
 def value_of(kernel: Kernel, index: Whole, dtype: Any) -> Value:
-    if isinstance(index, int):
+    if not isinstance(index, Index):
         return constant(kernel, index, dtype)
     symbol = index.symbol()
     name = symbol.name if symbol.dimensions else kernel.let(f"{symbol.name} + tl.full((1, 1), 0, tl.int32)")
@@ -238,10 +301,17 @@ def value_of(kernel: Kernel, index: Whole, dtype: Any) -> Value:
 
 
 def index_of(value: Value, low: int, high: int, dimensions: int = FIRST | SECOND) -> Index:
-    """A value that the caller knows to lie from `low` to `high`, wherever it is used."""
-    wide = _needs_64_bits(low, high)
+    """A value that the caller knows to lie from `low` to `high` at this size, wherever it is used."""
+    most = maximum(-low, high)
+    if not value.kernel.tailored:
+        low, high = 0 if low >= 0 else -_UNBOUNDED, _UNBOUNDED
+    return _ranged(value, low, high, dimensions, most)
+
+
+def _ranged(value: Value, low: int, high: int, dimensions: int, most: int) -> Index:
+    wide = _needs_64_bits(most)
     name = value.cast(np.int64 if wide else np.int32).name
-    return Index(value.kernel, {Symbol(name, low, high, dimensions, wide): 1})
+    return Index(value.kernel, {_symbol(value.kernel, name, low, high, dimensions, wide, most): 1})
 
 
 def dimensions_of(*numbers: Whole) -> int:
@@ -255,9 +325,10 @@ def dimensions_of(*numbers: Whole) -> int:
 def choose(mask: Mask, yes: Whole, no: Whole) -> Whole:
     if isinstance(mask, bool):
         return yes if mask else no
-    low, high = min(low_of(yes), low_of(no)), max(high_of(yes), high_of(no))
-    dtype = np.int64 if _needs_64_bits(low, high) else np.int32
-    return index_of(select(mask, *(value_of(mask.kernel, side, dtype) for side in (yes, no))), low, high)
+    most = maximum(most_of(yes), most_of(no))
+    dtype = np.int64 if _needs_64_bits(most) else np.int32
+    chosen = select(mask, *(value_of(mask.kernel, side, dtype) for side in (yes, no)))
+    return _ranged(chosen, min(low_of(yes), low_of(no)), max(high_of(yes), high_of(no)), FIRST | SECOND, most)
 
 
 def least(a: Whole, b: Whole, always: bool = False) -> Whole:
@@ -265,10 +336,12 @@ def least(a: Whole, b: Whole, always: bool = False) -> Whole:
     if not always and (high_of(a) <= low_of(b) or high_of(b) <= low_of(a)):
         return a if high_of(a) <= low_of(b) else b
     kernel = next(side.kernel for side in (a, b) if isinstance(side, Index))
-    dtype = np.int64 if _needs_64_bits(low_of(a), low_of(b), high_of(a), high_of(b)) else np.int32
+    most = maximum(most_of(a), most_of(b))
+    dtype = np.int64 if _needs_64_bits(most) else np.int32
     smaller = value_of(kernel, a, dtype).call("minimum", value_of(kernel, b, dtype))
-    bounds = min(low_of(a), low_of(b)), min(high_of(a), high_of(b))
-    return index_of(smaller, *bounds, dimensions_of(a, b) or SECOND)
+    low, high = min(low_of(a), low_of(b)), min(high_of(a), high_of(b))
+    most = minimum(most_of(a), most_of(b)) if low >= 0 else most
+    return _ranged(smaller, low, high, dimensions_of(a, b) or SECOND, most)
 
 
 def greatest(a: Whole, b: Whole) -> Whole:
@@ -284,6 +357,14 @@ def dot(point: Iterable[Whole], steps: Iterable[Whole]) -> Whole:
     for coordinate, step in zip(point, steps, strict=True):
         result = result + coordinate * step
     return result
+
+
+def coordinates(
+    kernel: Kernel, index: Whole, lengths: Sequence[int], role: Any, small: int = _SMALL
+) -> list[Whole]:
+    """`unravel`, with lengths that a general kernel takes as arguments. It has no need of the last."""
+    known = [number(kernel, length, (role, place), small) for place, length in enumerate(lengths[:-1])]
+    return unravel(index, [*known, *lengths[-1:]])
 
 
 def unravel(index: Whole, lengths: Sequence[Whole]) -> list[Whole]:

@@ -15,17 +15,16 @@ from stridewise._gpu.language.indices import (
     Whole,
     dimensions_of,
     dot,
-    high_of,
     index_of,
     inside,
     lanes,
-    low_of,
     number,
     value_of,
 )
 from stridewise._gpu.language.kernel import Kernel, type_name
 from stridewise._gpu.language.values import TRUTH, Mask, Value, both, constant, select
 from stridewise._gpu.language.views import VECTOR_BYTES, View
+from stridewise._jit import maximum, minimum
 
 Point: TypeAlias = "tuple[Whole, ...]"
 _LONGEST_RUN = 64  # of neighbouring elements that one store takes
@@ -37,18 +36,17 @@ def moved(point: Sequence[Whole], axis: int, coordinate: Whole) -> Point:
 
 def offset_of(kernel: Kernel, view: View, point: Sequence[Whole]) -> Whole:
     strides = [
-        number(kernel, stride, ("stride", view.slot, axis)) if at != 0 else 0
+        number(kernel, stride, ("stride", view.slot, axis)) if isinstance(at, Index) or at else 0
         for axis, (stride, at) in enumerate(zip(view.strides, point))
     ]
     offset = dot(point, strides)
-    return offset if isinstance(offset, int) else offset.rejoined()
+    return offset.rejoined() if isinstance(offset, Index) else int(offset)
 
 
 def holds(kernel: Kernel, view: View, point: Sequence[Whole]) -> Mask:
     masks = []
     for axis, (at, length) in enumerate(zip(point, view.shape, strict=True)):
-        if low_of(at) < 0 or high_of(at) >= length:
-            masks.append(inside(at, number(kernel, length, ("length", view.slot, axis))))
+        masks.append(inside(at, number(kernel, length, ("length", view.slot, axis), small=1)))
     return both(*masks)
 
 
@@ -106,7 +104,9 @@ def read(kernel: Kernel, view: View, point: Sequence[Whole], when: Mask = True, 
 
 def read_index(kernel: Kernel, view: View, point: Sequence[Whole], low: int, high: int) -> Index:
     """An entry of a table of our own, whose entries run from `low` to `high`."""
-    return index_of(read(kernel, view, point), min(low, 0), max(high, 0), dimensions_of(*point) or SECOND)
+    return index_of(
+        read(kernel, view, point), minimum(low, 0), maximum(high, 0), dimensions_of(*point) or SECOND
+    )
 
 
 def _store(kernel: Kernel, view: View, offset: Whole, value: Value, mask: Mask, how: str = "store") -> None:

@@ -90,6 +90,8 @@ def constant(kernel: Kernel, number: Any, dtype: Any) -> Value:
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             number = float(dtype.type(number))
+        if not number and math.copysign(1, number) < 0:  # Triton would take it for 0.0
+            return constant(kernel, -(2 ** (8 * dtype.itemsize - 1)), f"i{dtype.itemsize}").view(dtype)
         text = repr(number) if math.isfinite(number) else f"float('{number}')"
     else:
         text = str(int(number))
@@ -141,9 +143,9 @@ def repeat(count: Whole, step: Callable[[Any, State], State], state: State, unro
 
     If `count` varies over the tile, all of it runs as far as the greatest, and `step` must mask the excess.
     """
-    from stridewise._gpu.language.indices import counter
+    from stridewise._gpu.language.indices import Index, counter
 
-    if isinstance(count, int) and (count <= 1 or (unroll and count <= MOST_UNROLLED)):
+    if not isinstance(count, Index) and (count <= 1 or (unroll and count <= MOST_UNROLLED)):
         for turn in range(count):
             state = step(turn, state)
         return state
@@ -189,7 +191,8 @@ def sum_of(state: State) -> Value:
 
 def total(kernel: Kernel, count: Whole, term: Callable[[Any], Value], sums: Sums, unroll: bool) -> Value:
     """The sum of `term(i)`, in order."""
-    nothing = empty_sum(kernel, sums)
+    # A loop adds the first term to this, and so gives the zero that the unrolled sum does.
+    nothing = (constant(kernel, -0.0, sums.dtype), *empty_sum(kernel, sums)[1:])
 
     def step(i: Any, state: State) -> State:
         return (term(i), *nothing[1:]) if state is nothing else added(state, term(i))

@@ -13,6 +13,7 @@ from stridewise._gpu.language.values import Value, constant, fma, select
 from stridewise._gpu.language.views import View
 from stridewise._gpu.warp.spread import spread
 from stridewise._gpu.warp.windows import fill_at
+from stridewise._jit import minimum
 from stridewise._problems.warp import Warp
 
 _OUTPUTS_A_THREAD = 8  # which share their loads
@@ -67,4 +68,4 @@ def _pass(job: Job, problem: Warp, axis: int, source: View, result: View, transp
         return [convert(scaled(total, point[axis], after), result.dtype)]
 
     is_fastest = result.fastest_first()[:1] == [axis]
-    compute(kernel, [result], Cell({} if is_fastest else {axis: min(held, _OUTPUTS_A_THREAD)}), formula)
+    compute(kernel, [result], Cell({} if is_fastest else {axis: minimum(held, _OUTPUTS_A_THREAD)}), formula)

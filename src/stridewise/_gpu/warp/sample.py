@@ -45,7 +45,7 @@ def sample(job: Job, problem: Warp, mappings: list[View], x: View, y: View) -> N
             stored(language, total.derivative(len(mappings) - 1, problem.sums), y.dtype, rule.rounds_away)
         ]
 
-    compute(kernel, [y], _cell(problem, x, y), formula)
+    compute(kernel, [y], _cell(problem, x, y) if job.tailored else Cell(), formula)
 
 
 def interpolated(kernel: Kernel, problem: Warp, box: Box, x: View, plane: Point, fill: Value) -> Jet:

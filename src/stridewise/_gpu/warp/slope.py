@@ -20,6 +20,7 @@ from stridewise._gpu.language.views import View
 from stridewise._gpu.transpose import fill
 from stridewise._gpu.warp.sample import interpolated
 from stridewise._gpu.warp.windows import DOUBLE, Box, Mapping, coordinates_of, each_thread, fill_at, placed
+from stridewise._jit import minimum
 from stridewise._problems.warp import Warp
 
 _POINTS_A_THREAD = 8  # before a program adds up its threads' shares of a matrix's gradient
@@ -81,7 +82,7 @@ def _slopes(
 
 def _programs(kernel: Kernel, count: int) -> Whole:
     """So many programs. Returns the number of a thread in its own."""
-    kernel.tile, kernel.programs, kernel.warps = (1, THREADS), count, THREADS // 32
+    kernel.tile, kernel.programs = (1, THREADS), count
     return lanes(kernel, THREADS, SECOND)
 
 
@@ -92,7 +93,7 @@ def _shares(job: Job, problem: Warp, mappings: list[View], x: View, dy: View, sa
     runs = -(-outputs // (THREADS * _POINTS_A_THREAD))
     kernel, shares = job.kernel("slope_of_matrix"), job.scratch((*samples, count, runs), DOUBLE)
     thread = _programs(kernel, math.prod(samples) * runs)
-    *sample, run = coordinates_of(kernel, program(kernel), [*samples, runs], "grid")
+    *sample, run = coordinates_of(kernel, program(kernel), [*samples, runs], "grid", 0)
     mapping = Mapping(kernel, problem, mappings, sample)
 
     def step(turn: Whole, state: State) -> State:
@@ -103,7 +104,7 @@ def _shares(job: Job, problem: Warp, mappings: list[View], x: View, dy: View, sa
         totals = add_to_matrix_gradient(totals, mapping.matrix, mapping.whole_index(index), slopes)
         return tuple(parts_of(totals, terms, DOUBLE))
 
-    turns = min(_POINTS_A_THREAD, -(-outputs // THREADS))
+    turns = number(kernel, minimum(_POINTS_A_THREAD, -(-outputs // THREADS)), small=0)
     totals = repeat(turns, step, (constant(kernel, 0, DOUBLE),) * count, unroll=False)
     write(kernel, shares, [((*sample, n, run), total.across("sum")) for n, total in enumerate(totals)])
     return shares
@@ -124,7 +125,8 @@ def _add_shares(
 
     zeros = (constant(kernel, 0, DOUBLE),) * count
     totals: list[Value] = [
-        each.across("sum") for each in repeat(number(kernel, -(-runs // THREADS)), step, zeros, False)
+        each.across("sum")
+        for each in repeat(number(kernel, -(-runs // THREADS), small=0), step, zeros, False)
     ]
     mapping = Mapping(kernel, problem, mappings, sample)
     in_pixels = jets_of(mapping.language, direction_terms(len(mappings) - 1), totals)

@@ -15,8 +15,8 @@ from stridewise._geometry.warps.jets import Jet
 from stridewise._geometry.warps.sampling import Taps, scatter
 from stridewise._gpu.cells import Cell, compute
 from stridewise._gpu.job import Job
-from stridewise._gpu.language.casts import convert
-from stridewise._gpu.language.indices import number
+from stridewise._gpu.language.casts import convert, power_of_two
+from stridewise._gpu.language.indices import number, value_of
 from stridewise._gpu.language.kernel import Kernel
 from stridewise._gpu.language.memory import Point, atomically, read
 from stridewise._gpu.language.values import Mask, State, Value, both, constant, divide, repeat, select
@@ -44,12 +44,15 @@ def spread(job: Job, problem: Warp, mappings: list[View], dy: View, dx: View) ->
     # An element gets at most one term from each output, and no weight along an axis passes 2.
     bits = 62 - math.prod(problem.sizes).bit_length() - len(spatial)
 
+    def bits_in(kernel: Kernel) -> Value:
+        return value_of(kernel, number(kernel, bits, "bits"), _LONG)
+
     def plane_of(point: Point) -> Point:
         return tuple(0 if axis in spatial else at for axis, at in enumerate(point))
 
     def scale_at(kernel: Kernel, point: Point) -> Value:
-        exponent = (read(kernel, largest, plane_of(point)) >> 52) * -1 + (2 * 1023 - 1 + bits)
-        return (exponent.call("minimum", 2 * 1023) << 52).view(DOUBLE)
+        exponent = (read(kernel, largest, plane_of(point)) >> 52) * -1 + 1022 + bits_in(kernel)
+        return power_of_two(exponent.call("minimum", 1023), DOUBLE)
 
     def measure(point: Point, term: Value, is_real: Mask) -> None:
         size, plane = term.call("abs"), plane_of(point)
@@ -61,7 +64,7 @@ def spread(job: Job, problem: Warp, mappings: list[View], dy: View, dx: View) ->
         kernel, is_finite = term.kernel, term.call("abs") < math.inf
         scaled = select(is_finite, term, 0) * scale_at(kernel, point)
         whole = (scaled + 0.5).call("floor")
-        rest = ((scaled - whole) * 2.0**bits).cast(_LONG)
+        rest = ((scaled - whole) * power_of_two(bits_in(kernel), DOUBLE)).cast(_LONG)
         is_missed = both(rest.differs(0), dx.dtype == DOUBLE or whole.call("abs") < _COARSE)
         flag = select(term > 0, _ABOVE, select(term < 0, constant(kernel, _BELOW, _FLAGS), _ABOVE | _BELOW))
         atomically(kernel, "add", units, point, whole.cast(_LONG), both(is_real, whole.differs(0)))
@@ -74,7 +77,8 @@ def spread(job: Job, problem: Warp, mappings: list[View], dy: View, dx: View) ->
 
     def total(point: Point) -> list[Value]:
         whole, rest, flag = (read(kernel, each, point) for each in (units, rests, flags))
-        value = divide(whole.cast(DOUBLE) + rest.cast(DOUBLE) * 2.0**-bits, scale_at(kernel, point))
+        fraction = rest.cast(DOUBLE) * power_of_two(bits_in(kernel) * -1, DOUBLE)
+        value = divide(whole.cast(DOUBLE) + fraction, scale_at(kernel, point))
         for own, special in ((_ABOVE, math.inf), (_BELOW, -math.inf), (_ABOVE | _BELOW, math.nan)):
             value = select(flag.equals(own), special, value)
         return [convert(value, dx.dtype)]

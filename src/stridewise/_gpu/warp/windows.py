@@ -20,12 +20,12 @@ from stridewise._gpu.language.casts import convert, round_even
 from stridewise._gpu.language.indices import (
     SECOND,
     Whole,
+    coordinates,
     index_of,
     lanes,
     least,
     number,
     program,
-    unravel,
     value_of,
 )
 from stridewise._gpu.language.kernel import Kernel
@@ -56,16 +56,21 @@ def language_of(kernel: Kernel) -> Language:
     )
 
 
-def coordinates_of(kernel: Kernel, index: Whole, lengths: Sequence[int], role: str) -> list[Whole]:
+def coordinates_of(
+    kernel: Kernel, index: Whole, lengths: Sequence[int], role: str, small: int = 4
+) -> list[Whole]:
     """Of a flat index in C order."""
-    return unravel(index, [number(kernel, n, (role, axis)) for axis, n in enumerate(lengths)][::-1])[::-1]
+    return coordinates(kernel, index, lengths[::-1], role, small)[::-1]
 
 
 def each_thread(kernel: Kernel, lengths: Sequence[int]) -> tuple[list[Whole], Mask]:
     """Lay threads over a grid. A spare one has the last place, and a false mask."""
     count = math.prod(lengths)
-    kernel.tile, kernel.programs, kernel.warps = (1, THREADS), -(-count // THREADS), THREADS // 32
-    thread, last = program(kernel) * THREADS + lanes(kernel, THREADS, SECOND), number(kernel, count - 1)
+    kernel.tile, kernel.programs = (1, THREADS), -(-count // THREADS)
+    thread, last = (
+        program(kernel) * THREADS + lanes(kernel, THREADS, SECOND),
+        number(kernel, count - 1, small=-1),
+    )
     return coordinates_of(kernel, least(thread, last, always=True), lengths, "grid"), thread <= last
 
 
@@ -80,7 +85,7 @@ def fill_at(job: Job, kernel: Kernel, problem: Warp, x_point: Point) -> Value:
     bits = fills.view(f"i{fills.itemsize}")
     if len(fills) == 1 or problem.axes.channel is None:
         return constant(kernel, bits[0], bits.dtype).view(fills.dtype)
-    table = kernel.once("fill", lambda: job.table(("fill", problem.fill), bits))
+    table = kernel.once("fill", lambda: job.table(bits))
     return read(kernel, table, [x_point[problem.axes.channel]]).view(fills.dtype)
 
 
@@ -135,7 +140,7 @@ class Box:
 
     def __init__(self, kernel: Kernel, problem: Warp, point: Sequence[Jet], dtype: DType) -> None:
         self._problem, self._language, rule = problem, point[0].language, problem.rule
-        indices = np.int32 if max(problem.lengths) < _NARROW else np.int64
+        indices = np.int32 if all(length < _NARROW for length in problem.lengths) else np.int64
         self._spans = [windows.span_of(rule, extent) for extent in problem.extents]
         self._extents = [
             windows.Extent._make(

@@ -25,10 +25,14 @@ from stridewise._runtime.memory import empty
 from stridewise._workflows.preprocess.shapes import Place
 
 
+def reaches_of(images: Rows) -> Rows:
+    """The bytes from the first to the last element along each axis of each Image."""
+    return (images[:, :5] - 1) * images[:, -5:]
+
+
 def overlaps(images: Rows, y: np.ndarray[Any, Any]) -> bool:
     """Whether `y` may share a byte with one of the images, which have no lists of rows."""
-    own = Image._make(images.T)
-    reaches = (images[:, :5] - 1) * images[:, -5:]
+    own, reaches = Image._make(images.T), reaches_of(images)
     lows, highs = (own.address + pick(reaches, 0).sum(1) for pick in (np.minimum, np.maximum))
     low, high = np.lib.array_utils.byte_bounds(y)
     return bool(((lows < high) & (low < highs + 8)).any())
