@@ -1,322 +1,246 @@
-"""The GPU kernels beside torch's own operators and a device-to-device copy, timed with CUDA events.
+"""The GPU kernels beside torch, eager and compiled: single operators, training steps and photographs.
 
-    python benchmarks/gpu.py [TEXT]     only the cases whose names hold TEXT
-
-Prints Markdown tables. Times are the device's, for public calls queued back to back; the host's time for a
-small call comes last.
+Prints Markdown tables. With --trial it needs no device: every case runs small and on the CPU, and the times
+mean nothing.
 """
 
+import argparse
+import copy
+import functools
+import math
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from typing import NamedTuple
 
+import networks
+import numpy as np
 import torch
+import torch._functorch.config
 import torch.nn.functional as F
 import triton
+from gpu_operators import CASES, U8
 
 import stridewise as sw
+import stridewise.torch
+from stridewise._gpu.planner import PAYBACK_BYTES
 
-aten = torch.ops.aten
-F32, F16, BF16, U8 = torch.float32, torch.float16, torch.bfloat16, torch.uint8
-TARGETS = {"transpose": 0.8, "patches": 0.8, "pool": 0.8, "resize": 0.6, "lrn": 0.6}  # of a copy's bandwidth
-
-
-class Input(NamedTuple):
-    shape: tuple
-    dtype: torch.dtype
-    channels_last: bool = False
-
-    def __str__(self):
-        dtype = str(self.dtype).removeprefix("torch.")
-        return f"{'x'.join(map(str, self.shape))} {dtype}{' channels-last' * self.channels_last}"
-
-    def make(self, device="cuda"):
-        x = torch.randn(self.shape, device=device)
-        x = (x * 50 + 128).clamp(0, 255).to(U8) if self.dtype == U8 else x.to(self.dtype)
-        return x.contiguous(memory_format=torch.channels_last) if self.channels_last else x
+AIMS = {"transpose": 0.85, "patches": 0.85, "pool": 0.85, "resize": 0.7, "warp": 0.7, "lrn": 0.7}  # of a copy
+torch._functorch.config.donated_buffer = False  # or a compiled gradient could be taken only once
 
 
-class Case(NamedTuple):
-    """With `backward`, what is timed is the gradient of each side, through autograd."""
+class Gpu:
+    device, backend, shrinkage = "cuda", "inductor", 1
 
-    family: str
-    what: str
-    x: Input
-    ours: Callable
-    theirs: Callable | None
-    backward: bool = False
+    def count(self, wanted):
+        """Of images, or of repeats."""
+        return wanted
 
-    @property
-    def name(self):
-        return f"{self.what}{', backward' * self.backward}, {self.x}"
+    def wait(self):
+        torch.cuda.synchronize()
 
-
-def transposes():
-    for x, axes in [
-        (Input((8192, 8192), F32), (1, 0)),
-        (Input((10001, 9999), F16), (1, 0)),
-        (Input((128, 64, 112, 112), F16), (0, 2, 3, 1)),
-        (Input((256, 55, 55, 96), F32), (0, 3, 1, 2)),
-        (Input((32, 4096, 16, 64), BF16), (0, 2, 1, 3)),
-        (Input((32, 1080, 1920, 3), U8), (0, 3, 1, 2)),
-        (Input((512, 3, 224, 224), F32), (0, 2, 3, 1)),
-    ]:
-        ours, theirs = (lambda x, a=axes: sw.transpose(x, a)), (lambda x, a=axes: x.permute(a).contiguous())
-        yield Case("transpose", f"permute {axes}", x, ours, theirs)
-    x = Input((16, 256, 128, 128), F16)
-    yield Case(
-        "transpose",
-        "pixel shuffle 2",
-        x,
-        lambda x: sw.depth_to_space(x, 2, like="torch"),
-        lambda x: F.pixel_shuffle(x, 2),
-    )
-
-
-def patches():
-    for x, size, stride, padding in [
-        (Input((32, 64, 56, 56), F32), 3, 1, 1),
-        (Input((64, 64, 56, 56), F16), 3, 1, 1),
-        (Input((32, 3, 224, 224), F32), 7, 2, 3),
-        (Input((256, 3, 224, 224), F32), 16, 16, 0),
-    ]:
-        options = dict(stride=stride, padding=padding)
-        yield from both_ways(
-            "patches",
-            f"unfold {size}/{stride}",
-            x,
-            lambda x, k=size, o=options: sw.patches(x, k, like="torch", **o),
-            lambda x, k=size, o=options: F.unfold(x, k, **o),
-        )
-    yield from both_ways(
-        "patches",
-        "patches 3/1 NHWC",
-        Input((64, 56, 56, 64), BF16),
-        lambda x: sw.patches(x, 3, padding=1, layout="NHWC"),
-        lambda x: (
-            F.pad(x, (0, 0, 1, 1, 1, 1))
-            .unfold(1, 3, 1)
-            .unfold(2, 3, 1)
-            .permute(0, 1, 2, 4, 5, 3)
-            .contiguous()
-        ),
-    )
-    yield Case(
-        "patches",
-        "tokens 16/16",
-        Input((512, 3, 224, 224), BF16),
-        lambda x: sw.patches(x, 16, stride=16, layout="NCHW"),
-        lambda x: x.unfold(2, 16, 16).unfold(3, 16, 16).permute(0, 2, 3, 1, 4, 5).contiguous(),
-    )
-
-
-def pools():
-    stem = (128, 64, 112, 112)
-    for kind, x, size, stride, padding in [
-        ("max", Input(stem, F32), 3, 2, 1),
-        ("max", Input(stem, F16), 3, 2, 1),
-        ("max", Input(stem, BF16, True), 3, 2, 1),
-        ("max", Input(stem, F32), 2, 2, 0),
-        ("max", Input((256, 96, 55, 55), F32), 3, 2, 0),
-        ("max", Input((256, 256, 28, 28), F32), 3, 1, 1),
-        ("avg", Input(stem, F16), 2, 2, 0),
-        ("avg", Input((256, 288, 35, 35), F32, True), 3, 1, 1),
-    ]:
-        options = dict(stride=stride, padding=padding)
-        ours, theirs = getattr(sw, f"{kind}_pool"), getattr(F, f"{kind}_pool2d")
-        yield from both_ways(
-            "pool",
-            f"{kind} pool {size}/{stride}",
-            x,
-            lambda x, f=ours, k=size, o=options: f(x, k, like="torch", **o),
-            lambda x, f=theirs, k=size, o=options: f(x, k, **o),
-        )
-    yield Case(
-        "pool",
-        "max pool 3/2 with indices",
-        Input(stem, F32),
-        lambda x: sw.argmax_pool(x, 3, stride=2, padding=1, like="torch"),
-        lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True),
-    )
-    for x, size in [
-        (Input((1024, 2048, 7, 7), F32), 1),
-        (Input((1024, 2048, 7, 7), F16, True), 1),
-        (Input((128, 256, 56, 56), F32), 1),
-        (Input((256, 512, 24, 24), F32), 7),
-    ]:
-        yield from both_ways(
-            "pool",
-            f"adaptive avg pool to {size}",
-            x,
-            lambda x, n=size: sw.adaptive_avg_pool(x, n, like="torch"),
-            lambda x, n=size: F.adaptive_avg_pool2d(x, n),
-        )[: 1 if size == 1 else 2]  # torch's gradient of a global mean is a view, which moves nothing
-
-
-def resizes():
-    maps = (32, 128, 64, 64)
-    for x, size, mode, antialias in [
-        (Input(maps, F32), (128, 128), "bilinear", False),
-        (Input((64, 128, 64, 64), BF16, True), (128, 128), "bilinear", False),
-        (Input((64, 128, 64, 64), F16), (128, 128), "nearest", False),
-        (Input(maps, F32), (128, 128), "bicubic", False),
-        (Input((16, 21, 65, 65), F32), (513, 513), "bilinear", False),
-        (Input((32, 3, 720, 1280), F32), (500, 900), "bilinear", False),
-        (Input((16, 3, 1080, 1920), F32), (224, 224), "bilinear", True),
-    ]:
-        yield from both_ways(
-            "resize",
-            f"{mode}{' antialiased' * antialias} to {size[0]}x{size[1]}",
-            x,
-            lambda x, s=size, m=mode, a=antialias: sw.resize(x, s, method=m, antialias=a, like="torch"),
-            lambda x, s=size, m=mode, a=antialias: F.interpolate(x, s, mode=m, antialias=a),
-        )
-    photos = Input((32, 1080, 1920, 3), U8)
-
-    def through_floats(x, size, mode, antialias=True):  # torch has no uint8 filters on a GPU
-        return F.interpolate(x.permute(0, 3, 1, 2).float(), size, mode=mode, antialias=antialias)
-
-    yield Case(
-        "resize",
-        "Pillow's cubic to 224x224",
-        photos,
-        lambda x: sw.resize(x, (224, 224), method="cubic", like="pillow", layout="NHWC"),
-        lambda x: through_floats(x, (224, 224), "bicubic").round_().clamp_(0, 255).byte(),
-    )
-    yield Case(
-        "resize",
-        "OpenCV's linear to 720x1280",
-        photos,
-        lambda x: sw.resize(x, (720, 1280), like="opencv", layout="NHWC"),
-        lambda x: through_floats(x, (720, 1280), "bilinear", False).round_().byte(),
-    )
-    yield Case(
-        "resize",
-        "preprocess to 224x224",
-        Input((256, 375, 500, 3), U8),
-        lambda x: sw.preprocess(x, (224, 224), mean=0.5, std=0.25),
-        lambda x: through_floats(x, (224, 224), "bilinear").sub_(127.5).div_(63.75).contiguous(),
-    )
-
-
-def lrns():
-    for x in [
-        Input((256, 96, 55, 55), F32),
-        Input((256, 192, 56, 56), F16),
-        Input((256, 96, 55, 55), F32, True),
-        Input((256, 192, 56, 56), BF16, True),
-    ]:
-        yield from both_ways(
-            "lrn",
-            "LRN across 5",
-            x,
-            lambda x: sw.lrn(x, 5, like="torch"),
-            lambda x: F.local_response_norm(x, 5),
-        )
-    for size in (3, 5):
-        yield from both_ways(
-            "lrn",
-            f"LRN within {size}",
-            Input((256, 64, 56, 56), F32),
-            lambda x, k=size: sw.lrn(x, k, mode="within", layout="NCHW"),
-            lambda x, k=size: x * (1 + 1e-4 * F.avg_pool2d(x * x, k, 1, k // 2)) ** -0.75,
-        )
-
-
-def both_ways(*fields):
-    return [Case(*fields), Case(*fields, backward=True)]
-
-
-CASES = [*transposes(), *patches(), *pools(), *resizes(), *lrns()]
-
-
-def microseconds(call, rounds=5, calls=10):
-    """The median over rounds. A long fill runs first, so that the host gets ahead of the device."""
-    times, ballast = [], torch.empty(2**30, dtype=U8, device="cuda")
-    for _ in range(3):
-        call()
-    for _ in range(rounds):
-        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        for _ in range(16):
-            ballast.zero_()
-        start.record()
-        for _ in range(calls):
+    def microseconds(self, call, rounds=5, calls=10):
+        """The device's time: the median over rounds. A long fill runs first, so that the host gets ahead."""
+        times, ballast = [], torch.empty(2**30, dtype=U8, device=self.device)
+        for _ in range(3):
             call()
-        stop.record()
-        stop.synchronize()
-        times.append(start.elapsed_time(stop) * 1e3 / calls)
-    return statistics.median(times)
+        for _ in range(rounds):
+            start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            for _ in range(16):
+                ballast.zero_()
+            start.record()
+            for _ in range(calls):
+                call()
+            stop.record()
+            stop.synchronize()
+            times.append(start.elapsed_time(stop) * 1e3 / calls)
+        return statistics.median(times)
+
+    def milliseconds(self, call, *arguments):
+        """By the clock, so with the host's time."""
+        self.wait()
+        start = time.perf_counter()
+        call(*arguments)
+        self.wait()
+        return (time.perf_counter() - start) * 1e3
+
+    def compiled(self, function, dynamic):
+        torch.compiler.reset()
+        return torch.compile(function, dynamic=dynamic, backend=self.backend)
+
+
+class Trial(Gpu):
+    device, backend, shrinkage = "cpu", "eager", 4
+
+    def count(self, wanted):
+        return min(wanted, 2)
+
+    def wait(self):
+        pass
+
+    def microseconds(self, call):
+        return self.milliseconds(call) * 1e3
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*names):
+    print()
+    row(*names)
+    row("---", *["--:"] * len(names[1:]))
 
 
 def prepared(case, function, x):
     """The call to time, and the bytes that it must move: each input and output once."""
     if not case.backward:
         y = function(x)
-        return lambda: function(x), x.nbytes + sum(
-            each.nbytes for each in (y if isinstance(y, tuple) else [y])
-        )
+        return lambda: function(x), x.nbytes + sum(own.nbytes for own in (y if isinstance(y, tuple) else [y]))
     x = x.detach().requires_grad_()
     y = function(x)
-    dy = torch.empty_like(y).normal_(generator=torch.Generator("cuda").manual_seed(0))
+    dy = torch.empty_like(y).copy_(torch.arange(y.shape[-1], device=y.device).cos())
     saved = x.nbytes if case.family == "lrn" else y.numel() if case.what.startswith("max") else 0
     return lambda: torch.autograd.grad(y, x, dy, retain_graph=True), x.nbytes + y.nbytes + saved
 
 
-def measure(case):
-    """Our time, torch's, and that of a copy that moves as many bytes."""
-    x = case.x.make()
-    ours, moved = prepared(case, case.ours, x)
-    source, target = (torch.randint(256, (moved // 32 * 16,), dtype=U8, device="cuda") for _ in range(2))
-    theirs = prepared(case, case.theirs, x)[0]
-    return microseconds(ours), microseconds(theirs, 3, 3), microseconds(lambda: target.copy_(source))
+def difference(*results):
+    """The mean distance between ours and torch's, as a share of torch's mean size."""
+    ours, theirs = [(y[0] if isinstance(y, tuple) else y).float().flatten() for y in results]
+    return float((ours - theirs).abs().mean() / theirs.abs().mean())
 
 
-def host_microseconds(call, calls=2000):
-    call()
-    start = time.perf_counter()
-    for _ in range(calls):
-        call()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - start) * 1e6 / calls
-
-
-def main(text=""):
-    if not torch.cuda.is_available():
-        sys.exit("this benchmark needs a CUDA or ROCm device, and torch finds none")
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, Triton {triton.__version__}\n")
-    print("| case | ours, µs | torch, µs | times torch | of a copy |\n|---|--:|--:|--:|--:|")
+def operators(machine, cases):
     families = {}
-    for case in CASES:
-        if text in f"{case.family} {case.name}":
-            ours, theirs, copy = measure(case)
-            families.setdefault(case.family, []).append((theirs / ours, copy / ours))
-            print(
-                f"| {case.name} | {ours:.0f} | {theirs:.0f} | {theirs / ours:.1f} | {copy / ours:.0%} |",
-                flush=True,
-            )
-    print(
-        "\n| family | cases | times torch, geometric mean | least | of a copy, median | least | at the aim |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    names = "general, µs", "tailored, µs", "torch, µs", "compiled, µs", "lead", "of a copy", "difference"
+    header("case", *names)
+    for case in cases:
+        first, *rest = case.x.shape
+        x = case.x._replace(shape=(machine.count(first), *rest)).make(machine.device)
+        ours, moved = prepared(case, case.ours, x)
+        general = machine.microseconds(ours)
+        for _ in range(machine.count(2 * PAYBACK_BYTES // moved)):  # as a long run would
+            ours()
+        eager, compiled = [
+            prepared(case, own, x)[0] for own in (case.theirs, machine.compiled(case.theirs, False))
+        ]
+        source, target = (torch.ones(moved // 32 * 16, dtype=U8, device=machine.device) for _ in range(2))
+        plain_copy = functools.partial(target.copy_, source)
+        *times, copying = map(machine.microseconds, (ours, eager, compiled, plain_copy))
+        lead, share = min(times[1:]) / times[0], copying / times[0]
+        families.setdefault(case.family, []).append((lead, share))
+        shown = [f"{each:.0f}" for each in (general, *times)]
+        row(case.name, *shown, f"{lead:.2f}", f"{share:.0%}", f"{difference(ours(), eager()):.0e}")
+    header("family", "cases", "lead, geometric mean", "least", "of a copy, median", "least", "at the aim")
     for family, rows in families.items():
-        gains, shares = zip(*rows)
-        reached = sum(share >= TARGETS[family] for share in shares)
-        print(
-            f"| {family} | {len(rows)} | {statistics.geometric_mean(gains):.1f} | {min(gains):.1f} "
-            f"| {statistics.median(shares):.0%} | {min(shares):.0%} | {reached} at {TARGETS[family]:.0%} |"
+        leads, shares = zip(*rows)
+        row(
+            family,
+            len(rows),
+            *[f"{own(leads):.2f}" for own in (statistics.geometric_mean, min)],
+            *[f"{own(shares):.0%}" for own in (statistics.median, min)],
+            f"{sum(share >= AIMS[family] for share in shares)} at {AIMS[family]:.0%}",
         )
-    gains = [gain for rows in families.values() for gain, _ in rows]
-    print(
-        f"\nAll {len(gains)} cases: {statistics.geometric_mean(gains):.1f} times torch, as a geometric mean."
+
+
+def race(machine, name, contenders, make_input, count):
+    """The mean and the longest time of each on the same inputs, after a few to warm up."""
+    cells, warm = [], machine.count(10)
+    for call in contenders:
+        rng = np.random.default_rng(0)
+        times = [machine.milliseconds(call, make_input(rng)) for _ in range(warm + machine.count(count))]
+        cells.append(f"{statistics.mean(times[warm:]):.2f} ({max(times[warm:]):.2f})")
+    row(name, *cells)
+
+
+STEPS = {  # a network, its batch, and the least and greatest side of its images
+    "training ResNet-18, 128x3x224x224": (networks.resnet18, 128, 224, 224),
+    "training a U-Net, 16x3x256x256": (networks.UNet, 16, 256, 256),
+    "training LR-ASPP, 16x3x512x512": (networks.LRASPP, 16, 512, 512),
+    "training a U-Net, 8 images of a new size each step": (networks.UNet, 8, 200, 600),
+}
+
+
+def training(machine, name, network, batch, least, greatest):
+    def step_of(model):
+        optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+
+        def step(x):
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            optimizer.step()
+
+        return step
+
+    def images(rng):
+        sides = (rng.integers(least, greatest + 1, 2) // machine.shrinkage).tolist()
+        return torch.randn(machine.count(batch), 3, *sides, device=machine.device)
+
+    model = network().to(machine.device)
+    ours = stridewise.torch.accelerate(copy.deepcopy(model), functional=True)
+    compiled = machine.compiled(copy.deepcopy(model), least != greatest)
+    race(machine, name, map(step_of, (ours, model, compiled)), images, 200)
+
+
+def cropped(x, height, width):
+    top, left = (height - 224) // 2, (width - 224) // 2
+    return resized(x, height, width)[:, top : top + 224, left : left + 224]
+
+
+def letterboxed(x, height, width):
+    return F.pad(resized(x, height, width), (0, 640 - width, 0, 640 - height))
+
+
+def resized(x, height, width):
+    """torch has no uint8 filters on a GPU."""
+    return F.interpolate(x.permute(2, 0, 1)[None].float(), (height, width), mode="bilinear", antialias=True)[
+        0
+    ]
+
+
+LISTS = {  # our options, torch's steps for one image, and its scale
+    "64 photographs, shortest 256, crop 224": (dict(shortest=256, crop=224), cropped, lambda s: 256 / min(s)),
+    "64 photographs, letterboxed to 640": (
+        dict(longest=640, pad=640, anchor="start"),
+        letterboxed,
+        lambda s: 640 / max(s),
+    ),
+}
+
+
+def photographs(machine, name, options, steps, scale):
+    def one_by_one(steps, images):
+        sizes = [[math.floor(n * scale(x.shape[:2]) + 0.5) for n in x.shape[:2]] for x in images]
+        return torch.stack([steps(x, *size) for x, size in zip(images, sizes)]).sub_(127.5).div_(63.75)
+
+    def images(rng):
+        shapes = rng.integers(300, 1000, (machine.count(64), 2)).tolist()
+        return [torch.randint(256, (*shape, 3), dtype=U8, device=machine.device) for shape in shapes]
+
+    ours = functools.partial(sw.preprocess, mean=0.5, std=0.25, **options)
+    rivals = [functools.partial(one_by_one, own) for own in (steps, machine.compiled(steps, True))]
+    race(machine, name, [ours, *rivals], images, 50)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("text", nargs="?", default="", help="only the cases whose names hold this")
+    parser.add_argument("--trial", action="store_true")
+    arguments = parser.parse_args()
+    if not (arguments.trial or torch.cuda.is_available()):
+        sys.exit("torch finds no CUDA or ROCm device; --trial runs without one")
+    machine, text = Trial() if arguments.trial else Gpu(), arguments.text
+    where = (
+        "A trial on the CPU, whose times mean nothing" if arguments.trial else torch.cuda.get_device_name()
     )
-    x = Input((1, 4, 16, 16), F32).make()
-    ours, theirs = map(
-        host_microseconds, (lambda: sw.max_pool(x, 2, like="torch"), lambda: F.max_pool2d(x, 2))
-    )
-    print(f"A call on a tiny tensor takes {ours:.0f} µs; torch's takes {theirs:.0f}.")
+    print(f"{where}; torch {torch.__version__}, Triton {triton.__version__}")
+    if cases := [case for case in CASES if text in f"{case.family} {case.name}"]:
+        operators(machine, cases)
+    for run, table in ((training, STEPS), (photographs, LISTS)):
+        if names := [name for name in table if text in name]:
+            header("mean ms (longest)", "ours", "torch", "compiled")
+            for name in names:
+                run(machine, name, *table[name])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    main()
