@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from stridewise._cpu.repack.routes import memory_order
 from stridewise._geometry.spec import Shape, dense_strides
 from stridewise._jit import CACHE_LINE, DType, Operand, Step, maximum
 
@@ -20,6 +21,12 @@ class Workspace:
         return Operand(
             self._slot, start, shape, dense_strides(shape, dtype.itemsize), dtype, (start, start + size)
         )
+
+    def empty_like(self, array: Operand, dtype: DType) -> Operand:
+        """With its axes in the same order in memory."""
+        order = memory_order(array)
+        dense = self.empty(tuple([array.shape[axis] for axis in order]), dtype)
+        return dense.strided(array.shape, [dense.strides[order.index(axis)] for axis in range(len(order))])
 
     def clear(self) -> None:
         """Later steps may use the same memory."""

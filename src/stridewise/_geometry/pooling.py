@@ -12,9 +12,18 @@ from stridewise._geometry.dtypes import DType
 from stridewise._geometry.layout import Blocks
 from stridewise._geometry.spec import Region, Shape, dense_strides, region_shape
 from stridewise._geometry.window import Window
-from stridewise._jit import minimum, pinned
+from stridewise._jit import maximum, minimum, pinned
 
 MAX_PLACES = 2**31  # in a window whose places are numbered
+LONGEST_NARROW = 16  # taps along one axis
+
+
+class Anchor(NamedTuple):
+    """Where a restriction lies along one axis of the whole problem."""
+
+    whole: Window
+    first: int = 0  # its first output
+    origin: int = 0  # and its first position
 
 
 class Pooling(NamedTuple):
@@ -24,6 +33,7 @@ class Pooling(NamedTuple):
     axes: tuple[int, ...]  # the spatial axes in scan order, slowest first
     windows: tuple[Window | Bins, ...]  # one for each of `axes`, all of one type
     blocks: Blocks | None = None  # set if there are unused lanes, whose indices mean nothing
+    anchors: tuple[Anchor, ...] | None = None  # set in a restriction of long windows
 
     @property
     def pooled(self) -> Shape:
@@ -45,13 +55,34 @@ class Pooling(NamedTuple):
         """The most windows that hold one element."""
         return math.prod(window.readers for window in self.windows)
 
+    @property
+    def _anchors(self) -> tuple[Anchor, ...] | None:
+        windows = [window for window in self.windows if isinstance(window, Window)]
+        if self.anchors or all(window.size <= LONGEST_NARROW for window in windows):
+            return self.anchors
+        return tuple(map(Anchor, windows))
+
+    @property
+    def wide(self) -> tuple[Anchor, ...] | None:
+        """An anchor for each axis, if the whole problem's windows are long and overlap much.
+
+        Such windows are reduced one axis at a time, so their sums have an order of their own. Strides that
+        leap far through the padding are left out, since that way costs the padding too.
+        """
+        wholes = [anchor.whole for anchor in self._anchors or ()]
+        is_wide = any(
+            minimum(w.size, w.length) > LONGEST_NARROW and minimum(w.readers, w.outputs) > 2 for w in wholes
+        )
+        stays_near = all((w.outputs - 1) * w.stride <= 4 * maximum(w.length, w.outputs) for w in wholes)
+        return self._anchors if is_wide and stays_near else None
+
     def restrict(self, outputs: Region) -> tuple[Pooling, Region]:
         """The pooling that gives this box of the pooled array, and the box of the image that it reads."""
         reads, windows = list(outputs), []
         for axis, window in zip(self.axes, self.windows):
             part, reads[axis] = window.restrict(outputs[axis])
             windows.append(part)
-        return self.within(tuple(reads), tuple(windows)), tuple(reads)
+        return self._within(tuple(reads), outputs, tuple(windows)), tuple(reads)
 
     def around(self, box: Region) -> tuple[Pooling, Region, Region]:
         """The pooling of the windows that reach a box of the image, with their box of the pooled array.
@@ -72,16 +103,28 @@ class Pooling(NamedTuple):
             else:
                 before, after = part.before + low - reads.start, part.after + reads.stop - high
                 windows.append(part._replace(length=high - low, before=before, after=after))
-        return self.within(tuple(hull), tuple(windows)), tuple(outputs), tuple(hull)
+        return self._within(tuple(hull), tuple(outputs), tuple(windows)), tuple(outputs), tuple(hull)
 
-    def within(self, box: Region, windows: tuple[Window | Bins, ...]) -> Pooling:
+    def uncut(self, box: Region) -> tuple[Pooling, Region, Region]:
+        """The pooling of a box widened to all of each spatial axis, with its boxes of the image and of the
+        pooled array."""
+        image, outputs = list(box), list(box)
+        for axis, window in zip(self.axes, self.windows):
+            image[axis], outputs[axis] = slice(0, window.length), slice(0, window.outputs)
+        return self._within(tuple(image), tuple(outputs), self.windows), tuple(image), tuple(outputs)
+
+    def _within(self, box: Region, outputs: Region, windows: tuple[Window | Bins, ...]) -> Pooling:
         """The pooling of a box of the image by these windows."""
         blocks = self.blocks
         if blocks:
             held = blocks.channels - box[blocks.axis].start * blocks.block
             reaches_end = box[blocks.axis].stop == self.shape[blocks.axis]
             blocks = blocks._replace(channels=held) if reaches_end else None
-        return Pooling(region_shape(box), self.axes, windows, blocks)
+        anchors = self._anchors and tuple(
+            Anchor(whole, first + outputs[axis].start, origin + box[axis].start)
+            for axis, (whole, first, origin) in zip(self.axes, self._anchors)
+        )
+        return Pooling(region_shape(box), self.axes, windows, blocks, anchors)
 
 
 class Encoding(NamedTuple):

@@ -66,7 +66,7 @@ class MaxPool(PoolProblem):
 
     def gradient(self, place: int = 0) -> Gradient:
         assert self.encoding, "take the gradient of differentiable()"
-        return Gradient(Scatter(self.pooling, self.dtype, self.encoding), saved=(2,))
+        return Gradient(Scatter(self.pooling, self.dtype, self.encoding, checks=False), saved=(2,))
 
 
 @dataclass(frozen=True)
@@ -143,10 +143,14 @@ class Scatter(IntoImage):
 
     An index must name an element of its own window, unless it may point `anywhere` below the encoding's
     limit. Any other raises `bad_index()` before anything is written. Unused lanes are passed over.
+
+    A gradient's indices were made or checked by the forward pass, so it `checks` none. Still, no kernel
+    follows a bad one out of the arrays.
     """
 
     encoding: Encoding
     adds: bool = True
+    checks: bool = True
 
     @property
     def anywhere(self) -> bool:
@@ -162,7 +166,7 @@ class Scatter(IntoImage):
 
     def restrict(self, region: Region) -> tuple[Problem, tuple[Region, ...]]:
         if self.anywhere:
-            pooling, outputs = _uncut(self.pooling, region)
+            pooling, _, outputs = self.pooling.uncut(region)
             return replace(self, pooling=pooling), (outputs, outputs)
         pooling, crop, outputs, hull = self._around(region)
         part = replace(self, pooling=pooling, crop=crop, encoding=self.encoding.shifted(hull))
@@ -207,14 +211,11 @@ class Gather(PoolProblem):
         if self.adds:
             pooling, reads = self.pooling.restrict(region)
             return replace(self, pooling=pooling, encoding=self.encoding.shifted(reads)), (reads, region)
-        reads = tuple(
-            slice(0, n) if axis in self.pooling.axes else part
-            for axis, (n, part) in enumerate(zip(self.pooling.shape, region))
-        )
-        return replace(self, pooling=self.pooling.within(reads, self.pooling.windows)), (reads, region)
+        pooling, reads, _ = self.pooling.uncut(region)
+        return replace(self, pooling=pooling), (reads, region)
 
     def gradient(self, place: int = 0) -> Gradient:
-        return Gradient(Scatter(self.pooling, self.dtype, self.encoding, self.adds), saved=(1,))
+        return Gradient(Scatter(self.pooling, self.dtype, self.encoding, self.adds, checks=False), saved=(1,))
 
 
 def _indexed_axes(encoding: Encoding) -> tuple[int, ...]:
@@ -223,11 +224,3 @@ def _indexed_axes(encoding: Encoding) -> tuple[int, ...]:
 
 def _cut_outside(shape: Shape, whole: tuple[int, ...]) -> tuple[int | None, ...]:
     return tuple(None if axis in whole else axis for axis in range(len(shape)))
-
-
-def _uncut(pooling: Pooling, box: Region) -> tuple[Pooling, Region]:
-    """The pooling of a box that holds all of each spatial axis, and its box of the pooled array."""
-    outputs = list(box)
-    for axis, window in zip(pooling.axes, pooling.windows):
-        outputs[axis] = slice(0, window.outputs)
-    return pooling.within(box, pooling.windows), tuple(outputs)

@@ -1,8 +1,39 @@
-"""Pooling. `forward.py`, `backward.py` and `walks.py` choose among the kernels of the other files."""
+"""Pooling, unpooling and their gradients.
+
+| Word | Meaning |
+|---|---|
+| image, position | the array that is pooled, and a place in it |
+| output | a place in the pooled array |
+| window, tap | the positions that an output reads, and one of them |
+| readers | the outputs whose windows hold a position |
+| row, sides | the last spatial axis, and the other spatial axes |
+| state | what some taps come to: a sum, a maximum, or a maximum and its code |
+| code | a tap's index, less that of its window's first real tap |
+| result | an element that a kernel writes: at an output, or for a gradient at a position |
+
+Take `argmax_pool(x, 3, stride=2, padding=1)` on 56 x 56 x 64 floats. `forward` sees 64 channels side by side,
+and picks `pool_channels`. For each of the 28 x 28 outputs, that clips the window to the image, loads a vector
+of channels at each of the nine taps or fewer, and keeps the greatest values with their codes. The formula
+`Maximum` makes indices of those codes, and both are stored. Had a tap been NaN, a slower reducer would redo
+that window.
+
+`forward` and `backward` choose a kernel by where its vectors can lie:
+
+| Vectors lie along | Forward | Backward |
+|---|---|---|
+| channels | `channels` | `spread` |
+| the row, for a short window | `rows` | `spread` |
+| the row, one axis at a time, for a wide window and all else | `separable` | `separable` |
+| the taps of one long window | `taps` | |
+| the indices, which are then followed one by one | | `indexed` |
+
+All of them take their arithmetic from `formulas` and `reducers`, and their geometry from `axes` and
+`windows`. `tiling` plans for `separable`, and `walker` for `indexed`.
+"""
 
 from __future__ import annotations
 
-from stridewise._cpu.pool import backward, forward, walks
+from stridewise._cpu.pool import backward, forward
 from stridewise._cpu.repack import with_repack
 from stridewise._cpu.repack.choice import for_pooling, for_unpooling
 from stridewise._jit import Operand, Step
@@ -13,11 +44,13 @@ def lower(problem: PoolProblem, *operands: Operand) -> list[Step]:
     pooling, encoding = problem.pooling, getattr(problem, "encoding", None)
     if isinstance(problem, MaxPool | AvgPool):
         return with_repack(for_pooling(pooling, encoding, operands), forward.lower, problem, operands)
+    if isinstance(problem, Gather):
+        return backward.lower_gather(problem, *operands)
+    repack = for_unpooling(pooling, encoding, operands)
     if isinstance(problem, AvgPoolBackward):
-        return with_repack(for_unpooling(pooling, None, operands), backward.lower_average, problem, operands)
-    if isinstance(problem, Scatter):
-        repack = for_unpooling(pooling, encoding, operands)
-        steps = with_repack(repack, backward.lower_scatter, problem, operands)
-        return [backward.check_indices(problem, *operands), *steps]
-    assert isinstance(problem, Gather)
-    return walks.lower_gather(problem, *operands)
+        return with_repack(repack, backward.lower_average, problem, operands)
+    assert isinstance(problem, Scatter)
+    if problem.checks and not repack and (steps := backward.lower_by_distances(problem, *operands)):
+        return steps
+    checks = [backward.check_indices(problem, *operands)] if problem.checks else []
+    return [*checks, *with_repack(repack, backward.lower_scatter, problem, operands)]

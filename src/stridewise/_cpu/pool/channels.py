@@ -1,173 +1,113 @@
-"""Pooling with vectors along an axis that is not pooled. These two kernels can do any problem."""
+"""Pooling with vectors along an axis that is not pooled. It can do any window that is not wide."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Sequence
 
-from stridewise._cpu.pool.job import (
-    Axis,
-    Job,
-    dot,
-    each_place,
-    finished,
-    image_offset,
-    narrowed,
-    pooled_offsets,
-)
-from stridewise._cpu.pool.reducers import STRANDS, Probed, Reducer, State, Sum, fold, looped, tap_counts
-from stridewise._cpu.pool.windows import Run, Sliding
+from stridewise._cpu.pool.arrays import Arrays
+from stridewise._cpu.pool.axes import Axis, each_place, image_offset, unrolled
+from stridewise._cpu.pool.formulas import STRANDS, Average, Maximum
+from stridewise._cpu.pool.geometry import Geometry
+from stridewise._cpu.pool.reducers import Reducer, State, usual_counts
+from stridewise._cpu.pool.windows import Run
 from stridewise._geometry.spec import Shape
 from stridewise._jit import (
+    CACHE_LINE,
     Int,
+    Step,
     Tasks,
-    Value,
-    any_of,
-    as_value,
+    Work,
     clamp,
     cover,
-    i64,
-    iota,
-    is_nan,
+    fitting_lanes,
     kernel,
+    known_if,
     minimum,
     select,
-    when,
+    target,
 )
 
-
-def _vectors(channel: Axis, slab: Int, part: Int, lanes: int) -> Iterator[Any]:
-    return cover(minimum((part + 1) * slab, channel.results), lanes, part * slab)
-
-
-def _each_place(slabs: Int, axes: Sequence[Axis], walk: Shape, tasks: Tasks) -> Iterator[list[Any]]:
-    """A slab and a place along each axis. `walk` nests the axes, whatever order a window's taps come in."""
-    for part, *places in each_place([slabs, *(axes[n].results for n in walk)], tasks):
-        yield [part, *(places[walk.index(n)] for n in range(len(axes)))]
-
-
-def _pool_window(
-    job: Job,
-    reducer: Reducer,
-    axes: Sequence[Axis],
-    reads: Sequence[Run],
-    counts: Sequence[Any],
-    channel: Axis,
-    at: Int,
-    lanes: int,
-    has_strands: bool,
-) -> State:
-    def read(*taps: Int) -> State:
-        source = job.image + at * channel.image + image_offset(axes, reads, taps)
-        value = job.load(source, job.dtype, lanes, channel.image)
-        return reducer.of(value, lambda: job.code_of(axes, reads, taps))
-
-    if not isinstance(reducer, Sum):
-        return fold(reducer, lanes, counts, read)
-    *outer, last = counts
-    if not has_strands:
-        return fold(reducer, lanes, [last, *outer], lambda strand, *taps: read(*taps, strand))
-    nest = [minimum(last, STRANDS), *outer, lambda strand, *_: (last - strand + STRANDS - 1) // STRANDS]
-    return fold(reducer, lanes, nest, lambda strand, *taps: read(*taps[:-1], strand + taps[-1] * STRANDS))
+SLAB_BYTES = 4096  # of one pixel's channels, in a task
+_TASK_BYTES = 16 << 20  # under a window
+_UNROLLED_TAPS = 27
 
 
 @kernel
 def pool_channels(
     tasks: Tasks,
-    job: Job,
+    arrays: Arrays,
+    formula: Maximum | Average,
     axes: Sequence[Axis],
     channel: Axis,
     slabs: Int,
     slab: Int,
     *,
     lanes: int,
-    walk: Shape,
+    nesting: Shape,
     has_strands: bool,
 ) -> None:
-    """A task is one window of a slab of channels."""
-    for part, *outputs in _each_place(slabs, axes, walk, tasks):
-        reads = [axis.windows.reads(output) for axis, output in zip(axes, outputs)]
-        divisor = job.divisor_of(axes, outputs)
-        for counts in tap_counts(reads):
-            for at in _vectors(channel, slab, part, lanes):
-                offsets = pooled_offsets([*axes, channel], [*outputs, at])
-                index = job.first_index(axes, reads) + dot([at + iota(lanes, i64)], [channel.step])
-                state = _pool_window(job, job.quick, axes, reads, counts, channel, at, lanes, has_strands)
-                job.store(state, offsets, channel, index, divisor)
-                if isinstance(job.quick, Probed):
-                    with when(any_of(is_nan(state[-1]))):
-                        state = _pool_window(
-                            job, job.exact, axes, reads, looped(reads), channel, at, lanes, False
-                        )
-                        job.store(state, offsets, channel, index, divisor)
+    """A task is one window of a slab of channels. `nesting` orders the tasks, and not the taps."""
+
+    def window(reducer: Reducer, reads: Sequence[Run], counts: Sequence[Int], at: Int) -> State:
+        def read(*taps: Int) -> State:
+            value = arrays.image.load(
+                image_offset(axes, reads, taps) + at * channel.image, lanes, channel.image
+            )
+            if isinstance(formula, Maximum) and formula.numbering.repeats_edge:  # the first place wins
+                taps = tuple(select(tap == 0, 0, tap + run.skipped) for tap, run in zip(taps, reads))
+            return reducer.moved(reducer.of(value), axes, taps)
+
+        if isinstance(formula, Maximum):
+            return reducer.checked(reducer.fold(lanes, counts, read))
+        *outer, last = counts
+        if not has_strands:
+            return reducer.fold(lanes, [last, *outer], lambda strand, *taps: read(*taps, strand))
+        nest = [minimum(last, STRANDS), *outer, lambda strand, *_: (last - strand + STRANDS - 1) // STRANDS]
+        return reducer.fold(lanes, nest, lambda strand, *taps: read(*taps[:-1], strand + taps[-1] * STRANDS))
+
+    for part, *places in each_place([slabs, *(axes[n].results for n in nesting)], tasks):
+        outputs = [places[nesting.index(n)] for n in range(len(axes))]
+        reads = [axis.reads(output) for axis, output in zip(axes, outputs)]
+        for reducer in formula.attempts(lanes, in_order=True):
+            for counts in [[run.count for run in reads]] if reducer.is_rare else usual_counts(reads):
+                for at in cover(minimum((part + 1) * slab, channel.results), lanes, part * slab):
+                    state, channels = window(reducer, reads, counts, at), channel.lanes_from(at, range(lanes))
+                    results = formula.results(state, [*axes, channel], [*outputs, channels])
+                    arrays.store_pooled(results, [*axes, channel], [*outputs, at])
 
 
-def _names(
-    job: Job, axes: Sequence[Axis], outputs: Sequence[Int], positions: Sequence[Any], index: Value
-) -> Any:
-    """Whether the indices of these windows name these positions."""
-    index = narrowed(index, job.code)
-    if job.repeats_edge:  # several places may name one position
-        tests = []
-        for axis, output, position in zip(axes, outputs, positions):
-            if isinstance(windows := axis.windows, Sliding):
-                place = index.wrap(i64) // axis.step % windows.size
-                tests.append(clamp(windows.start(output) + place, 0, windows.length - 1) == position)
-        return functools.reduce(lambda a, b: a & b, tests)
-    if not job.by_position:
-        positions = [axis.windows.place(o, p) for axis, o, p in zip(axes[:-1], outputs, positions)] + [
-            positions[-1]
-        ]
-    steps = [axis.step for axis in axes]
-    first = as_value(job.offset + dot(positions[:-1], steps)).wrap(job.code)
-    return index == first + as_value(dot(positions[-1:], steps[-1:])).wrap(job.code)
+def _registers(geometry: Geometry, lanes: int) -> tuple[int, ...]:
+    """How many registers a vector may fill without spilling its states. Several hide a window's latency."""
+    arrays = geometry.arrays
+    if arrays.indices is None:
+        return 4, 2
+    if arrays.is_large and lanes * arrays.sizes[0] < CACHE_LINE:
+        return (2,)  # only whole cache lines can stream
+    is_unrolled = math.prod(axis.windows.size for axis in geometry.spatial) <= _UNROLLED_TAPS
+    return (4, 2)[is_unrolled + (target().registers < 32) :]
 
 
-def _share(
-    job: Job,
-    axes: Sequence[Axis],
-    positions: Sequence[Any],
-    readers: Sequence[Run],
-    at: Int,
-    lanes: int,
-    *taps: Int,
-) -> State:
-    """What one window gives to a vector of channels; the channel axis is the last of `axes`."""
-    outputs = [*(run.first + tap * run.gap for run, tap in zip(readers, reversed(taps))), at]
-    offset, index_offset = pooled_offsets(axes, outputs)
-    value = job.load(job.pooled + offset, job.dtype, lanes, axes[-1].pooled).to(job.compute)
-    if job.indices is None:
-        return job.sum.of(job.divided(value, job.divisor_of(axes, outputs)))
-    index = job.load(job.indices + index_offset, job.index_dtype, lanes, axes[-1].indices)
-    return (
-        select(_names(job, axes, outputs, [*positions, at + iota(lanes, i64)], index), value, job.nothing),
+def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
+    arrays, size, register = geometry.arrays, geometry.arrays.sizes[0], formula.register
+    batch, channel, most = geometry.along_batch(register)
+    is_dense, count = channel.image == size, channel.results
+    wider = [most * n for n in _registers(geometry, most)] if is_dense and channel.pooled == size else []
+    lanes = next((n for n in wider if -count % n * 8 <= count >= n), None) or fitting_lanes(count, most)
+    slab = clamp(_TASK_BYTES // geometry.taps, lanes * size, SLAB_BYTES * is_dense or lanes * size) // size
+    slab -= slab % lanes
+    axes, slabs = [*batch, *geometry.spatial], -(-count // slab)
+    nesting = (*range(len(batch)), *sorted(range(len(batch), len(axes)), key=lambda n: -abs(axes[n].image)))
+    idle = register // min(lanes, register) if is_dense else register
+    return pool_channels(
+        Work(slabs * math.prod(axis.results for axis in axes), geometry.cost(geometry.taps * idle)),
+        arrays.tuned(backward=False, streams=True),
+        formula,
+        unrolled(axes, _UNROLLED_TAPS * is_dense),
+        channel.compiled(sizes=arrays.sizes),
+        known_if(slabs, 1),
+        slab,
+        lanes=lanes,
+        nesting=nesting,
+        has_strands=isinstance(formula, Average) and geometry.row.windows.size > STRANDS,
     )
-
-
-@kernel
-def spread_channels(
-    tasks: Tasks,
-    job: Job,
-    axes: Sequence[Axis],
-    channel: Axis,
-    slabs: Int,
-    slab: Int,
-    *,
-    lanes: int,
-    walk: Shape,
-    overlaps: bool,
-) -> None:
-    """The backward pass. A task is one position of a slab of channels, which sums over its windows.
-
-    Every backward kernel that gathers nests that sum with the last spatial axis outermost.
-    """
-    for part, *places in _each_place(slabs, axes, walk, tasks):
-        positions = [place + axis.shift for axis, place in zip(axes, places)]
-        readers = [axis.windows.readers(position) for axis, position in zip(axes, positions)]
-        result = job.image + dot(places, [axis.image for axis in axes])
-        for counts in tap_counts(readers):
-            for at in _vectors(channel, slab, part, lanes):
-                share = functools.partial(_share, job, [*axes, channel], positions, readers, at, lanes)
-                total = job.sum.result(fold(job.sum, lanes, counts[::-1], share))
-                job.put(result + at * channel.image, finished(total, overlaps), job.dtype, channel.image)

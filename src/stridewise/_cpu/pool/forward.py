@@ -2,176 +2,105 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
-from stridewise._cpu.pool.axes import Line, encoded, find_lines
-from stridewise._cpu.pool.bands import Tiling
-from stridewise._cpu.pool.channels import pool_channels
-from stridewise._cpu.pool.job import Job
-from stridewise._cpu.pool.planner import LONGEST_SPAN, SHORT_SPAN, STRIDED_LANES, Planner, sized_up
-from stridewise._cpu.pool.reducers import STRANDS
-from stridewise._cpu.pool.rows import pool_rows
-from stridewise._cpu.pool.taps import pool_taps
+from stridewise._cpu.pool import channels, rows, taps
+from stridewise._cpu.pool.arrays import Arrays
+from stridewise._cpu.pool.formulas import STRANDS, Average, Maximum, Numbering
+from stridewise._cpu.pool.geometry import MOST_SHUFFLED, Geometry, axes_of, steps_of
+from stridewise._cpu.pool.tiling import LONGEST_SPAN, Tiling
+from stridewise._cpu.pool.windows import Sliding
 from stridewise._geometry import dtypes
-from stridewise._geometry.sums import LONG_SUM, sums_for
-from stridewise._geometry.window import Window
-from stridewise._jit import (
-    Operand,
-    Step,
-    Work,
-    f32,
-    f64,
-    fitting_lanes,
-    i16,
-    i32,
-    i64,
-    is_half,
-    maximum,
-    minimum,
-    target,
-    u8,
-    unsigned,
-)
+from stridewise._geometry.pooling import Anchor, Pooling
+from stridewise._geometry.sums import LONG_SUM, Sums, count_terms, sums_for
+from stridewise._jit import Operand, Step, f32, f64, i16, i32, i64, is_half, maximum, minimum, u8, unsigned
 from stridewise._problems.pool import AvgPool, MaxPool
-from stridewise._runtime.machine import SECOND_CACHE_BYTES
 
 _SHORTEST_FOR_TAPS = 4  # a shorter window would leave most lanes idle
-_UNROLLED_WINDOW = 64
-_STEP_VECTORS = 8  # of columns, that stay in registers
 
 
-def lower(problem: MaxPool | AvgPool, x: Operand, y: Operand, indices: Operand | None = None) -> list[Step]:
-    pooling = problem.pooling
-    encoding = problem.encoding if isinstance(problem, MaxPool) else None
-    lines = find_lines(pooling, encoding, x, y, indices)
+def lower(problem: MaxPool | AvgPool, *operands: Operand) -> list[Step]:
+    pooling, arrays = problem.pooling, Arrays.of(*operands)
+    formula: Maximum | Average
     if isinstance(problem, MaxPool):
-        spatial = [lines[axis] for axis in pooling.axes]
-        job = _max_job(problem, spatial, x, y, indices)
+        axes = axes_of(pooling, arrays, steps_of(pooling, problem.encoding))
+        geometry = Geometry.of(arrays, axes, column_major=pooling.axes[0] > pooling.axes[-1])
+        formula = _maximum(problem, geometry)
     else:
-        spatial = [line._replace(step=0) for line in lines if line.window]
-        job = _avg_job(problem, x, y)
-    job = sized_up(job, [y, indices] if indices else [y])
-    count_padding = isinstance(problem, AvgPool) and problem.count_padding
-    return [_Planner(job, lines, spatial, job.code if indices else job.compute, count_padding).choose()]
+        geometry = Geometry.of(arrays, axes_of(pooling, arrays, {}, count_padding=problem.count_padding))
+        formula = _average(problem)
+    return [_choose(pooling, geometry, formula)]
 
 
-def _max_job(
-    problem: MaxPool, spatial: Sequence[Line], x: Operand, y: Operand, indices: Operand | None
-) -> Job:
+def _maximum(problem: MaxPool, geometry: Geometry) -> Maximum:
     dtype, encoding = problem.dtype, problem.encoding
-    compute = u8 if dtype.kind == "b" else f32 if is_half(dtype) else dtypes.native(dtype)
-    by_position = bool(encoding and encoding.steps)
-    greatest = sum((line.size - 1) * line.step * (line.gap if by_position else 1) for line in spatial)
+    compared = u8 if dtype.kind == "b" else f32 if is_half(dtype) else dtypes.native(dtype)
+    numbering = Numbering(u8)
+    if encoding:  # of the padding, only places before the first element can win
+        repeats_edge = encoding.repeats_edge and any(axis.windows.before > 0 for axis in geometry.spatial)
+        numbering = Numbering(u8, encoding.steps is not None, repeats_edge, encoding.offset)
+    greatest = sum((axis.windows.size - 1) * numbering.weight(axis) for axis in geometry.spatial)
     # Padding has a code halfway up the range, to which a tap's own is added.
-    size = next((size for size in (1, 2, 4) if size >= compute.itemsize and greatest < 256**size // 2 - 1), 8)
-    job = Job(x, y, indices, dtype, compute, code=unsigned(size))
-    return encoded(job, encoding, spatial) if encoding else job
+    size = next((n for n in (1, 2, 4) if n >= compared.itemsize and greatest < 256**n // 2 - 1), 8)
+    return Maximum(compared, numbering._replace(code=unsigned(size)), encoding.dtype if encoding else None)
 
 
-def _avg_job(problem: AvgPool, x: Operand, y: Operand) -> Job:
-    dtype, places = problem.dtype, problem.pooling.places
-    *sides, row = [window.size for _, window in sorted(zip(problem.pooling.axes, problem.pooling.windows))]
-    sums = sums_for(max([*sides, row // STRANDS]), dtype)  # each axis and strand has a sum of its own
-    compute = real = f64 if places > LONG_SUM else sums.dtype
+def by_axis(pooling: Pooling, anchors: Sequence[Anchor]) -> list[Anchor]:
+    """In the order of the arrays' axes, which sums follow."""
+    return [anchors[pooling.axes.index(axis)] for axis in sorted(pooling.axes)]
+
+
+def wide_sums(anchors: Sequence[Anchor], dtype: dtypes.DType) -> Sums:
+    """For a wide problem and its gradient. The row's taps are added as a tree, which errs as 32 terms do."""
+    sides = [minimum(whole.size, maximum(whole.length, whole.outputs)) for whole, _, _ in anchors[:-1]]
+    return sums_for(count_terms([32, *sides]), dtype)
+
+
+def _average(problem: AvgPool) -> Average:
+    dtype, pooling, places = problem.dtype, problem.pooling, problem.pooling.places
     if dtype.kind in "iu" and dtype.itemsize <= 2:  # exact sums, in the narrowest lanes
-        greatest = max(places, abs(problem.divisor or 1)) << 8 * dtype.itemsize
-        compute = i16 if greatest <= 2**15 else i32 if greatest <= 2**31 else i64
+        greatest = maximum(places, abs(problem.divisor or 1)) * 256**dtype.itemsize
+        sums = Sums(i16 if greatest <= 2**15 else i32 if greatest <= 2**31 else i64)
         real = f32 if greatest <= 2**22 else f64  # so that the quotient rounds to the right side of a half
-    job = Job(x, y, None, dtype, compute, real=real, compensated=sums.compensated)
-    return job._replace(divisor=problem.divisor, counts_taps=not problem.divisor)
+    elif anchors := pooling.wide:
+        sums = wide_sums(by_axis(pooling, anchors), dtype)
+        real = f64 if places > 2**24 else sums.dtype
+    else:  # each axis and each strand has a sum of its own
+        *sides, row = [window.size for _, window in sorted(zip(pooling.axes, pooling.windows))]
+        sums = sums_for(functools.reduce(maximum, sides, row // STRANDS), dtype)
+        real = f64 if places > LONG_SUM else sums.dtype
+        sums = sums._replace(dtype=real)
+    return Average(sums, real, problem.divisor, counts_taps=not problem.divisor)
 
 
-def _step(window: Window, tile: int, channels: int, lanes: int) -> tuple[int, int]:
-    """The outputs whose columns fill a few vectors, and the fewest in a tile that gets such a step."""
-
-    def outputs(vectors: int) -> int:
-        return max((vectors * lanes // channels - window.span) // window.stride + 1, 0)
-
-    steps = -(-tile // outputs(_STEP_VECTORS))
-    vectors = next(n for n in range(1, _STEP_VECTORS + 1) if outputs(n) * steps >= tile)
-    step = outputs(vectors)
-    return step, step if tile >= step else outputs(vectors - 1) + 1
+def _needs_scan_order(geometry: Geometry, formula: Maximum | Average) -> bool:
+    """Whether an earlier tap may have a higher code. Only `channels` meets taps in order."""
+    steps = [axis.index_step for axis in geometry.spatial]
+    return isinstance(formula, Maximum) and (
+        formula.numbering.repeats_edge or steps != sorted(steps, reverse=True)
+    )
 
 
-class _Planner(Planner):
-    def choose(self) -> Step:
-        if self.has_channels:
-            self._join_channels_to_row()
-        row, channels, steps = self.row, self.dense_channels(), [line.step for line in self.spatial]
-        # The other two kernels meet a window's taps out of order, and break ties by the lower code.
-        codes_rise = steps == sorted(steps, reverse=True) and not (self.job.repeats_edge and row.before > 0)
-        if self.has_channels or not codes_rise:
-            return self._channels()
-        has_taps = row is self.spatial[-1] and row.gap == 1 and row.size >= _SHORTEST_FOR_TAPS
-        has_taps &= channels > 0 or row.image == self.sizes.value
-        if self.has_rows and not (has_taps and row.outputs < row.size):
-            return self._rows(channels)
-        return self._taps(max(channels, 1)) if has_taps else self._channels()
-
-    def _join_channels_to_row(self) -> None:
-        """A wide window that moves by one pixel costs less in two passes. To those, channels are dilation."""
-        row, window, sizes = self.row, self.row.window, [line.size for line in self.spatial]
-        channels = self.dense_channels(LONGEST_SPAN)
-        if not (self.has_rows and isinstance(window, Window) and window.stride == 1 and channels > 1):
-            return
-        if (
-            math.prod(sizes) < 2.5 * (math.prod(sizes) // row.size + row.size)
-            or self.job.by_position
-            or self.job.repeats_edge
-        ):
-            return
-        length, outputs, gap, before, after = (n * channels for n in (*window[:2], *window[4:]))
-        window = Window(length, outputs, window.size, 1, gap, before, after)
-        self.row = self.through.pop()._replace(
-            number=row.number, window=window, length=length, outputs=outputs, step=row.step
-        )
-        self.spatial[self.spatial.index(row)] = self.row
-
-    def _channels(self) -> Step:
-        arguments, options = self.along_channels()
-        return pool_channels(
-            *arguments, **options, has_strands=self.job.real is not None and self.row.size > STRANDS
-        )
-
-    def _rows(self, dense_channels: int) -> Step:
-        job, window, channels = self.job, self.row.window, max(dense_channels, 1)
-        assert isinstance(window, Window)
-        tile = self.tile(window.stride * channels)
-        width = (tile - 1) * window.stride + window.span
-        starts = window.start(0), window.start(window.outputs - tile)
-        fewest = (
-            minimum(*(minimum(start + width, window.length) - maximum(start, 0) for start in starts))
-            * channels
-        )
-        is_dense = abs(self.row.image) == self.sizes.value * channels
-        lanes, pixels = (
-            fitting_lanes(fewest, self.lanes if is_dense else STRIDED_LANES),
-            fitting_lanes(tile, self.lanes),
-        )
-        tiling = Tiling(tile, maximum(window.before, 0) * channels, channels, lanes, pixels, pixels, pixels)
-        in_registers = dense_channels > 0 and window.span <= SHORT_SPAN and window.length * channels < 2**31
-        in_registers &= window.stride * channels <= 12 and window.span * channels <= 4 * self.lanes
-        if in_registers and target().has_masks:
-            step, least = _step(window, tile, channels, self.lanes)
-            is_tall = tile <= step * (1 if job.is_large else 4)
-            tiling = tiling._replace(
-                lanes=self.lanes, pixels=self.lanes, step=step, least=least, is_tall=is_tall
-            )
-        elif in_registers := in_registers and self.row.is_inside:
-            tiling = tiling._replace(lanes=pixels)
-        self.job = job._replace(reads_ahead=job.image.nbytes > SECOND_CACHE_BYTES)
-        states = [job.compute] if job.real is not None else [job.compute, job.code]
-        scratch = [] if in_registers else [dtype.itemsize for dtype in states]
-        return pool_rows(*self.along_rows(tiling, width * channels, scratch), in_registers=in_registers)
-
-    def _taps(self, channels: int) -> Step:
-        through, channel = self.beside(channels)
-        lines, size = [*through, *self.spatial], minimum(self.row.size, self.row.length)
-        widest = STRANDS if self.job.real is not None else self.lanes * (2 if size >= 8 * self.lanes else 1)
-        pixels = int(minimum(widest, 1 << (size - 1).bit_length()))
-        work = Work(math.prod(line.outputs for line in lines), self.cost)
-        axes = self.axes(lines, 0 if size > pixels else _UNROLLED_WINDOW)
-        return pool_taps(
-            work, self.job, axes, channel, channels=channels, pixels=pixels, is_long=size > pixels
-        )
+def _choose(pooling: Pooling, geometry: Geometry, formula: Maximum | Average) -> Step:
+    row, spatial, interleaved = geometry.row.windows, geometry.spatial, geometry.interleaved
+    if _needs_scan_order(geometry, formula):
+        return channels.plan(geometry, formula)
+    if anchors := pooling.wide:
+        anchors = anchors if isinstance(formula, Maximum) else tuple(by_axis(pooling, anchors))
+        return Tiling(geometry, formula, anchors).plan()
+    is_sliding, places = isinstance(row, Sliding), math.prod(axis.windows.size for axis in spatial)
+    is_short = row.size <= STRANDS and row.span * maximum(interleaved, 1) <= LONGEST_SPAN
+    # A large window that moves by one pixel costs less in two passes.
+    overlaps_much = is_sliding and row.stride == 1 and places >= 2.5 * (places // row.size + row.size)
+    if geometry.has_channels:
+        is_separate = is_short and overlaps_much and interleaved
+        return Tiling(geometry, formula, None).plan() if is_separate else channels.plan(geometry, formula)
+    has_taps = geometry.row is spatial[-1] and row.gap == 1 and row.size >= _SHORTEST_FOR_TAPS
+    has_taps = has_taps and (interleaved > 0 or geometry.row.image == geometry.arrays.sizes[0])
+    fills_rows = row.stride <= MOST_SHUFFLED if is_sliding else row.size <= MOST_SHUFFLED <= row.outputs
+    if is_short and fills_rows and not (has_taps and row.outputs < row.size):
+        is_held = rows.suits(geometry, formula) and not (overlaps_much and formula.dtype.itemsize > 1)
+        return rows.plan(geometry, formula) if is_held else Tiling(geometry, formula, None).plan()
+    return taps.plan(geometry, formula) if has_taps else channels.plan(geometry, formula)

@@ -1,16 +1,25 @@
-"""Kernels that follow each index to its element: a check, a scatter and a gather."""
+"""Kernels that follow each index to its element: a check, scatters and gathers.
+
+A task *owns* a box of the image. It visits the windows that reach the box in row-major order, and passes over
+the indices that point elsewhere. So each element has one writer, and a bad index is never followed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._cpu.pool.job import Axis, Job, dot, each_place, narrowed, pooled_offsets
-from stridewise._cpu.pool.windows import Listed, quotient
+from stridewise._cpu.pool.arrays import Arrays
+from stridewise._cpu.pool.axes import Axis, Box, dot, each_in, each_place
+from stridewise._cpu.pool.formulas import Numbering, as_code, sum_for
+from stridewise._cpu.pool.windows import Run, narrowed, quotient
+from stridewise._geometry.dtypes import accumulator
+from stridewise._geometry.sums import Sums
 from stridewise._jit import (
-    CACHE_LINE,
     Int,
     Pointer,
     Tasks,
@@ -18,249 +27,314 @@ from stridewise._jit import (
     Var,
     any_of,
     as_value,
-    boolean,
     clamp,
     constant,
     cover,
     fail,
-    i8,
     i64,
     iota,
     kernel,
     local,
     loop,
+    maximum,
     minimum,
     select,
     spans,
     target,
     u8,
-    u64,
     unsigned,
     when,
 )
 
+_LEAD = 1024  # bytes of zeros
 _CHUNK = 256  # indices that are decoded before any is followed
-
-# A stride for each axis; and the offset for each unit of an index, if that is all there is to decoding.
-Measure: TypeAlias = tuple[Sequence[Any], Any]
 
 
 class Walk(NamedTuple):
-    """A task is a tile of the indices, visited in row-major order with vectors along the last axis."""
+    """How indices are visited, with vectors along the last axis."""
 
     axes: Sequence[Axis]
-    tile: Sequence[Any]
-    tiles: Sequence[Any]
-    limit: Any
-    crop: Sequence[Any]  # for each axis None, or the start and the length of the part that the array holds
+    numbering: Numbering
+    limit: Any  # of the indices
+    box: Sequence[Any]  # the lengths of a task's
+    boxes: Sequence[Any]
     unused: Any  # None, or the axis of the blocks, the last block, and how many of its lanes are used
-    scale: Any  # of the image's `Measure`
     digits: Any  # compiled in from here on: the axes that an index tells, by falling weight
+    anywhere: bool  # along those, an index need not stay in its window
+    joins_rows: bool  # the last two axes are walked as one, for the last is short
     real: Any  # a float in which dividing an index is exact
     lanes: Any
 
-    @property
-    def in_image(self) -> Measure:
-        return [axis.image for axis in self.axes], self.scale
+    def each_box(self, tasks: Tasks) -> Iterator[Box]:
+        """In positions."""
+        for numbers in each_place(self.boxes, tasks):
+            yield [
+                (axis.shift + number * n, axis.shift + minimum((number + 1) * n, axis.results))
+                for axis, number, n in zip(self.axes, numbers, self.box)
+            ]
+
+    def outputs(self, box: Box) -> Box:
+        """The windows that reach a box. Joined axes have their part as the last."""
+        found = [axis.windows.reaching(*ends) for axis, ends in zip(self.axes, box)]
+        for n in self.digits if self.anywhere else ():
+            found[n] = 0, self.axes[n].windows.outputs
+        found = [
+            (maximum(low, 0), minimum(high, a.windows.outputs)) for (low, high), a in zip(found, self.axes)
+        ]
+        if self.joins_rows:
+            (low, high), width = found[-2], self.axes[-1].windows.outputs
+            found[-2:] = (0, 1), (low * width, high * width)
+        return found
+
+    def row_stop(self, outputs: Sequence[Int], stop: Int) -> Int:
+        if self.unused is None:
+            return stop
+        blocks, last, used = self.unused
+        return select(outputs[blocks] == last, used, stop)
 
 
-def _narrowed(fields: Any, job: Job) -> Any:
-    return fields._make(field.wrap(job.code) if isinstance(field, Value) else field for field in fields)
+class Destination(NamedTuple):
+    """Where the elements of a box lie, from its corner."""
+
+    strides: Sequence[Any]
+    scale: Any  # the offset for each unit of an index, if that is all there is to decoding; else None
 
 
-def _decode(job: Job, walk: Walk, outputs: Sequence[Int]) -> tuple[Value, list[Any]]:
+class _Codes(NamedTuple):
+    """Those of a vector of indices, and on each axis their windows' taps and what a tap adds."""
+
+    codes: Value
+    reads: list[Run]
+    weights: list[Any]
+
+
+def _load_codes(arrays: Arrays, walk: Walk, outputs: Sequence[Int]) -> tuple[Value, _Codes]:
+    """And first the indices themselves."""
+    numbering, code, strides = walk.numbering, walk.numbering.code, [axis.indices for axis in walk.axes]
+    indices = arrays.indices.load(dot(outputs, strides), walk.lanes, strides[-1])
+    axes, places = [narrowed(axis, code) for axis in walk.axes], [as_value(at).wrap(code) for at in outputs]
+    places[-1] += iota(walk.lanes, code)
+    if walk.joins_rows:
+        places[-2] = quotient(places[-1], axes[-1].windows.outputs, walk.real)
+        places[-1] -= places[-2] * axes[-1].windows.outputs
+    reads = [axis.windows.reads(place) for axis, place in zip(axes, places)]
+    for n in walk.digits if walk.anywhere else ():
+        reads[n] = Run(0, axes[n].windows.length)
+    codes = as_code(indices, code) - numbering.first_index(axes, reads)
+    return indices, _Codes(codes, reads, list(map(numbering.weight, axes)))
+
+
+def _decode(walk: Walk, codes: _Codes) -> tuple[Value, list[Any]]:
     """Whether each of a vector of indices is in range, and the position that it names on every axis."""
-    bits = unsigned(job.code.itemsize)
-    source = job.indices + pooled_offsets(walk.axes, outputs)[1]
-    index = job.load(source, job.index_dtype, walk.lanes, walk.axes[-1].indices)
-    rest = narrowed(index, job.code)
-    # Below, the digits must add up to `rest`. That leaves only the bits that narrowing drops to look at.
-    valid = index.view(job.code)[1::2] == 0 if index.dtype.itemsize > bits.itemsize else as_value(True)
-    if job.repeats_edge:
-        valid &= rest.view(bits) < walk.limit.wrap(bits)
-    axes = [_narrowed(axis, job) for axis in walk.axes]
-    places = [as_value(output).wrap(job.code) for output in outputs]
-    places[-1] += iota(walk.lanes, job.code)
-    reads = [
-        windows.reads_from(outputs[-1], walk.lanes) if isinstance(windows, Listed) else windows.reads(place)
-        for windows, place in zip([_narrowed(axis.windows, job) for axis in axes], places)
-    ]
+    (rest, reads, weights), repeats_edge = codes, walk.numbering.repeats_edge
+    valid = _is_below(rest, walk.limit) if repeats_edge else as_value(True)
     positions = [run.first for run in reads]
-    if job.by_position:
-        rest -= job.offset.wrap(job.code) + dot(positions, [axis.step for axis in axes])
-    for digit in walk.digits:
-        run = reads[digit]
-        weight = job.weight(axes[digit], run.gap)
-        tap = quotient(rest, weight, walk.real)
-        rest -= tap * weight
-        tap = tap if job.by_position else tap - run.skipped
-        tap = clamp(tap, 0, run.taps - 1) if job.repeats_edge else tap
-        valid &= tap.view(bits) < as_value(run.taps).wrap(bits)
-        positions[digit] += tap * run.gap
+    for n in walk.digits:
+        weight = walk.axes[n].index_step if walk.anywhere else weights[n]
+        tap = quotient(rest, narrowed(weight, rest.dtype), walk.real)
+        rest -= tap * narrowed(weight, rest.dtype)
+        tap = clamp(tap - reads[n].skipped, 0, reads[n].count - 1) if repeats_edge else tap
+        valid &= _is_below(tap, reads[n].count)
+        positions[n] = reads[n].at(tap)
     return valid & (rest == 0), positions
 
 
-def _ends(walk: Walk, places: Sequence[Int]) -> list[tuple[Int, Int]]:
-    return [(p * n, minimum((p + 1) * n, axis.results)) for p, n, axis in zip(places, walk.tile, walk.axes)]
+def _is_below(number: Value, limit: Int) -> Value:
+    """And not negative."""
+    bits = unsigned(number.dtype.itemsize)
+    return number.view(bits) < as_value(limit).wrap(bits)
 
 
-def _each_row(
-    walk: Walk, places: Sequence[Int], depth: int, backward: bool = False
-) -> Iterator[tuple[list[Int], Int, Int]]:
-    """The rows of a tile: the outputs on the first `depth` axes, and a start and a stop along the last."""
-    ends = _ends(walk, places)
-
-    def nest(outputs: list[Int]) -> Iterator[list[Int]]:
-        if len(outputs) == depth:
-            yield outputs
-            return
-        for output in _walk(*ends[len(outputs)], backward):
-            yield from nest([*outputs, output])
-
-    for outputs in nest([]):
-        start, stop = ends[-1]
-        if walk.unused is not None:
-            blocks, last, used = walk.unused
-            stop = select(outputs[blocks] == last, used, stop)
-        yield outputs, start, stop
-
-
-def _walk(start: Int, stop: Int, backward: bool) -> Iterator[Any]:
-    for at in loop(start, stop):
-        yield start + stop - 1 - at if backward else at
+def _is_in_a_row(walk: Walk, found: _Codes) -> Value:
+    """What `_decode` says, with no division, for a window of a few rows of neighbouring indices."""
+    (codes, reads, weights), (*sides, last) = found, walk.digits
+    rows = [
+        [minimum(tap, reads[n].count - 1) * weights[n] for tap in range(walk.axes[n].windows.size)]
+        for n in sides
+    ]
+    bits = unsigned(codes.dtype.itemsize)
+    places = [(codes - sum(starts)).view(bits) for starts in itertools.product(*rows)]
+    return _is_below(functools.reduce(minimum, places), reads[last].count)
 
 
 @kernel
-def check_indices(tasks: Tasks, job: Job, walk: Walk, *, message: str, is_tall: bool) -> None:
-    """With `is_tall`, the inner loop runs down the short rows, whose windows it then works out once."""
-    sound = Var(constant(1, boolean, walk.lanes))
-    for places in each_place(walk.tiles, tasks):
-        for outputs, start, stop in _each_row(walk, places, depth=len(places) - 1 - is_tall):
-            for at in cover(stop, walk.lanes, start):
-                for rows in ([row] for row in loop(*_ends(walk, places)[-2])) if is_tall else [[]]:
-                    sound.value &= _decode(job, walk, [*outputs, *rows, at])[0]
-    with when(any_of(~sound.value)):
+def check_indices(
+    tasks: Tasks,
+    arrays: Arrays,
+    walk: Walk,
+    *,
+    message: str,
+    inner: int | None,
+    by_rows: bool,
+    leaves_distances: bool,
+) -> None:
+    """The innermost loop may run along an unpooled axis `inner`, which has the same windows throughout.
+
+    Any distances that it leaves go into the pooled array.
+    """
+    code, dtype = walk.numbering.code, arrays.indices.dtype.newbyteorder("=")
+    sound, bits = Var(constant(-1, code, walk.lanes)), Var(constant(0, dtype, walk.lanes))
+    for box in walk.each_box(tasks):
+        *rows, (start, stop) = walk.outputs(box)
+        for outputs in each_in([(0, 1) if n == inner else ends for n, ends in enumerate(rows)]):
+            for at in cover(walk.row_stop(outputs, stop), walk.lanes, start):
+                for plane in [0] if inner is None else loop(*rows[inner]):
+                    place = [*(plane if n == inner else o for n, o in enumerate(outputs)), maximum(at, 0)]
+                    indices, found = _load_codes(arrays, walk, place)
+                    valid = _is_in_a_row(walk, found) if by_rows else _decode(walk, found)[0]
+                    if leaves_distances:
+                        distances = found.codes + dot([run.skipped for run in found.reads], found.weights)
+                        arrays.store_pooled([distances.wrap(arrays.pooled.dtype)], walk.axes, place)
+                    sound.value, bits.value = select(valid, sound.value, 0), bits.value | indices
+    if dtype.itemsize > code.itemsize:  # a code drops these
+        sound.value = select(bits.value >> 8 * code.itemsize == 0, sound.value, 0)
+    with when(any_of(sound.value == 0)):
         fail(message)
 
 
-def _each_element(
-    job: Job, walk: Walk, places: Sequence[Int], strides: Sequence[Sequence[Any]], backward: bool = False
-) -> Iterator[tuple[Pointer, list[Value]]]:
-    """For each index of a tile that names an element of the image array: its pooled element, and the
-    position's offset by each set of strides."""
-    size, nowhere = job.code.itemsize, np.iinfo(job.code).min
-    buffers = [local((_CHUNK + walk.lanes) * size) + walk.lanes * size for _ in strides]
-    for outputs, start, stop in _each_row(walk, places, len(places) - 1, backward):
-        row = job.pooled + pooled_offsets(walk.axes[:-1], outputs)[0]
-        for chunk in _walk(0, (stop - start + _CHUNK - 1) // _CHUNK, backward):
-            first = start + chunk * _CHUNK
-            last = minimum(first + _CHUNK, stop)
-            for at in cover(last, walk.lanes, first):
-                valid, positions = _decode(job, walk, [*outputs, at])
-                for n, crop in enumerate(walk.crop):
-                    if crop is not None:
-                        positions[n] -= crop[0].wrap(job.code)
-                        valid &= (positions[n] >= 0) & (positions[n] < crop[1].wrap(job.code))
-                for buffer, steps in zip(buffers, strides):
-                    offsets = dot(positions, [as_value(step).wrap(job.code) for step in steps])
-                    (buffer + (at - first) * size).store(select(valid, offsets, nowhere))
-            for at in _walk(first, last, backward):
-                found = [buffer.item(job.code, at - first).wrap(i64) for buffer in buffers]
-                with when(found[0] != nowhere):
-                    yield row + at * walk.axes[-1].pooled, found
-
-
 def _each_named(
-    job: Job,
+    arrays: Arrays,
     walk: Walk,
-    places: Sequence[Int],
-    measures: Sequence[Measure],
+    box: Box,
+    destination: Destination,
     backward: bool = False,
-    next_zeros: Var | None = None,
-) -> Iterator[tuple[Pointer, list[Value]]]:
-    """`_each_element`, without decoding if the indices tell the offsets at once.
+    before_row: Callable[..., None] | None = None,
+) -> Iterator[tuple[Pointer, Value]]:
+    """For each index that names an element of the box: its pooled element, and that element's offset."""
+    *rows, (start, stop) = walk.outputs(box)
+    code, axes, lows = walk.numbering.code, walk.axes, [low for low, _ in box]
 
-    `next_zeros` is an offset in the image from which it then prefetches, as memory would be idle otherwise.
-    """
-    if any(scale is None for _, scale in measures):
-        yield from _each_element(job, walk, places, [strides for strides, _ in measures], backward)
-        return
-    unindexed = [isinstance(axis.step, int) and not axis.step for axis in walk.axes]
-    for outputs, start, stop in _each_row(walk, places, len(places) - 1, backward):
+    def turned(at: Int, start: Int, stop: Int) -> Any:
+        return start + stop - 1 - at if backward else at
+
+    def directly(outputs: list[Int], stop: Int) -> Iterator[tuple[Int, Value]]:
+        steps, indices = [axis.index_step for axis in axes], arrays.indices
+        is_told = [isinstance(step, Value) or step for step in steps]
+        first = walk.numbering.offset + dot(lows, steps)
+        count = dot([high - 1 - low for low, high in box], steps) + 1
         whole = stop - ((stop - start) & 3)
-        for first, last, count in (start, whole, 4), (whole, stop, 1):
-            for at, n in ((at + n, n) for at in loop(first, last, count) for n in range(count)):
-                if next_zeros and n == 3:
-                    (job.image + next_zeros.value).prefetch(write=True)
-                    next_zeros.value += CACHE_LINE
-                place = [*outputs, start + stop - 1 - at if backward else at]
-                offset, index_offset = pooled_offsets(walk.axes, place)
-                index = (job.indices + index_offset).load(job.index_dtype).wrap(i64)
-                plane = [output if counts else 0 for output, counts in zip(place, unindexed)]
-                with when(index.view(u64) < walk.limit.view(u64)):  # another thread may have changed it
-                    yield (
-                        job.pooled + offset,
-                        [dot(plane, strides) + index * scale for strides, scale in measures],
-                    )
+        for low, high, unrolled in (start, whole, 4), (whole, stop, 1):
+            for number in (at + n for at in loop(low, high, unrolled) for n in range(unrolled)):
+                place = [*outputs, turned(number, start, stop)]
+                index = (indices.start + dot(place, [axis.indices for axis in axes])).load(indices.dtype)
+                index = index.wrap(i64) - first
+                plane = [0 if told else o - low for o, low, told in zip(place, lows, is_told)]
+                with when(_is_below(index, count)):
+                    yield place[-1], dot([*plane, index], [*destination.strides, destination.scale])
+
+    def decoded(outputs: list[Int], stop: Int) -> Iterator[tuple[Int, Value]]:
+        size, nowhere, chunks = code.itemsize, np.iinfo(code).min, (stop - start + _CHUNK - 1) // _CHUNK
+        offsets = local((_CHUNK + 2 * walk.lanes) * size) + walk.lanes * size
+        for chunk in loop(chunks):
+            first = start + turned(chunk, 0, chunks) * _CHUNK
+            last = minimum(first + _CHUNK, stop)
+            for at in (maximum(at, 0) for at in cover(last, walk.lanes, first)):
+                valid, positions = _decode(walk, _load_codes(arrays, walk, [*outputs, at])[1])
+                places = [position - as_value(low).wrap(code) for position, low in zip(positions, lows)]
+                for n in walk.digits:
+                    valid &= _is_below(places[n], box[n][1] - box[n][0])
+                offset = dot(places, narrowed(tuple(destination.strides), code))
+                (offsets + (at - first) * size).store(select(valid, offset, nowhere))
+            for at in (turned(at, first, last) for at in loop(first, last)):
+                offset = offsets.item(code, at - first).wrap(i64)
+                with when(offset != nowhere):
+                    yield at, offset
+
+    along_row = decoded if destination.scale is None else directly
+    for places in each_in(rows):
+        outputs = [turned(at, *ends) for at, ends in zip(places, rows)]
+        if before_row:
+            before_row(outputs)
+        for at, offset in along_row(outputs, walk.row_stop(outputs, stop)):
+            yield arrays.pooled.start + dot([*outputs, at], [axis.pooled for axis in axes]), offset
+
+
+def _corner(arrays: Arrays, walk: Walk, box: Box) -> Pointer:
+    place = [low - axis.shift for (low, _), axis in zip(box, walk.axes)]
+    return arrays.image.start + dot(place, [axis.image for axis in walk.axes])
+
+
+def _each_span(arrays: Arrays, walk: Walk, box: Box, copy: Destination) -> Iterator[tuple[Any, Pointer, Any]]:
+    """The spans of a box's rows, with the start of the row in the image and in a copy of the box."""
+    *rows, length = [high - low for low, high in box]
+    for places in each_in([(0, n) for n in rows]):
+        row = _corner(arrays, walk, box) + dot(places, [axis.image for axis in walk.axes])
+        yield from ((span, row, dot(places, copy.strides)) for span in spans(length, walk.lanes))
 
 
 @kernel
-def scatter(tasks: Tasks, job: Job, walk: Walk, *, adds: bool, planes: int | None) -> None:
-    """No two tiles reach the same element of the image.
-
-    That holds zeros already, unless it is dense planes along axis `planes`. Those are zeroed tile by tile.
-    """
-    for places in each_place(walk.tiles, tasks):
-        next_zeros = None
-        if planes is not None:
-            start, stop = (end * walk.axes[planes].image for end in _ends(walk, places)[planes])
-            for span in spans(stop, target().vector_bytes, start):
-                span.store(job.image, constant(0, u8, span.lanes))
-            next_zeros = Var(stop)
-        for pooled, (offset,) in _each_named(job, walk, places, [walk.in_image], next_zeros=next_zeros):
-            value = pooled.load(job.dtype)
-            if adds:
-                value = (job.image + offset).load(job.dtype).to(job.compute) + value.to(job.compute)
-            (job.image + offset).store(value, job.dtype)
-
-
-def _corner(walk: Walk, places: Sequence[Int], in_tile: Measure) -> Int:
-    return dot([place * tile for place, tile in zip(places, walk.tile)], in_tile[0])
-
-
-@kernel
-def scatter_long(
-    tasks: Tasks, job: Job, walk: Walk, in_tile: Measure, sums: Sequence[Pointer], size: Value
+def scatter(
+    tasks: Tasks, arrays: Arrays, walk: Walk, image: Destination, *, adds: bool, zeroes: bool
 ) -> None:
-    """`scatter` into zeros, by way of `sums`, which has room for each element of a tile."""
-    for places in each_place(walk.tiles, tasks):
-        for at in loop(0, size, 8):
-            job.store_sums(sums, at, job.sum.empty(8))
-        corner = _corner(walk, places, in_tile)
-        for pooled, (number,) in _each_named(job, walk, places, [in_tile]):
-            term = job.sum.of(pooled.load(job.dtype))
-            job.store_sums(sums, number - corner, job.sum.join(job.load_sums(sums, number - corner, 1), term))
-        for _, (offset, number) in _each_named(job, walk, places, [walk.in_image, in_tile]):
-            (job.image + offset).store(job.sum.result(job.load_sums(sums, number - corner, 1)), job.dtype)
+    """Into zeros. With `zeroes`, each box is one run of memory, which it clears just ahead of the windows."""
+    dtype, vector = arrays.image.dtype, target().vector_bytes
+
+    def write(box: Box) -> None:
+        corner, zeroed = _corner(arrays, walk, box), Var(0)
+        size = dot([high - 1 - low for low, high in box], image.strides) + dtype.itemsize
+
+        def zero_for(outputs: Sequence[Int]) -> None:
+            ends = [high for _, high in box]
+            bounding = () if walk.anywhere else outputs[: len(outputs) - walk.joins_rows]
+            for n, output in enumerate(bounding):
+                ends[n] = minimum(walk.axes[n].windows.read_by(output, output + 1)[1], ends[n])
+            stop = dot([end - 1 - low for end, (low, _) in zip(ends, box)], image.strides) + dtype.itemsize
+            stop = maximum(minimum((stop + _LEAD) & -vector, size), zeroed.value)
+            for span in spans(stop, vector, zeroed.value):
+                (corner + span.at).will_write()
+                span.store(corner, constant(0, u8, span.lanes))
+            zeroed.value = stop
+
+        for pooled, offset in _each_named(arrays, walk, box, image, before_row=zero_for if zeroes else None):
+            value = pooled.load(dtype)
+            if adds:
+                value = (corner + offset).load(dtype).to(accumulator(dtype)) + value.to(accumulator(dtype))
+            (corner + offset).store(value, dtype)
+        if zeroes:
+            zero_for([])
+
+    for box in walk.each_box(tasks):
+        write(box)
 
 
 @kernel
-def gather(tasks: Tasks, job: Job, walk: Walk) -> None:
-    for places in each_place(walk.tiles, tasks):
-        for pooled, (offset,) in _each_named(job, walk, places, [walk.in_image]):
-            pooled.store((job.image + offset).load(job.dtype))
+def scatter_wider(
+    tasks: Tasks,
+    arrays: Arrays,
+    walk: Walk,
+    copy: Destination,
+    scratch: Sequence[Pointer],
+    size: Value,
+    sums: Sums,
+) -> None:
+    """For sums that the image's dtype cannot hold. They are made in a copy of the box, of `size` elements."""
+    reducer, dtype = sum_for(sums), arrays.image.dtype
+    for box in walk.each_box(tasks):
+        for at in loop(0, size, walk.lanes):
+            reducer.store(scratch, at, reducer.empty(walk.lanes))
+        for pooled, at in _each_named(arrays, walk, box, copy):
+            total = reducer.join(reducer.load(scratch, at, 1), reducer.of(pooled.load(dtype)))
+            reducer.store(scratch, at, total)
+        for span, row, at in _each_span(arrays, walk, box, copy):
+            totals = reducer.result(reducer.load(scratch, at + span.at, span.lanes))
+            span.store(row, totals, dtype, walk.axes[-1].image)
 
 
 @kernel
-def gather_last(tasks: Tasks, job: Job, walk: Walk, in_tile: Measure, free: Pointer, size: Value) -> None:
-    """Only the last index that names an element gets it. `free` has a byte for each element of a tile."""
-    for places in each_place(walk.tiles, tasks):
-        for at in loop(0, size, 64):
-            (free + at).store(constant(-1, i8, 64))
-        corner = _corner(walk, places, in_tile)
-        for pooled, (offset, number) in _each_named(
-            job, walk, places, [walk.in_image, in_tile], backward=True
-        ):
-            flag = free + (number - corner)
-            pooled.store((job.image + offset).load(job.dtype) & flag.load(i8).wrap(job.dtype))
-            flag.store(constant(0, i8))
+def gather(tasks: Tasks, arrays: Arrays, walk: Walk, image: Destination) -> None:
+    for box in walk.each_box(tasks):
+        corner = _corner(arrays, walk, box)
+        for pooled, offset in _each_named(arrays, walk, box, image):
+            pooled.store((corner + offset).load(arrays.image.dtype))
+
+
+@kernel
+def gather_last(tasks: Tasks, arrays: Arrays, walk: Walk, copy: Destination, scratch: Pointer) -> None:
+    """Only the last index that names an element gets it: that one takes it out of a copy of the box."""
+    dtype = arrays.image.dtype
+    for box in walk.each_box(tasks):
+        for span, row, start in _each_span(arrays, walk, box, copy):
+            span.store(scratch + start * dtype.itemsize, span.load(row, dtype, walk.axes[-1].image))
+        for pooled, at in _each_named(arrays, walk, box, copy, backward=True):
+            pooled.store(scratch.item(dtype, at))
+            (scratch + at * dtype.itemsize).store(constant(0, dtype))

@@ -1,9 +1,8 @@
-"""What a window's taps are reduced to. A state is a tuple of vectors."""
+"""What a window's taps are reduced to. A state is a tuple of vectors: a value, and perhaps a code."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -11,38 +10,39 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from stridewise._cpu.pool.axes import Axis, dot
 from stridewise._cpu.pool.windows import Run
 from stridewise._geometry.sums import corrected, two_sum
 from stridewise._jit import (
     DType,
     Int,
+    Pointer,
     Value,
     Var,
+    any_of,
     as_value,
     branch,
     constant,
     is_nan,
     loop,
     maximum,
+    minimum,
     select,
-    splat,
+    split,
+    target,
 )
 
 State: TypeAlias = tuple[Value, ...]
 
-# The order of every sum over a window. Along the last spatial axis, real tap t belongs to strand
-# t % STRANDS. A strand is summed by nested loops over the axes, first axis outermost. Then the strands
-# are added in order. Vectors along any axis can follow this order.
-STRANDS = 16
-_MOST_CASES = 4
-
 
 class Reducer:
-    def __init__(self, dtype: DType) -> None:
-        self.dtype = dtype
+    is_rare = False  # so its loops are not worth unrolling
 
-    def of(self, value: Value, code: Callable[[], Int] = lambda: 0) -> State:
-        """The state of one tap. `code` tells the taps apart, and is 0 for the first."""
+    def __init__(self, dtype: DType) -> None:
+        self.dtype, self.plain = dtype, self
+
+    def of(self, value: Value) -> State:
+        """The state of one tap."""
         return (value.to(self.dtype),)
 
     def empty(self, lanes: int) -> State:
@@ -60,31 +60,55 @@ class Reducer:
         """`join` for states whose order in the window only their codes tell."""
         return self.join(a, b)
 
+    def moved(self, state: State, axes: Sequence[Axis], taps: Sequence[Int]) -> State:
+        """The state of the same values, so many taps further into a window."""
+        return state
+
+    def checked(self, state: State) -> State:
+        """As a state of `plain`."""
+        return state
+
     def result(self, state: State) -> Value:
         return state[0]
 
+    def fold(self, lanes: int, counts: Sequence[Any], read: Callable[..., State], *taps: Int) -> State:
+        """Join `read(*taps)` over nested loops. A count may be a function of the taps outside it."""
+        if not counts:
+            return read(*taps)
+        count = counts[0](*taps) if callable(counts[0]) else counts[0]
+        inner = functools.partial(self.fold, lanes, counts[1:], read, *taps)
+        if isinstance(count, int) and count == 1:
+            return inner(0)
+        if isinstance(count, int) and not self.is_rare:
+            return functools.reduce(self.join, map(inner, range(count)))
+        return repeated(as_value(count), lambda state, tap: self.join(state, inner(tap)), self.empty(lanes))
+
+    def load(self, scratch: Sequence[Pointer], at: Int, lanes: int) -> State:
+        """From element `at` of an array for each part of a state."""
+        dtypes = [part.dtype for part in self.empty(1)]
+        return tuple((array + at * d.itemsize).load(d, lanes) for array, d in zip(scratch, dtypes))
+
+    def store(self, scratch: Sequence[Pointer], at: Int, state: State) -> None:
+        for array, part in zip(scratch, state):
+            (array + at * part.dtype.itemsize).store(part)
+
 
 class Sum(Reducer):
-    """`count` sums side by side."""
-
-    def __init__(self, dtype: DType, count: int = 1) -> None:
-        self.dtype, self.count = dtype, count
-
     def empty(self, lanes: int) -> State:
-        return (constant(0, self.dtype, lanes),) * self.count
+        return (constant(0, self.dtype, lanes),)
 
     def join(self, earlier: State, later: State) -> State:
-        return tuple(a + b for a, b in zip(earlier, later))
+        return (earlier[0] + later[0],)
 
 
 class CompensatedSum(Sum):
     """A sum, and what its roundings have lost."""
 
-    def __init__(self, dtype: DType) -> None:
-        super().__init__(dtype, 2)
-
-    def of(self, value: Value, code: Callable[[], Int] = lambda: 0) -> State:
+    def of(self, value: Value) -> State:
         return value.to(self.dtype), constant(0, self.dtype, value.lanes)
+
+    def empty(self, lanes: int) -> State:
+        return super().empty(lanes) * 2
 
     def join(self, earlier: State, later: State) -> State:
         total, lost = two_sum(earlier[0], later[0])
@@ -102,19 +126,20 @@ class Max(Reducer):
 
 
 class ArgMax(Reducer):
-    """The first maximum and its code, for values that hold no NaN."""
+    """The first maximum and its code, for values that hold no NaN. `weight` is what a tap adds to a code."""
 
-    def __init__(self, dtype: DType, code: DType) -> None:
-        self.dtype, self.code = dtype, code
+    def __init__(self, dtype: DType, code: DType, weight: Callable[[Axis], Int]) -> None:
+        super().__init__(dtype)
+        self.code, self.weight = code, weight
 
-    def of(self, value: Value, code: Callable[[], Int] = lambda: 0) -> State:
-        return value.to(self.dtype), splat(as_value(code()).wrap(self.code), value.lanes)
+    def of(self, value: Value) -> State:
+        return value.to(self.dtype), constant(0, self.code, value.lanes)
 
     def empty(self, lanes: int) -> State:
         return (*super().empty(lanes), constant(0, self.code, lanes))
 
     def padding(self, lanes: int) -> State:
-        """Its code is above every real one, with room for a tap's own to be added."""
+        """Its code is above every real one, with room to be moved."""
         return (*super().empty(lanes), constant(np.iinfo(self.code).max // 2, self.code, lanes))
 
     def join(self, earlier: State, later: State) -> State:
@@ -123,9 +148,14 @@ class ArgMax(Reducer):
     def merge(self, a: State, b: State) -> State:
         return choose((b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1])), b, a)
 
+    def moved(self, state: State, axes: Sequence[Axis], taps: Sequence[Int]) -> State:
+        return state[0], state[1] + as_value(dot(taps, map(self.weight, axes))).wrap(self.code)
+
 
 class NanArgMax(ArgMax):
     """`ArgMax` for any floats: the first NaN wins."""
+
+    is_rare = True
 
     def join(self, earlier: State, later: State) -> State:
         return choose(_beats(later[0], earlier[0]), later, earlier)
@@ -139,71 +169,59 @@ def _beats(a: Value, b: Value) -> Value:
 
 
 class Probed(Reducer):
-    """A reducer that cannot take NaN, and last a sum that is NaN if any tap was.
+    """A `plain` reducer that cannot take NaN, and beside its state a sum, which is NaN if any tap was.
 
-    That costs less than `NanArgMax`, which redoes the windows where it happens.
+    That costs less than `NanArgMax`. With `minds_zeros` it looks out for -0.0 too: without codes, the order
+    of the taps decides which of two zeros wins.
     """
 
-    def __init__(self, inner: Reducer) -> None:
-        self.dtype, self.inner = inner.dtype, inner
+    def __init__(self, plain: Reducer, lanes: int, minds_zeros: bool) -> None:
+        self.dtype, self.plain, self.minds_zeros = plain.dtype, plain, minds_zeros
+        self.bits, register = np.dtype(f"i{self.dtype.itemsize}"), target().lanes(self.dtype)
+        self.lanes = lanes if lanes % register else register
+        self.total, self.least = (Var(constant(0, dtype, self.lanes)) for dtype in (self.dtype, self.bits))
 
-    def of(self, value: Value, code: Callable[[], Int] = lambda: 0) -> State:
-        state = self.inner.of(value, code)
-        return (*state, state[0])
+    def of(self, value: Value) -> State:
+        return (*self.plain.of(value), value.to(self.dtype))
 
     def empty(self, lanes: int) -> State:
-        return (*self.inner.empty(lanes), constant(0, self.dtype, lanes))
+        return (*self.plain.empty(lanes), constant(0, self.dtype, lanes))
 
     def join(self, earlier: State, later: State) -> State:
-        return (*self.inner.join(earlier[:-1], later[:-1]), earlier[-1] + later[-1])
+        return (*self.plain.join(earlier[:-1], later[:-1]), earlier[-1] + later[-1])
 
-    def merge(self, a: State, b: State) -> State:
-        return (*self.inner.merge(a[:-1], b[:-1]), a[-1] + b[-1])
+    def moved(self, state: State, axes: Sequence[Axis], taps: Sequence[Int]) -> State:
+        return (*self.plain.moved(state[:-1], axes, taps), state[-1])
+
+    def checked(self, state: State) -> State:
+        self.total.value += functools.reduce(operator.add, split(state[-1], self.lanes))
+        for part in split(state[0].view(self.bits), self.lanes) if self.minds_zeros else ():
+            self.least.value = minimum(self.least.value, part)
+        return state[:-1]
+
+    @property
+    def is_unsure(self) -> Value:
+        """Whether some state that it has checked may be wrong."""
+        return any_of(is_nan(self.total.value) | (self.least.value == np.iinfo(self.bits).min))
+
+
+def repeated(count: Int, step: Callable[[State, Any], State], state: State, start: Int = 0) -> State:
+    """`state = step(state, n)` for n in `range(start, count)`, unrolled if that is known."""
+    if isinstance(count, int) and isinstance(start, int):
+        return functools.reduce(step, range(start, count), state)
+    held = [Var(part) for part in state]
+    for number in loop(start, count):
+        for variable, part in zip(held, step(tuple(each.value for each in held), number)):
+            variable.value = part
+    return tuple(variable.value for variable in held)
 
 
 def choose(condition: Value, yes: State, no: State) -> State:
     return tuple(select(condition, a, b) for a, b in zip(yes, no))
 
 
-def fold(
-    reducer: Reducer, lanes: int, counts: Sequence[Any], read: Callable[..., State], *taps: Int
-) -> State:
-    """Join `read(*taps)` over nested loops, which are unrolled where the count is a Python number.
-
-    A count may be a function of the taps outside it.
-    """
-    if not counts:
-        return read(*taps)
-    count = counts[0](*taps) if callable(counts[0]) else counts[0]
-    inner = functools.partial(fold, reducer, lanes, counts[1:], read, *taps)
-    if isinstance(count, int):
-        return functools.reduce(reducer.join, map(inner, range(count))) if count else reducer.empty(lanes)
-    held = [Var(part) for part in reducer.empty(lanes)]
-    for tap in loop(count):
-        for variable, part in zip(held, reducer.join(tuple(v.value for v in held), inner(tap))):
-            variable.value = part
-    return tuple(variable.value for variable in held)
-
-
-def tap_counts(runs: Sequence[Run]) -> Iterator[Sequence[Int]]:
-    """A branch for each usual set of numbers of taps, which are compiled in there, and one for the rest."""
-    choices: list[list[Any]] = [[n for n in run.usual if isinstance(n, int)] for run in runs]
-    cases = list(itertools.islice(itertools.product(*(usual or [None] for usual in choices)), _MOST_CASES))
-
-    def branches(cases: Sequence[Sequence[int | None]]) -> Iterator[Sequence[Int]]:
-        tests = [run.taps == n for run, n in zip(runs, cases[0]) if n is not None] if cases else []
-        if not tests:
-            yield [run.taps for run in runs]
-            return
-        for holds in branch(functools.reduce(operator.and_, tests)):
-            if holds:
-                yield [run.taps if n is None else n for run, n in zip(runs, cases[0])]
-            else:
-                yield from branches(cases[1:])
-
-    return branches(cases)
-
-
-def looped(runs: Sequence[Run]) -> list[Int]:
-    """Counts that `fold` does not unroll, for a rare path."""
-    return [run.taps if isinstance(run.taps, int) and run.taps == 1 else as_value(run.taps) for run in runs]
+def usual_counts(runs: Sequence[Run]) -> Iterator[list[Int]]:
+    """A branch in which the runs have their usual counts, compiled in, and one for all others."""
+    tests = [run.count == run.usual for run in runs if isinstance(run.usual, int)]
+    for holds in branch(functools.reduce(operator.and_, tests) if tests else False):
+        yield [run.usual if holds and isinstance(run.usual, int) else run.count for run in runs]

@@ -92,7 +92,7 @@ def for_pooling(pooling: Pooling, encoding: Encoding | None, operands: Sequence[
     cuts = {
         axis: Cuts.sliding(window.span, window.stride, window.interior())
         for axis, window in zip(pooling.axes, pooling.windows)
-        if isinstance(window, Window) and not (encoding and encoding.steps)
+        if isinstance(window, Window) and not (encoding and encoding.steps) and not pooling.wide
     }
     return gathered(operands, 1, memory_order(y), whole | cuts, own[-1])
 

@@ -1,0 +1,266 @@
+"""Gradients of short sliding windows: each element adds up what the windows over it give it, by `cells`."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise._cpu.pool.arrays import Arrays
+from stridewise._cpu.pool.axes import NO_AXIS, Axis, each_place
+from stridewise._cpu.pool.cells import Cell, Shares, count_periods, depth, period_of, reach_of
+from stridewise._cpu.pool.channels import SLAB_BYTES
+from stridewise._cpu.pool.formulas import Numbering, finished
+from stridewise._cpu.pool.geometry import FEW_CHANNELS, STRIDED_LANES, Geometry, even_part
+from stridewise._cpu.pool.vectors import Row, Vector
+from stridewise._cpu.pool.windows import Binned
+from stridewise._geometry.spec import Shape
+from stridewise._jit import (
+    Const,
+    Int,
+    Pointer,
+    Scratch,
+    Step,
+    Tasks,
+    Value,
+    Var,
+    Work,
+    branch,
+    constant,
+    cover,
+    fitting_lanes,
+    kernel,
+    known_if,
+    loop,
+    maximum,
+    minimum,
+    pick,
+    target,
+    when,
+)
+from stridewise._jit.barrier import anchored
+
+_MOST_PLACES = 128  # in a window
+_MOST_SPOTS = 16  # vectors in one period
+_DEEPEST_ROW = 4096  # windows that start before a period and reach it
+_ROW_BYTES, _BAND_BYTES = 2048, 8192
+
+
+@kernel
+def spread_channels(
+    tasks: Tasks,
+    arrays: Arrays,
+    shares: Shares,
+    axes: Sequence[Axis],
+    channel: Axis,
+    counts: Sequence[Int],
+    slab: Int,
+    *,
+    periods: Shape,
+    lanes: int,
+) -> None:
+    """A task is one cell of a slab of channels."""
+    row, zero = Row(NO_AXIS, channel), constant(0, shares.dtype, lanes)
+    for part, *numbers in each_place(counts, tasks):
+        corner = [period_of(axis, 0) + number * n for axis, number, n in zip(axes, numbers, periods)]
+        cell = Cell(axes, periods, corner)
+        for is_interior in branch(cell.is_interior):
+            for at in cover(minimum((part + 1) * slab, channel.results), lanes, part * slab):
+                vector = Vector(0, at, (NO_AXIS, channel), (0, channel.lanes_from(at, range(lanes))))
+                sums = cell.sums(arrays, shares, row, vector, [0], is_interior)
+                for spot in itertools.product(*cell.spots):
+                    total = finished(sums.get((*spot, 0), zero), shares.overlaps)
+                    with when(is_interior or cell.has(spot)):
+                        arrays.store_image(total, [*axes, channel], [*cell.place(spot), at])
+
+
+class _Band(NamedTuple):
+    """A task's part of the image, and its scratch: a padded row for each spot and each tap along the row."""
+
+    cells: Any  # along the last outer axis
+    tile: Any  # strides along the row
+    scratch: Any
+    pitch: Any
+
+
+class _Tiles(NamedTuple):
+    """What is compiled in of how tiles lie in the row."""
+
+    phase: int  # the spot of a period at which each starts
+    rest: int  # positions past the last whole stride, which the last tile takes too
+    lanes: int
+    source_lanes: int
+
+
+def _row_taps(shares: Shares, row: Axis) -> int:
+    """How many get different shares. An average's are all alike."""
+    return row.windows.size if isinstance(shares.rule, Numbering) else 1
+
+
+@kernel
+def spread_rows(
+    tasks: Tasks,
+    arrays: Arrays,
+    shares: Shares,
+    outer: Sequence[Axis],
+    row: Row,
+    counts: Sequence[Int],
+    band: _Band,
+    *,
+    periods: Shape,
+    tiles: _Tiles,
+) -> None:
+    """A task first sums over the outer axes, into its band's scratch. Then it adds those rows, shifted."""
+    (phase, rest, lanes, source_lanes), (_, tile, scratch, pitch) = tiles, band
+    axis, channels, stride = row.axis, row.channel.results, row.axis.windows.stride
+    taps, size = _row_taps(shares, axis), shares.dtype.itemsize
+    spots = list(itertools.product(*(range(n * a.windows.stride) for n, a in zip(periods, outer))))
+    zero, last = constant(0, shares.dtype, lanes), axis.results - rest - tile * stride
+    # From a vector for each spot and part to the order of the image.
+    order = np.arange(lanes * stride * channels).reshape(stride, lanes, channels).swapaxes(0, 1).ravel()
+
+    def sums_at(element: Int, number: Int) -> Pointer:
+        """Of the spot of this number in the band, and of its first tap."""
+        return anchored(scratch + (number * taps * pitch + element) * size)
+
+    def total(sums: Pointer, spot: int, element: int) -> Value:
+        reach = reach_of(axis.windows, range(spot, spot + 1)).items()
+        starts = [tap % taps * pitch + period * channels + element for period, [(_, tap)] in reach]
+        terms = [(sums + at * size).load(shares.dtype, lanes) for at in starts] or [zero]
+        return finished(functools.reduce(operator.add, terms), shares.overlaps)
+
+    def write(sums: Pointer, place: Sequence[Int], left: Int, pixels: int, phase: int) -> None:
+        elements = range(0, channels * lanes, lanes)
+        totals = [total(sums, phase + spot, at) for spot in range(stride) for at in elements]
+        for vector in row.parts(left, pixels, lanes):
+            picks = order[vector.element : vector.element + lanes].tolist()
+            arrays.store_image(pick(totals, picks), [*outer, *vector.axes], [*place, *vector.place])
+
+    def write_tile(sums: Pointer, place: Sequence[Int], left: Int) -> None:
+        for at in cover(tile, lanes):
+            write(anchored(sums + at * (channels * size)), place, left + at * stride, lanes * stride, phase)
+        if rest:
+            pixels = max(lanes, rest)
+            back, late = divmod(phase + rest - pixels, stride)
+            with when(left == last):
+                write(sums + (tile + back) * (channels * size), place, axis.results - pixels, pixels, late)
+
+    def cells(numbers: Sequence[Int]) -> Iterator[tuple[Cell, Int]]:
+        """Those of a band, each with the number of its first spot."""
+        lengths = [*periods[:-1], band.cells * periods[-1]]
+        *corner, top = [period_of(a, 0) + number * n for a, number, n in zip(outer, numbers, lengths)]
+        remaining = (period_of(outer[-1], outer[-1].results - 1) - top) // periods[-1] + 1
+        for n in loop(minimum(band.cells, remaining)):
+            yield Cell(outer, periods, [*corner, top + n * periods[-1]]), n * len(spots)
+
+    cleared_for = Var(-1)
+    for *numbers, across in each_place(counts, tasks):
+        left = minimum(across * tile * stride, last)
+        period = period_of(axis, left)
+        start, stop = maximum(period - depth(axis), 0), minimum(period + tile + 2, axis.windows.outputs)
+        padding = (start - period + depth(axis)) * channels
+        origin = start * channels - (padding + 2 * source_lanes - 1 & -source_lanes)
+        with when(cleared_for.value != left):
+            cleared_for.value = left
+            for at in loop(0, band.cells * len(spots) * taps * pitch, source_lanes):
+                (scratch + at * size).store(constant(0, shares.dtype, source_lanes))
+        for cell, first in cells(numbers):
+            for has_all in branch(cell.has_all_windows):
+                for vector in row.flat(start, stop, source_lanes):
+                    found = cell.sums(arrays, shares, row, vector, range(taps), has_all)
+                    for (*spot, along), value in found.items():
+                        sums = sums_at(vector.element - origin, first + spots.index(tuple(spot)))
+                        (sums + along // axis.windows.gap * pitch * size).store(value)
+        for cell, first in cells(numbers):
+            for number, each in enumerate(spots):
+                with when(len(spots) == 1 or cell.has(each)):
+                    write_tile(sums_at(period * channels - origin, first + number), cell.place(each), left)
+
+
+def suits(geometry: Geometry) -> bool:
+    windows = [axis.windows for axis in geometry.spatial]
+    if any(isinstance(each, Binned) for each in windows):
+        return False
+    spots, places = math.prod(each.stride for each in windows), math.prod(each.size for each in windows)
+    return spots <= _MOST_SPOTS and places <= _MOST_PLACES
+
+
+def suits_rows(geometry: Geometry) -> bool:
+    """Whether vectors are better laid along the row than across planes."""
+    row = geometry.row
+    if geometry.has_channels or not row.is_pooled:
+        return False
+    return row.results >= 3 * row.windows.stride and depth(row) <= _DEEPEST_ROW
+
+
+def plan(geometry: Geometry, shares: Shares) -> Step:
+    register = target().lanes(shares.rule.code if isinstance(shares.rule, Numbering) else shares.dtype)
+    return (_plan_rows if suits_rows(geometry) else _plan_channels)(geometry, shares, register)
+
+
+def _compiled(axis: Axis, shares: Shares) -> Axis:
+    """With the pattern of its windows, and of their places."""
+    compiled = axis.compiled("size", "stride", "gap")._replace(shift=known_if(axis.shift, 0))
+    has_places = isinstance(shares.rule, Numbering) and not shares.rule.by_position
+    return compiled._replace(index_step=Const(axis.index_step)) if has_places else compiled
+
+
+def _periods(axes: Sequence[Axis], most_axes: int) -> Shape:
+    """Of a cell. Along the last axes, two periods that are one position long share their loads."""
+    is_small = math.prod(axis.windows.size for axis in axes) <= 16
+    sharing = [is_small and axis.windows.stride == 1 < axis.windows.size for axis in axes[-most_axes:]]
+    return (*[1] * (len(axes) - len(sharing)), *(2 if shares else 1 for shares in sharing))
+
+
+def _plan_channels(geometry: Geometry, shares: Shares, register: int) -> Step:
+    arrays, size = geometry.arrays, geometry.arrays.sizes[0]
+    batch, channel, most = geometry.along_batch(register)
+    axes, is_dense = [*batch, *geometry.spatial], channel.image == size
+    lanes = fitting_lanes(channel.results, most * (4 if is_dense and not geometry.row.is_pooled else 1))
+    slab, periods = SLAB_BYTES // size if is_dense else lanes, _periods(axes, 2)
+    counts = [-(-channel.results // slab), *(-(-count_periods(axis) // n) for axis, n in zip(axes, periods))]
+    idle = -(-register // lanes) if is_dense else register
+    return spread_channels(
+        Work(math.prod(counts), geometry.cost(geometry.taps) * idle),
+        arrays.tuned(backward=True, streams=True),
+        shares,
+        [_compiled(axis, shares) for axis in axes],
+        channel.compiled(sizes=arrays.sizes),
+        [known_if(count, 1) for count in counts],
+        slab,
+        periods=periods,
+        lanes=lanes,
+    )
+
+
+def _plan_rows(geometry: Geometry, shares: Shares, register: int) -> Step:
+    arrays, row, stride = geometry.arrays, geometry.row, int(geometry.row.windows.stride)
+    is_dense = 0 < geometry.interleaved <= min(FEW_CHANNELS, _MOST_SPOTS // stride)
+    channels, most = (geometry.interleaved, register) if is_dense else (1, STRIDED_LANES)
+    batch, channel = geometry.beside(channels)
+    outer, size = [*batch, *geometry.sides] or [NO_AXIS], shares.dtype.itemsize
+    periods, (strides, rest) = _periods(outer, 1), divmod(row.results, stride)
+    tile = even_part(strides, maximum(_ROW_BYTES // (channels * size), 8 * depth(row)))
+    lanes, source_lanes = fitting_lanes(tile, most), fitting_lanes(row.windows.outputs * channels, most)
+    pitch = (depth(row) + tile + 2) * channels + 3 * source_lanes
+    pitch += -pitch % source_lanes
+    rows = math.prod(n * axis.windows.stride for n, axis in zip(periods, outer)) * _row_taps(shares, row)
+    cells = -(-count_periods(outer[-1]) // periods[-1])
+    band = even_part(cells, _BAND_BYTES // (4 if arrays.is_large else 1) // (rows * tile * channels * size))
+    counts = [*map(count_periods, outer[:-1]), -(-cells // band), -(-strides // tile)]
+    return spread_rows(
+        Work(math.prod(counts), geometry.cost(geometry.taps) * (register // lanes if is_dense else register)),
+        arrays.tuned(backward=True),
+        shares,
+        [_compiled(axis, shares) for axis in outer],
+        Row(row, channel).compiled("size", "stride", "gap", sizes=arrays.sizes),
+        [known_if(count, 1) for count in counts],
+        _Band(band, tile, Scratch((band * rows * pitch + lanes * channels) * size), pitch),
+        periods=periods,
+        tiles=_Tiles(int((row.shift + row.windows.before) % stride), int(rest), lanes, source_lanes),
+    )
