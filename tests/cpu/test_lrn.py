@@ -75,6 +75,11 @@ def test_each_kind_of_shape_and_window(shape, layout, size, mode):
     check(shape, layout, size, mode)
 
 
+def test_a_wide_window_in_a_large_volume_makes_many_tasks():
+    (step,) = sw.plan(sw.lrn, Spec((512,) * 3, np.dtype("f4")), 101, mode="within", layout="DHW")._steps()
+    assert step.work.tasks >= 32
+
+
 @pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16, "float64", ">f4"])
 def test_each_dtype(dtype):
     check((2, 9, 37), "NCW", 5, dtype=dtype)

@@ -40,6 +40,9 @@ def kernel_of(case, dtype="f4"):
         ("bricks", "f4", "CHW", (19, 6, 7), 3, dict(padding=1)),
         ("bricks", "f4", "NCHW", (2, 3, 28, 27), 3, dict(padding=1, stride=2, order="NChwHW")),
         ("bricks", "f2", "CHW", (2, 5, 45), 3, dict(padding=2, inflate=2, order="ChwHW")),
+        ("bricks", "f4", "CHW", (2, 70, 301), 7, dict(padding=3, stride=2, order="ChwHW")),  # from phases
+        ("bricks", "u1", "CHW", (3, 17, 40), 5, dict(padding=4, stride=3, dilation=2, order="ChwHW")),
+        ("bricks", "i2", "W", (50_003,), 11, dict(padding=5, stride=4, edge="reflect", order="wW")),
         ("bricks", "f8", "WC", (2500, 3), 2, dict(padding=1)),  # several tiles in a row
         ("lines", "f4", "HWC", (7, 9, 32), 3, dict(padding=1)),
         ("lines", "u1", "HWC", (7, 9, 301), 3, dict(padding=2, dilation=2, edge="wrap")),
@@ -60,6 +63,18 @@ def test_each_kind_of_cut(kernel, dtype, layout, shape, size, options):
     assert f"copy_{kernel}" in kernel_of(case, dtype)
     check(case, dtype)
     check(case, dtype, "page start", "page start")
+
+
+def test_a_long_item_is_shared_among_tasks():
+    x = sw.Spec((4, 10**9), "f4")
+    (step,) = sw.plan(sw.patches, x, 3, padding=1, layout="WC")._steps()
+    assert step.work.cost // step.work.tasks <= 4 * cutting.MOST_TASK_BYTES
+
+
+def test_an_item_that_is_cut(monkeypatch):
+    monkeypatch.setattr(cutting, "MOST_TASK_BYTES", cutting.TASK_BYTES)
+    for edge in ("constant", "wrap"):
+        check(make_case("WC", (3, 60_001), 3, padding=1, edge=edge))
 
 
 def test_lines_of_every_length_that_the_padding_leaves():

@@ -30,6 +30,7 @@ from stridewise._runtime.machine import FIRST_CACHE_BYTES
 
 TILE_BYTES = FIRST_CACHE_BYTES // 8  # of one array, so that all that the passes touch stays there
 LEAST_TILE = 4  # times what it costs to cut the axis; it outranks TILE_BYTES
+HUGE_TILE = 4 << 20  # elements; a larger one would keep Ctrl-C waiting, and other threads idle
 FEW_COLUMNS = 4  # vectors; up to this, passes go down the columns
 COLUMN_BYTES = 2 * TILE_BYTES  # of a tile that is one vector wide
 AHEAD_IN_ROW = 128  # bytes from a place to the one prefetched
@@ -108,7 +109,8 @@ def _tile_lengths(dims: list[Dim], lanes: int, elements: int) -> list[int]:
     cuts[-1] += 2 * unit
     while math.prod(lengths) > elements:
         axis = max(range(len(dims)), key=lambda axis: lengths[axis] / cuts[axis])
-        if lengths[axis] < 2 * LEAST_TILE * cuts[axis]:
+        least = LEAST_TILE if math.prod(lengths) <= HUGE_TILE else 1
+        if lengths[axis] < 2 * least * cuts[axis]:
             break
         lengths[axis] = -(-lengths[axis] // 2)
     return [*lengths[:-1], minimum(_round_up(lengths[-1], unit), dims[-1].count)]

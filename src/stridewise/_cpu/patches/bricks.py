@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stridewise._cpu.patches.lines import ImageAxis, Item, copy_box
 from stridewise._cpu.patches.nest import Loop, nest, tile_bounds
@@ -16,9 +16,12 @@ from stridewise._jit import (
     Tasks,
     Value,
     cover,
+    deinterleave,
     fitting_lanes,
     kernel,
+    loop,
     pick,
+    target,
     unsigned,
 )
 from stridewise._jit.barrier import anchored
@@ -91,6 +94,29 @@ class Brick(NamedTuple):
             (into + start * self.unit).store(pick([load(first) for first in used], picks))
 
 
+class Phases(NamedTuple):
+    """The tile once more, with every `count`th item together, so that a strided row lies side by side."""
+
+    scratch: Any
+    size: Any  # of one phase, in bytes
+    count: Any
+    window: Any  # the number of the loop whose turns move from phase to phase
+
+    def sort(self, tile: Pointer, unit: int) -> Pointer:
+        dtype, vector, into = unsigned(unit), target().vector_bytes, self.scratch + SLACK
+        for at in loop(0, self.size, vector):
+            parts = [
+                (tile + at * self.count + n * vector).load(dtype, vector // unit) for n in range(self.count)
+            ]
+            for phase, values in enumerate(deinterleave(parts)):
+                (into + phase * self.size + at).store(values)
+        return into
+
+    def offset(self, in_tile: Value, unit: int) -> Value:
+        index, phase = divmod(in_tile // unit, self.count)
+        return phase * self.size + index * unit
+
+
 @functools.lru_cache(256)
 def best_bricks(unit: int, sides: tuple[BrickSide, ...], machine: Target) -> list[Brick]:
     """With these sides, the first of which may be shortened: the best of each kind, the fastest first."""
@@ -125,6 +151,7 @@ def copy_bricks(
     x: Pointer,
     y: Pointer,
     scratch: Pointer,
+    phases: Phases | None,
     loops: list[Loop],
     pitches: list[Value],
     staging: list[Loop],
@@ -158,12 +185,17 @@ def copy_bricks(
         shape = [counts[at] for at in passing] + [spans[each.axis] for each in staging[len(passing) :]]
         moved = [axis._replace(start=start) for axis, start in zip(axes, starts)]
         copy_box(source, tile, staging, [(0, length) for length in shape], moved, item)
+        ready = phases.sort(tile, brick.unit) if phases else tile
 
         for indices in nest([(0, count) for count in counts[:line]]):
             for turn in cover(counts[line], brick.sides[0].length):
-                origin, start = tile, into
-                for index, (pitch, stride) in zip([*indices, turn], walk):
-                    origin, start = origin + index * pitch, start + index * stride
+                origin, start = ready, into
+                for number, (index, (pitch, stride)) in enumerate(zip([*indices, turn], walk)):
+                    crosses = phases and number == phases.window
+                    origin += (
+                        phases.offset(index * pitch, brick.unit) if phases and crosses else index * pitch
+                    )
+                    start += index * stride
                 if prefetches:
                     start.will_write(math.prod(side.length for side in brick.sides) * brick.unit)
                 brick.write(origin, rows, start)

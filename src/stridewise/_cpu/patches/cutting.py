@@ -28,7 +28,7 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     axes = [ImageAxis.of(slide, x.strides[slide.axis]) for slide in slides]
     size = y.dtype.itemsize
     if loops and loops[-1].axis is None and Item.of(loops[-1], axes, size, problem.fill).joins:
-        size *= loops.pop().length
+        size *= loops.pop().length if size * loops[-1].length <= MOST_TASK_BYTES else 1
     loops = loops or [Loop(1, size, size)]
     item = Item.of(loops[-1], axes, size, problem.fill)
     cost = y.nbytes + minimum(x.nbytes, y.nbytes)

@@ -5,11 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from stridewise._cpu.patches.bricks import MOST_ROWS, MOST_VECTORS, SLACK, BrickSide, best_bricks, copy_bricks
+from stridewise._cpu.patches.bricks import (
+    MOST_ROWS,
+    MOST_VECTORS,
+    SLACK,
+    BrickSide,
+    Phases,
+    best_bricks,
+    copy_bricks,
+)
 from stridewise._cpu.patches.lines import ImageAxis, Item, line_arguments
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, tiled
 from stridewise._jit import (
     CACHE_LINE,
+    Const,
     Operand,
     Scratch,
     Step,
@@ -36,7 +45,7 @@ class _Tile:
     """
 
     def __init__(self, loops: Sequence[Loop]) -> None:
-        self.loops = loops
+        self.loops, self.phases = loops, 1
         self.named = {each.axis: at for at, each in enumerate(loops) if each.axis is not None}
         self.spatial = sorted(self.named.values())
         self.early = [at for at in range(self.spatial[-1]) if loops[at].axis is None]
@@ -48,6 +57,7 @@ class _Tile:
         for each, count in zip(self.loops, turns):
             if each.axis is not None:
                 lengths[self.named[each.axis]] += (count - 1) * each.image
+        lengths[self.spatial[-1]] += -lengths[self.spatial[-1]] % self.phases
         return lengths
 
     def items(self, turns: Sequence[int]) -> int:
@@ -68,7 +78,11 @@ def by_bricks(
         return None
     tile, size = _Tile(loops), int(size)
     unit = math.gcd(size, 8)
-    first, *others = best_bricks(unit, _sides(tile, size, unit), target())
+    sides = _sides(tile, size, unit)
+    if (window := _window_across_phases(tile, sides)) is not None:
+        tile.phases = int(loops[-1].image)
+        sides = (*sides[:-2], sides[-2]._replace(step=1), sides[-1])
+    first, *others = best_bricks(unit, sides, target())
     is_far = cost > NEAR_BYTES
     options = [(first, is_far, 1), (first, False, 4), *[(other, is_far, 1) for other in others[:1]]]
     brick, prefetches, growth = choose("bricks", options, cost)
@@ -87,6 +101,12 @@ def by_bricks(
         strides[at] if each.axis is None else strides[tile.named[each.axis]] * each.image
         for at, each in enumerate(loops)
     ]
+    held, phases = tile.items(turns) * size, None
+    if window is not None:
+        pitches = [pitch if at == window else pitch // tile.phases for at, pitch in enumerate(pitches)]
+        room = -(-held // (tile.phases * SLACK)) * SLACK
+        phases = Phases(Scratch(room * tile.phases + 2 * SLACK), room, Const(tile.phases), Const(window))
+        held = room * tile.phases
     passing = tile.early + tile.late
     staging = [Loop(0, loops[at].image, strides[at]) for at in passing]
     staging += [Loop(0, 1, strides[at], loops[at].axis) for at in tile.spatial]
@@ -94,7 +114,8 @@ def by_bricks(
         Work(math.prod(each.pieces for each in loops), cost),
         x,
         y,
-        Scratch(tile.items(turns) * size + 2 * SLACK),
+        Scratch(held + 2 * SLACK),
+        phases,
         [each.argument() for each in (*loops, Loop(size // unit, 0, unit))],
         [*pitches, unit],
         line_arguments(staging),
@@ -104,6 +125,22 @@ def by_bricks(
         brick=brick,
         prefetches=prefetches,
     )
+
+
+def _window_across_phases(tile: _Tile, sides: tuple[BrickSide, ...]) -> int | None:
+    """If the tile is worth sorting into phases, the number of the window's loop along its rows.
+
+    It is where bricks would pick every few items of a row, and each item would be picked several times.
+    """
+    *outer, row = tile.loops
+    if row.axis is None or row.window or sides[-1].length > 1 or sides[-2].step not in (2, 3, 4):
+        return None
+    windows = [at for at, each in enumerate(outer) if each.axis == row.axis]
+    if not windows or windows[0] > len(tile.loops) - len(sides):
+        return None
+    places = math.prod(each.length for each in outer if each.window)
+    strides = math.prod(each.image for each in tile.loops if each.axis is not None and not each.window)
+    return windows[0] if 2 * places >= 5 * strides else None
 
 
 def _sides(tile: _Tile, size: int, unit: int) -> tuple[BrickSide, ...]:
