@@ -8,8 +8,21 @@ The rounding errors grow with the passes and not with the terms, so these sums n
 
 from __future__ import annotations
 
-from stridewise._cpu.lrn.tiles import Box, Place, Sums, Taps, Tile, View, positions, with_axis
-from stridewise._jit import DType, Int, Pointer, Value, Var, constant, loop, repeat, target, when
+from stridewise._cpu.lrn.tiles import Bounds, Box, Place, Sums, Taps, Tile, View, positions, with_axis
+from stridewise._jit import (
+    DType,
+    Int,
+    Pointer,
+    Value,
+    Var,
+    constant,
+    loop,
+    maximum,
+    minimum,
+    repeat,
+    target,
+    when,
+)
 
 _VECTORS = 4  # in a turn of a pass
 
@@ -34,8 +47,10 @@ def wide_sums(tile: Tile, terms: View, box: Box, taps: Taps) -> Sums:
         for part in ((first, held[0]), held, (held[1], end)):
             for at in loop(part[0], part[1], advance):
                 term = terms.load(origin.moved(axis, at)) if part is held else tile.nothing
-                (padded + (at - first) * size).store(term)
-        _sum_runs(padded, runs, (end - first) * size, back + forward + 1, step * size, dtype)
+                for line in (padded,) if part is held else (padded, runs):
+                    (line + (at - first) * size).store(term)
+        filled = (held[0] - first) * size, (held[1] - first) * size
+        _sum_runs(padded, runs, (end - first) * size, filled, back + forward + 1, step * size, dtype)
 
     def total(place: Place) -> tuple[Place, Value]:
         return place, (runs + (place.at[axis] - start) * size).load(dtype, lanes)
@@ -50,8 +65,13 @@ def wide_sums(tile: Tile, terms: View, box: Box, taps: Taps) -> Sums:
             yield from (total(column.moved(axis, at)) for at in loop(start, stop))
 
 
-def _sum_runs(terms: Pointer, runs: Pointer, size: Value, width: Value, pitch: Int, dtype: DType) -> None:
-    """Every run of `width` terms, `pitch` bytes apart, that lies within `size` bytes."""
+def _sum_runs(
+    terms: Pointer, runs: Pointer, size: Value, filled: Bounds, width: Value, pitch: Int, dtype: DType
+) -> None:
+    """Every run of `width` terms, `pitch` bytes apart, that lies within `size` bytes.
+
+    Outside the `filled` bytes, both lines hold nothing. A run that does not reach those is left so.
+    """
     vectors = range(0, _VECTORS * target().vector_bytes, target().vector_bytes)
     lanes, scale, done = target().lanes(dtype), Var(1), Var(0)
     for leave_if in repeat():
@@ -60,7 +80,9 @@ def _sum_runs(terms: Pointer, runs: Pointer, size: Value, width: Value, pitch: I
     for leave_if in repeat():
         leave_if(scale.value == 0)
         part, length = done.value, width // scale.value
-        for at in loop(0, size - (length - 1) * pitch, vectors.stop):
+        span = (length - 1) * pitch
+        first = maximum(filled[0] - span, 0) & -vectors.step
+        for at in loop(first, minimum(filled[1], size - span), vectors.stop):
             totals = [Var(constant(-0.0, dtype, lanes)) for _ in vectors]
             for tap in loop(4 * part, length):
                 for total, vector in zip(totals, vectors):
