@@ -11,7 +11,9 @@ NNUNET := "nnunetv2==2.8.*" "batchgenerators>=0.25.5,<0.26"
 demo: $(VENV)/has-cli
 	$(BIN)/stridewise demo $(if $(IMAGE),"$$IMAGE")
 
+# The tests start many processes, which must not each compile the source where Python may keep no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -n auto --dist loadfile
 
 lint: $(VENV)/has-dev
