@@ -15,7 +15,7 @@ from stridewise._runtime.program import Program
 def start_afresh():
     """As a new process would, but with its kernels."""
     tuning._winners.clear()
-    for op in (sw.transpose, sw.reorder, sw.patches, sw.fold, sw.resize):
+    for op in (sw.transpose, sw.reorder, sw.patches, sw.fold, sw.resize, sw.lrn):
         op._definition.recipes.clear()
         op._definition.shortcuts.clear()
 
@@ -160,6 +160,7 @@ OFFERING = {
     "fold": (sw.fold, (1, 36, 50 * 51), "f4", ((1, 4, 50, 51), 3), {"padding": 1, "like": "torch"}),
     "resize": (sw.resize, (3, 90, 101), "f4", ((1100, 1001),), {"layout": "CHW"}),
     "long rows": (sw.transpose, (3, 3001, 400), "f4", ((1, 0, 2),), {}),
+    "many channels": (sw.lrn, (50, 70_000), "f4", (5,), {"layout": "CW"}),
     "wide cells": (sw.transpose, (101, 11, 40), "f4", ((1, 0, 2),), {}),
 }
 

@@ -31,6 +31,7 @@ def _read(folder: str, name: str) -> str:
 
 
 FIRST_CACHE_BYTES, SECOND_CACHE_BYTES, LAST_CACHE_BYTES = cache_bytes()
+PAGE = 4096  # lines that lie a multiple of this apart compete for one set of the first cache
 
 # A call that moves more than this leaves the second cache. The hardware then fetches too few of the lines
 # that are about to be written, so kernels ask for them.

@@ -26,13 +26,15 @@ from stridewise._jit import (
     target,
 )
 from stridewise._problems.lrn import Lrn, LrnBackward
-from stridewise._runtime.machine import FIRST_CACHE_BYTES
+from stridewise._runtime.machine import FIRST_CACHE_BYTES, PAGE, STREAMING_BYTES
+from stridewise._runtime.tuning import choose
 
 TILE_BYTES = FIRST_CACHE_BYTES // 8  # of one array, so that all that the passes touch stays there
 LEAST_TILE = 4  # times what it costs to cut the axis; it outranks TILE_BYTES
 HUGE_TILE = 4 << 20  # elements; a larger one would keep Ctrl-C waiting, and other threads idle
 FEW_COLUMNS = 4  # vectors; up to this, passes go down the columns
 COLUMN_BYTES = 2 * TILE_BYTES  # of a tile that is one vector wide
+LOW_COLUMN = 16  # rows
 AHEAD_IN_ROW = 128  # bytes from a place to the one prefetched
 
 
@@ -91,15 +93,23 @@ def _cut(dims: list[Dim], operands: Sequence[Operand], dtype: DType) -> Cutting:
     lanes = last.lanes(most)
     lanes *= 2 if _takes_pairs(last.block or last.count, lanes) else 1
     rows, batch = [dim for dim in rest if dim.parts], [dim for dim in rest if not dim.parts]
-    if len(rows) == 1 and not last.parts:  # sums run down the columns, so a tile is as high as it may be
-        height = _share(
-            rows[0].count, maximum(COLUMN_BYTES // dtype.itemsize // lanes, LEAST_TILE * rows[0].halo)
-        )
+    if len(rows) == 1 and not last.parts:
+        height = _share(rows[0].count, _column_height(rows[0], lanes * dtype.itemsize, operands))
         width = minimum(maximum(elements // height // lanes, 1) * lanes, last.count)
         return Cutting([*rows, last], [height, width], batch, lanes)
     if not rows and batch and (last.block or last.count < elements // 2):
         rows.append(batch.pop())
     return Cutting([*rows, last], _tile_lengths([*rows, last], lanes, elements), batch, lanes)
+
+
+def _column_height(dim: Dim, size: int, operands: Sequence[Operand]) -> int:
+    """Sums run down the columns, so high tiles waste the least, unless their rows crowd the caches' sets."""
+    cost = sum(operand.nbytes for operand in operands)
+    if cost > STREAMING_BYTES and dim.parts[0].unrolls:
+        is_crowded = bool(dim.strides[0] % PAGE == 0)
+        if choose("lrn", (is_crowded, not is_crowded), cost, len(operands)):
+            return maximum(LOW_COLUMN, 2 * dim.halo)
+    return maximum(COLUMN_BYTES // size, LEAST_TILE * dim.halo)
 
 
 def _tile_lengths(dims: list[Dim], lanes: int, elements: int) -> list[int]:

@@ -14,7 +14,6 @@ from stridewise._runtime.tuning import choose
 _WHOLE = 1 << 14  # bytes; more than any tile has on a side
 STREAMED_HEIGHT = 512  # bytes
 LONG_ROW = 2048  # bytes; beside so many, the two lines that a row shares with its neighbours cost little
-_PAGE = 4096  # lines that lie a multiple of this apart compete for one set of the first cache
 _LOW = 96  # rows
 _AHEAD = 2 * CACHE_LINE
 
@@ -38,7 +37,7 @@ def schedule_for(move: Move, cell: Cell, down: list[MoveAxis], is_aligned: bool)
     """`down` are the axes that number the rows. If `is_aligned`, the target's rows are whole cache lines."""
     size, height, stride = cell.padded_bytes, math.prod(axis.length for axis in down), down[0].source
     # So many rows fill half of the sets of the first cache that their lines fall into.
-    held = (machine.FIRST_CACHE_BYTES // 2) // int(maximum(gcd(stride, _PAGE), 4 * CACHE_LINE))
+    held = (machine.FIRST_CACHE_BYTES // 2) // int(maximum(gcd(stride, machine.PAGE), 4 * CACHE_LINE))
     is_spread, is_crowded = held >= 64, 2 * held <= Brick.rows_of(cell)
     has_line_vectors = target().vector_bytes == CACHE_LINE
 
