@@ -20,6 +20,7 @@ from stridewise._jit.values import Value, as_value, f64, i64
 
 DATA_FIELD = object.__basicsize__  # an ndarray's data pointer follows the object header
 
+_LONG_BUILD_BYTES = 32 << 20  # so many weights may take a good part of a second
 _SEQUENCES = (tuple, list)
 _read_word = ctypes.c_int64.from_address
 
@@ -167,6 +168,16 @@ class Kernel:
         return compile_function(self.function.__name__.strip("_<>"), entry)
 
 
+def _run_aside(address: int, words: bytes, memory: Any) -> int:
+    """On a thread of its own, so that Ctrl-C ends the wait. That thread holds the memory until it is done."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool, run = ThreadPoolExecutor(1), ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address)
+    status = pool.submit(lambda _: run(words), memory)
+    pool.shutdown(wait=False)
+    return status.result()
+
+
 class Builder:
     """A function in the vector language that fills tables while a call is planned. A tape can call it too.
 
@@ -187,8 +198,10 @@ class Builder:
             key, self._compile(forms, constants)
         )
         given = [*sizes, packer.scratch, *packer.words]
-        recording = recording_of(given)
+        recording, is_long = recording_of(given), sum(sizes) > _LONG_BUILD_BYTES
         if recording is not None:
+            if is_long:
+                raise TypeError("Ctrl-C could not stop a tape while it builds so large a table")
             if packer.tables:  # the tape would have to keep them, and the next recording would have others
                 raise TypeError("a tape cannot call a builder on a table that it does not make itself")
             same = (address, *[[word.register] if type(word) is Symbol else word for word in given])
@@ -199,7 +212,8 @@ class Builder:
             return [packer.scratch, *(word for table in tables for word in table[:2]), *packer.words]
 
         tables = [buffer_of(np.empty(value_of(size), np.uint8)) for size in sizes]
-        status = run(pack_words(list(map(value_of, words_for(tables)))))
+        words = pack_words(list(map(value_of, words_for(tables))))
+        status = _run_aside(address, words, (tables, arguments)) if is_long else run(words)
         if status > 0:
             error, message = failures[status]
             raise error(message)
