@@ -26,7 +26,7 @@ _PILLOW = {"nearest": Image.NEAREST, "linear": Image.BILINEAR, "cubic": Image.BI
 _FIR = {"linear": "bilinear", "cubic": "catmull_rom", "area": "box"}
 
 
-def _sizes(rng: random.Random, lengths: list[int]) -> list[int]:
+def drawn_size(rng: random.Random, lengths: list[int]) -> list[int]:
     kind = rng.choice(["usual"] * 4 + ["tiny", "tiny", "one axis"])
     if kind == "usual":
         scale = rng.choice([0.2, 0.5, 0.7, 1.3, 2])
@@ -36,7 +36,7 @@ def _sizes(rng: random.Random, lengths: list[int]) -> list[int]:
     return sizes if kind == "tiny" else [*lengths[:axis], sizes[axis], *lengths[axis + 1 :]]
 
 
-def _with_torch(x: np.ndarray, size: list[int], method: str, antialias: bool) -> Any:
+def with_torch(x: np.ndarray, size: list[int], method: str, antialias: bool) -> Any:
     """The call on a tensor. torch antialiases only images, so a signal is an image of one row."""
     mode = {"linear": "trilinear" if x.ndim == 5 else "bilinear", "cubic": "bicubic"}.get(method, method)
     options = {"antialias": True} if antialias and method in ("linear", "cubic") else {}
@@ -72,7 +72,7 @@ def _image_peers(
 def draw(rng: random.Random) -> Drawn:
     x, layout, view = image(rng, NUMBERS)
     axes = [axis for axis, letter in enumerate(layout) if letter not in "NC"]
-    size = _sizes(rng, [x.shape[axis] for axis in axes])
+    size = drawn_size(rng, [x.shape[axis] for axis in axes])
     options = {"method": rng.choice(["nearest", "linear", "linear", "cubic", "area"]), "layout": layout}
     if (
         view == "dense"
@@ -87,7 +87,7 @@ def draw(rng: random.Random) -> Drawn:
     if antialias and options["method"] in ("linear", "cubic") and rng.random() < 0.4:
         options["antialias"] = antialias = False
     job = size, options["method"], antialias
-    resize = _with_torch(x, *job)
+    resize = with_torch(x, *job)
     if x.dtype.kind != "f" or rng.random() < 0.75:
         peers = {"torch": lambda: resize(as_tensor(x, layout))} | (
             _image_peers(x, layout, *job) if x.ndim < 5 else {}

@@ -14,7 +14,7 @@ from stridewise._cpu.resize.columns import Columns
 from stridewise._cpu.resize.float_columns import FloatColumns
 from stridewise._cpu.resize.traffic import Traffic
 from stridewise._dispatch.numpy import runner_for
-from stridewise._jit import Operand, target
+from stridewise._jit import Operand, steps, target
 from stridewise._jit.targets import using
 from stridewise._runtime.program import Program
 
@@ -315,6 +315,25 @@ def test_photographs_of_any_size_share_a_few_kernels(like, method, rng):
         if count % 30 == 0:
             check(x, (224, 224), layout="HWC", like=like, method=method)
     assert len(kernels) <= 8
+
+
+def test_a_large_image_that_shrinks_to_a_few_pixels_is_many_tasks():
+    x, options = random_array((500, 600, 3), "u1")[..., ::-1], dict(layout="HWC")
+    step = step_of(x, (9, 8), **options)
+    assert step.work.tasks == 9
+    assert step.scratch < x.nbytes / 2
+    check(x, (9, 8), **options)
+
+
+def test_a_table_that_takes_long_is_built_on_another_thread(monkeypatch):
+    aside, run_aside = [], steps._run_aside
+    monkeypatch.setattr(steps, "_LONG_BUILD_BYTES", 4000)
+    monkeypatch.setattr(steps, "_run_aside", lambda *given: aside.append(given) or run_aside(*given))
+    for length in (1003, 1004, 1005):  # by the third, a tape would have taken over
+        x, aside[:] = random_array((length,)), []
+        got = sw.resize(x, (333,), method="cubic", cubic_a=-0.61)
+        assert aside
+        assert_same_bits(got, check(x, (333,), method="cubic", cubic_a=-0.61))
 
 
 def test_a_huge_tap_count_loops():

@@ -44,7 +44,9 @@ from stridewise._runtime.batch import addresses_of, run_steps
 from stridewise._runtime.program import program_words, tables_of
 
 _TILE = 1 << 16  # outputs, so that a class's scores, the best scores and the labels stay in the L2 cache
+_LEAST_TILE = 1 << 10  # smaller ones would mostly read the same inputs
 _MOST_TILES = 2048  # past this many, tiles grow: each is planned in Python
+_TASK_BYTES = 32 << 20  # of scores that a tile may read, so that threads share a shrink and Ctrl-C stops it
 _ROW = 1024  # of the last axis, that a tile keeps whole
 
 
@@ -108,9 +110,10 @@ def _dense(slot: int, shape: Shape, dtype: DType) -> Operand:
     return Operand.made(slot, shape, dense_strides(shape, dtype.itemsize), dtype)
 
 
-def _tile_shape(shape: Shape, resized: set[int]) -> list[int]:
+def _tile_shape(shape: Shape, resized: set[int], read: int) -> list[int]:
     """Halves batch axes first, then the longest of the others, so that tiles share few inputs."""
-    tile, most = list(shape), max(_TILE, math.prod(shape) // _MOST_TILES)
+    tile, outputs = list(shape), math.prod(shape)
+    most = max(min(_TILE, max(outputs * _TASK_BYTES // read, _LEAST_TILE)), outputs // _MOST_TILES)
     weights = [1.0] * (len(shape) - 1) + [16 / _ROW]
     while math.prod(tile) > most:
         cuttable = (axis for axis in range(len(tile)) if tile[axis] > 1)
@@ -122,7 +125,7 @@ def _tile_shape(shape: Shape, resized: set[int]) -> list[int]:
 def lower_argmax(problem: ResizeArgmax, inputs: Sequence[Operand], y: Operand) -> Step:
     x, resize, channel = inputs[0], problem.resize, problem.channel
     classes = x.shape[channel]
-    tile = _tile_shape(y.shape, {axis - (axis > channel) for axis, _ in resize.passes})
+    tile = _tile_shape(y.shape, {axis - (axis > channel) for axis, _ in resize.passes}, max(x.nbytes, 1))
     labels = dtypes.native(y.dtype)
     cuts = [[slice(at, min(at + side, n)) for at in range(0, n, side)] for n, side in zip(y.shape, tile)]
     records, steps, lowered = [], [], {}

@@ -270,7 +270,7 @@ def lower_vote(problem: ResizeLabels, x: Operand, y: Operand) -> Step:
     spanned = _advance(along.starts, lanes) // lanes + 1
     registers = spanned + spanned % 2 if target().has_masks and spanned <= _MOST_REGISTERS else 0
     tasks = y.size // along.outputs * -(-along.outputs // _PIECE)
-    work = Work(tasks, 4 * tasks * rows * columns + 16 * y.size)
+    work = Work(tasks, 4 * tasks * rows * columns + (16 + 2 * rows * along.width) * y.size)
     along = along._replace(
         width=known_if(along.width, 1, 2),
         x_stride=known_if(along.x_stride, x.dtype.itemsize),

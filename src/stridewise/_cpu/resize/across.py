@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from stridewise._cpu.resize.pairs import PairTotals, pair_words, peeled, spread
 from stridewise._cpu.resize.sums import Sum
-from stridewise._cpu.resize.views import Taps, View, walk
+from stridewise._cpu.resize.views import Taps, View, Window, walk
 from stridewise._geometry.tables import Table
 from stridewise._jit import (
     DType,
@@ -44,6 +44,13 @@ _Step: TypeAlias = tuple[list[Value], list[Value]]  # the offsets of a few taps'
 def pack_rows(parts: Sequence[Value]) -> Value:
     """Four vectors of int32, saturated. Each 16 bytes hold four lanes of each."""
     return pack_blocks(pack_blocks(parts[0], parts[1], i16), pack_blocks(parts[2], parts[3], i16), u8)
+
+
+def _packed_in_order(a: Value, b: Value, dtype: DType) -> Value:
+    """Two registers, saturated into one: all of `a`, and then all of `b`."""
+    halves = range(target().lanes(i64))
+    packed = opaque(pack_blocks(a, b, dtype)).view(i64)
+    return opaque(shuffle(packed, [*halves[::2], *halves[1::2]])).view(dtype)
 
 
 class _Blend:
@@ -85,8 +92,7 @@ class _PairBlend:
             return pack_blocks(a, b, u8) if self.sum.result == u8 else concat([a, b])
         if self.sum.source == u8:
             return concat([block for pair in zip(split(a, 8), split(b, 8)) for block in pair])
-        blocks = range(self.lanes // 4)
-        return shuffle(opaque(pack_blocks(a, b, u8)).view(i64), [*blocks[::2], *blocks[1::2]]).view(u8)
+        return _packed_in_order(a, b, u8)
 
 
 def blend_of(sum: Sum, lanes: int, scale: Int) -> _Blend | _PairBlend:
@@ -94,8 +100,11 @@ def blend_of(sum: Sum, lanes: int, scale: Int) -> _Blend | _PairBlend:
 
 
 def narrowed(values: Value, dtype: DType) -> Value:
-    """The values, converted already if that goes faster four registers at a time."""
+    """The values, converted already if that goes faster several registers at a time."""
     lanes = target().lanes(i32)
+    if (values.dtype, dtype) == (i32, i16) and values.lanes % (2 * lanes) == 0:
+        parts = split(values, lanes)
+        return concat([_packed_in_order(a, b, i16) for a, b in zip(parts[::2], parts[1::2])])
     if (values.dtype, dtype, values.lanes) != (i32, u8, 4 * lanes):
         return values
     order = [4 * block + part for part in range(4) for block in range(lanes // 4)]
@@ -189,9 +198,10 @@ class _Job(NamedTuple):
     """The lanes from `at` on of one output, with the rows that it is read from and written to."""
 
     output: Value
+    window: Window
     row: Pointer
     out: Pointer
-    at: Int
+    at: Int = 0
 
 
 def _count_followed(taps: Taps) -> Value:
@@ -240,31 +250,27 @@ class Pixels(NamedTuple):
             for stage, start, stop in parts:
                 for first in loop(start, stop, step):
                     more = [minimum(first + r, length - 1) if apart else first for r in range(1, self.rows)]
-                    stage._cover_runs(
-                        source, result, taps, list(zip([first, *more], cycle(rows), cycle(outs)))
-                    )
+                    jobs = [
+                        _Job(output, Window.of(taps, self.sum, output, self.width), row, out)
+                        for output, row, out in zip([first, *more], cycle(rows), cycle(outs))
+                    ]
+                    stage._cover_runs(source, result, taps, jobs)
 
-    def _cover_runs(
-        self, source: View, result: View, taps: Taps, jobs: Sequence[tuple[Value, Pointer, Pointer]]
-    ) -> None:
+    def _cover_runs(self, source: View, result: View, taps: Taps, jobs: Sequence[_Job]) -> None:
         length = result.run(self.run)
         for at in cover(length, self.lanes) if self.fit == "more" else (0,):
             places = (0, length - self.lanes) if self.fit == "two" else (at,)
-            self._blend(source, result, taps, [_Job(*job, place) for job in jobs for place in places])
+            self._blend(source, result, taps, [job._replace(at=place) for job in jobs for place in places])
 
     def _blend(self, source: View, result: View, taps: Taps, jobs: Sequence[_Job]) -> None:
         sum, scale = self.sum, taps.axis.scale
         count = result.run(self.run) if self.fit == "part" else None
         totals, stride = [sum.start(self.lanes, scale) for _ in jobs], source.strides[self.axis]
-        starts = [taps.start(job.output) for job in jobs]
-        firsts = [
-            job.row + (start * stride + job.at * sum.source.itemsize) for job, start in zip(jobs, starts)
-        ]
-        weights = [taps.weights(sum.weight, job.output) for job in jobs]
+        firsts = [job.row + (job.window.start * stride + job.at * sum.source.itemsize) for job in jobs]
         for tap in unrolled(self.width or taps.axis.width):
-            words = [sum.pack([each.item(sum.weight, tap)] if sum.words else []) for each in weights]
-            for total, start, first, mine, job in zip(totals, starts, firsts, words, jobs):
-                place = first + (taps.clip(start + tap) - start if sum.clips else tap) * stride
+            words = [job.window.words(tap) for job in jobs]
+            for total, first, mine, job in zip(totals, firsts, words, jobs):
+                place = first + job.window.distance(tap) * stride
                 source.prefetch(place, self._ahead(job, sum.source))
                 sum.add_any(total, place.load(sum.source, self.lanes, count=count), mine)
         for total, job in zip(totals, jobs):

@@ -22,11 +22,13 @@ from stridewise._jit import (
     Value,
     Var,
     as_value,
+    branch,
     concat,
     cover,
     i64,
     lookup_blocks,
     maximum,
+    opaque,
     permute,
     shuffle,
     split,
@@ -118,10 +120,7 @@ class Windows(NamedTuple):
                         for picks, *words in steps:
                             sum.add_any(total, self._look_up(registers, picks.view(u8)), words)
                     entry.value += 1
-                for out, values in zip(outs, self._results([sum.finish(total, scale) for total in totals])):
-                    stored = out + at * sum.result.itemsize
-                    result.prefetch(stored, write=True)
-                    stored.store(values, sum.result, count=length if self.short_result else None)
+                self._store(result, outs, at, length, [sum.finish(total, scale) for total in totals])
 
     def _offsets(self, table: Pointer, entry: Value) -> list[Value]:
         windows = self.lanes // self.share
@@ -134,10 +133,11 @@ class Windows(NamedTuple):
         return [vectors[at : at + 1 + self.sum.words] for at in range(0, len(vectors), 1 + self.sum.words)]
 
     def _load(self, row: Pointer, offsets: Sequence[Value], row_bytes: Int) -> list[Value]:
-        """The windows. Where one is less than a register, each part of a register holds its own."""
+        """The windows. Where one is less than a register, each part of a register holds one."""
         unit, window = permute_unit(self.sum)
         count = row_bytes // unit.itemsize if self.short_source else None
         loaded = [(row + offset).load(unit, window // unit.itemsize, count=count) for offset in offsets]
+        loaded *= max(target().vector_bytes // (len(loaded) * window), 1)
         registers = len(loaded) * window // target().vector_bytes
         return [concat(loaded[first::registers]) for first in range(registers)]
 
@@ -157,9 +157,20 @@ class Windows(NamedTuple):
             return found & 0x00FF00FF
         return found if sum.depth > 1 else decode(found.wrap(unsigned(sum.source.itemsize)), sum.source)
 
-    def _results(self, rows: list[Value]) -> list[Value]:
-        if self.sum.result == u8:
-            rows = split(narrowed(concat(rows), u8), self.lanes)
+    def _store(
+        self, result: View, outs: Sequence[Pointer], at: Value, length: Value, sums: list[Value]
+    ) -> None:
+        values, places = (
+            narrowed(concat(sums), self.result),
+            [out + at * self.result.itemsize for out in outs],
+        )
         if self.padded:
-            rows = [shuffle(row, [lane for lane in range(self.lanes) if lane % 4 < 3]) for row in rows]
-        return rows
+            order = sorted(range(values.lanes), key=lambda lane: (lane // self.lanes, lane % 4 == 3))
+            values = opaque(shuffle(values, order))
+        for place in places:
+            result.prefetch(place, write=True)
+        # One store of all the lanes is faster, and the next vector writes over those that only pad.
+        for spills in branch(self.padded and at + self.lanes <= length):
+            for place, row in zip(places, split(values, self.lanes)):
+                kept = row if spills else row[: self.outputs]
+                place.store(kept, self.result, count=length if self.short_result else None)

@@ -28,7 +28,7 @@ class Axis(NamedTuple):
 class Layout(NamedTuple):
     axes: list[Axis]  # outermost first; the first has no pass
     tables: dict[int, Table]  # by the places of their axes, in the order of the passes
-    is_gradient: bool
+    keeps_widths: bool  # at other sizes: no filter is widened, or it is the gradient of a network
 
 
 def scales_of(problem: Resize, tables: Iterable[Table]) -> list[Any]:
@@ -51,8 +51,8 @@ def layout_of(problem: Resize, x: Operand, y: Operand) -> Layout:
     axes = [every[axis] if n is None else Axis(n, n, n, n, *every[axis][4:6]) for axis, n in kept]
     lead = [Axis(1, 1, 1, 1, 0, 0)] * (kept[0][0] in tables)
     places = {axis: len(lead) + place for place, (axis, _) in enumerate(kept)}
-    is_gradient = problem.passes[0].taps.transposed is not None
-    return Layout(lead + axes, {places[axis]: table for axis, table in tables.items()}, is_gradient)
+    keeps_widths = all(taps.transposed or taps.sampling.stretch == 1 for _, taps in problem.passes)
+    return Layout(lead + axes, {places[axis]: table for axis, table in tables.items()}, keeps_widths)
 
 
 def _memory_order(x: Operand, y: Operand) -> Sequence[int]:

@@ -31,7 +31,7 @@ class SlabPass(NamedTuple):
     before: Sequence[int]  # the shapes of its source and its result
     after: Sequence[int]
     images: int
-    is_gradient: bool  # so it comes from a network, whose factors stay the same
+    keeps_widths: bool
     dense: int  # from this axis on, both are contiguous
 
     @property
@@ -42,7 +42,7 @@ class SlabPass(NamedTuple):
         """The steps, if they are compiled in: only for counts that do not change with the size."""
         outputs = self.table.outputs
         is_known = self.width <= 2 or (
-            self.width <= 4 and (self.is_gradient or self.table.advance(outputs) < outputs)
+            self.width <= 4 and (self.keeps_widths or self.table.advance(outputs) < outputs)
         )
         return int(-(-self.width // sum.depth)) if is_known else 0
 
@@ -98,7 +98,7 @@ def _is_cheap(windows: Windows, width: int, pixel: int) -> bool:
     here, window = target(), permute_unit(windows.sum)[1]
     if windows.short_result and not here.has_masks:  # its stores are slow
         return False
-    permutes = windows.lanes // windows.share * window // (windows.paired * here.vector_bytes)
+    permutes = -(-windows.lanes // windows.share * window // (windows.paired * here.vector_bytes))
     if pixel > 1 and window < here.vector_bytes:  # each tap is converted anew
         return permutes * width <= 2
     return permutes == 1 or (pixel == 1 and permutes * width <= 4)
@@ -147,7 +147,7 @@ def _reuses(slabs: SlabPass, sum: Sum, share: int) -> list[int]:
 def _fit_windows(slabs: SlabPass, sum: Sum, pixel: int, groups: int) -> tuple[int, bool, int] | None:
     """The most lanes that a window can serve, whether pixels are padded for it, and the reuse."""
     window = permute_unit(sum)[1]
-    share, held = window // sum.lane.itemsize, window // (pixel * sum.source.itemsize)
+    share, held = target().lanes(sum.lane), window // (pixel * sum.source.itemsize)
     # With fewer lanes than this, windows are slower than loading pixels.
     least = max(pixel * window / (64 * sum.depth) * (1 if pixel & pixel - 1 else 2), 1)
     if not sum.words:  # then a pixel is one load and one store

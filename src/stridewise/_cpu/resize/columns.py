@@ -41,6 +41,7 @@ from stridewise._jit import (
     when,
     zip_blocks,
 )
+from stridewise._jit.barrier import anchored
 from stridewise._jit.lanes import transpose_blocks
 
 BLOCK = 16  # bytes of each row that are turned together
@@ -106,8 +107,8 @@ class Columns(NamedTuple):
 
     def apply(self, source: View, result: View, taps: Taps, table: Pointer) -> None:
         outputs, steps, pair = result.shape[self.axis], _steps(taps.axis.width), self._pair_bytes
-        word_bytes, *starts = self._sections(outputs, taps.axis.width)
-        sums, columns = (table + start for start in starts)
+        word_bytes, *ends = self._sections(outputs, taps.axis.width)
+        sums, columns = (table + end for end in ends)
         row_bytes, pixel = (
             source.run(self.axis) * self.sum.source.itemsize,
             self.channels * self.result.itemsize,
@@ -122,17 +123,20 @@ class Columns(NamedTuple):
                     ((taps.start(first + count - 1) >> 1) + steps) * pair,
                 )
                 self._turn(rows, row_bytes, low, high, columns)
+                starts, origin = (
+                    anchored(taps.axis.starts + 4 * (taps.first + first)),
+                    anchored(columns - low * self.rows),
+                )
+                words = Var(4 * first * steps)
                 for at in loop(count):
                     if ahead:
                         ahead.ask(at, high, 2 * high - low)
-                    own = columns + ((taps.start(first + at) >> 1) * pair - low) * self.rows
-                    words = [
-                        table + place * word_bytes + 4 * (first + at) * steps
-                        for place in range(self.sum.words)
-                    ]
+                    own = origin + (starts.item(i32, at).wrap(i64) - taps.low >> 1) * (pair * self.rows)
+                    places = [table + place * word_bytes + words.value for place in range(self.sum.words)]
                     self._blend(
-                        own, words, steps, taps.axis.scale, sums + at * self.channels * self._sum_bytes
+                        own, places, steps, taps.axis.scale, sums + at * self.channels * self._sum_bytes
                     )
+                    words.value += 4 * steps
                 self._turn_back(sums, count * self.channels, outs, first * pixel)
 
     def _turn(

@@ -6,11 +6,12 @@ That is so where a filter that is not widened skips most inputs, and where whole
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from stridewise._cpu.resize.axes import Axis, Layout
-from stridewise._cpu.resize.sums import Passes, Sum
+from stridewise._cpu.resize.sums import Passes
+from stridewise._cpu.resize.views import Taps, Window
 from stridewise._jit import (
     Const,
     Int,
@@ -20,11 +21,8 @@ from stridewise._jit import (
     Tasks,
     Value,
     Work,
-    clamp,
     cover,
     fitting_lanes,
-    i32,
-    i64,
     kernel,
     known_if,
     loop,
@@ -44,48 +42,16 @@ _LONGEST_TASK = 2**14  # outputs
 _LARGE_PIXEL = 16  # bytes: no permute moves several of these at once
 
 
-class _Window(NamedTuple):
-    """The taps of one output along one axis."""
-
-    axis: Axis
-    sum: Sum
-    start: Value
-    weights: Pointer
-    known: list[list[Value]]  # the words of each tap, if their number is compiled in
-
-    @staticmethod
-    def of(axis: Axis, sum: Sum, output: Value) -> _Window:
-        start, weights = (
-            axis.starts.item(i32, output).wrap(i64),
-            axis.weights + output * axis.width * sum.weight.itemsize,
-        )
-        window = _Window(axis, sum, start, weights, [])
-        return (
-            window._replace(known=[window.words(tap) for tap in range(axis.width)])
-            if isinstance(axis.width, int)
-            else window
-        )
-
-    def words(self, tap: Int) -> list[Value]:
-        return self.sum.pack([self.weights.item(self.sum.weight, tap)] if self.sum.words else [])
-
-    def taps(self) -> Iterator[tuple[Int, list[Value]]]:
-        """Each one's offset from the window's start, and its words."""
-        for tap in unrolled(self.axis.width):
-            index = clamp(self.start + tap, 0, self.axis.inputs - 1) - self.start if self.sum.clips else tap
-            yield index * self.axis.x_stride, self.known[tap] if self.known else self.words(tap)
-
-
-def _sample(corner: Pointer, windows: Sequence[_Window], lanes: int) -> Value:
+def _sample(corner: Pointer, windows: Sequence[Window], lanes: int) -> Value:
     """The result of these passes, the last of which sums the results of the others."""
     *earlier, last = windows
-    sum, totals = last.sum, last.sum.start(lanes, last.axis.scale)
-    for offset, words in last.taps():
-        values = (
-            _sample(corner + offset, earlier, lanes) if earlier else (corner + offset).load(sum.source, lanes)
-        )
-        sum.add_any(totals, values, words)
-    return sum.finish(totals, last.axis.scale).to(sum.result)
+    sum, axis = last.sum, last.taps.axis
+    totals = sum.start(lanes, axis.scale)
+    for tap in unrolled(axis.width):
+        place = corner + last.distance(tap) * axis.x_stride
+        values = _sample(place, earlier, lanes) if earlier else place.load(sum.source, lanes)
+        sum.add_any(totals, values, last.words(tap))
+    return sum.finish(totals, axis.scale).to(sum.result)
 
 
 @kernel
@@ -103,7 +69,7 @@ def resize_directly(
     """A task is one place on the axes up to `split`. Each output is `run` elements, side by side."""
     sums, first, last = dict(passes), passes[0][1], passes[-1][1]
 
-    def visit(source: Pointer, result: Pointer, windows: dict[int, _Window], outputs: Sequence[Any]) -> None:
+    def visit(source: Pointer, result: Pointer, windows: dict[int, Window], outputs: Sequence[Any]) -> None:
         """Goes in by one axis. `outputs` has the places of the next axes, or their loops."""
         place = len(axes) - len(outputs)
         if not outputs:
@@ -114,7 +80,9 @@ def resize_directly(
         for output in outputs[0]:
             axis, index = axes[place], output
             if place in sums:
-                windows = windows | {place: _Window.of(axis, sums[place], output)}
+                whole = Taps(axis._replace(reads=axis.inputs), 0, 0)
+                known_width = axis.width if isinstance(axis.width, int) else 0
+                windows = windows | {place: Window.of(whole, sums[place], output, known_width)}
                 index = windows[place].start
             visit(source + index * axis.x_stride, result + output * axis.y_stride, windows, outputs[1:])
 

@@ -21,6 +21,7 @@ from stridewise._jit import DType, Operand, Scratch, Step, Work, maximum, minimu
 from stridewise._problems.resize import Resize
 
 _SHORTEST_RUN = 8  # an array with fewer elements side by side passes through scratch
+_LONG_SLAB, _LARGE_IMAGE = 256, 2**18  # elements
 _SMALL_SLAB, _SMALL_GROUP = 4096, 8
 
 
@@ -33,6 +34,10 @@ def _sliding_axis(axes: Sequence[Axis], passes: Passes) -> int:
     for place in reversed(places[: 1 if passes[0][1].words else max(len(places) - 1, 1)]):
         inner = math.prod([minimum(axis.reads, axis.writes) for axis in axes[place + 1 :]])
         if inner >= min(row_lanes(passes[0][1]), 64):
+            return place
+        # Or else a large image would be a single task, and might lie whole in scratch.
+        longest = math.prod([maximum(axis.reads, axis.writes) for axis in axes[place + 1 :]])
+        if longest >= _LONG_SLAB and longest * axes[place].reads > _LARGE_IMAGE:
             return place
     return places[0] - 1
 
@@ -51,7 +56,9 @@ def _stages(layout: Layout, passes: Passes, slide: int, dense: int, y_dense: int
     if not passes[0][1].words and len(passes) > 1:  # picking slabs takes no stage
         places = [place for place, _ in passes if place > slide]
         passes = tuple(zip(places, [sum for _, sum in passes[-len(places) :]]))  # the last may cast
-    shape, last = [axes[0].writes, *(axis.reads for axis in axes[1:])], [axis.writes for axis in axes]
+    shape, last = [axis.reads for axis in axes], [axis.writes for axis in axes]
+    if slide not in dict(passes):
+        shape[0] = last[0]
     images = math.prod([axis.writes for axis in layout.axes[:slide]])
     stages: list[Stage] = []
     if dense > 1 and math.prod(shape[dense:]) < _SHORTEST_RUN:
@@ -66,7 +73,7 @@ def _stages(layout: Layout, passes: Passes, slide: int, dense: int, y_dense: int
         before, shape = shape, [*shape[:place], last[place], *shape[place + 1 :]]
         dense = dense if left or scatters else max(dense, y_dense)
         stages.append(
-            stage_for(SlabPass(place, sum, table, before, shape, images, layout.is_gradient, dense))
+            stage_for(SlabPass(place, sum, table, before, shape, images, layout.keeps_widths, dense))
         )
         dense = 1
     return [*stages, move(result, shape)] if scatters else stages
@@ -101,8 +108,10 @@ def _band(axes: Sequence[Axis], passes: Passes, slide: int) -> int:
     if slide not in places[1:]:
         return 1
     axis, ring_share = axes[slide], _cost(axes, passes[: places.index(slide)]) / _cost(axes, passes)
-    pairs = maximum(math.floor(axis.reads / (4 * ring_share * axis.width)), 1)
-    return -(-axis.outputs // (2 * pairs))
+    fills = math.floor(axis.reads / (2 * ring_share * axis.width))
+    return -(
+        -axis.outputs // maximum(fills - fills % 2, minimum(fills + 1, 2))
+    )  # two threads share it evenly
 
 
 def sums_in(problem: Resize, source: DType, result: DType) -> tuple[Sum, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from stridewise._cpu.resize.axes import Axis
+from stridewise._cpu.resize.sums import Sum
 from stridewise._jit import CACHE_LINE, DType, Int, Pointer, Value, clamp, i32, i64, loop, minimum, select
 
 _LEAD_BYTES = 8192  # how far ahead to prefetch: what memory delivers in the time that it takes to answer
@@ -34,6 +35,30 @@ class Taps(NamedTuple):
 
     def weights(self, dtype: DType, output: Int) -> Pointer:
         return self.axis.weights + (self.first + output) * self.axis.width * dtype.itemsize
+
+
+class Window(NamedTuple):
+    """The taps of one output along one axis."""
+
+    taps: Taps
+    sum: Sum
+    start: Value
+    weights: Pointer
+    known: list[list[Value]]  # the words of each tap, if their number is compiled in
+
+    @staticmethod
+    def of(taps: Taps, sum: Sum, output: Value, known_width: int) -> Window:
+        window = Window(taps, sum, taps.start(output), taps.weights(sum.weight, output), [])
+        return window._replace(known=[window.words(tap) for tap in range(known_width)])
+
+    def words(self, tap: Any) -> list[Value]:
+        if self.known:
+            return self.known[tap]
+        return self.sum.pack([self.weights.item(self.sum.weight, tap)] if self.sum.words else [])
+
+    def distance(self, tap: Int) -> Int:
+        """From `start` to the input that a tap reads."""
+        return self.taps.clip(self.start + tap) - self.start if self.sum.clips else tap
 
 
 class View(NamedTuple):
