@@ -53,7 +53,9 @@ def main(threads: int = 1) -> None:
         return volume, sw.respace(labels, affine, to=(SHAPE, AFFINE), method="label")
 
     def itk(interpolator: int) -> Any:
-        return sitk.Resample(itk_scan, itk_labels), sitk.Resample(itk_labels, itk_scan, interpolator=interpolator)
+        return sitk.Resample(itk_scan, itk_labels), sitk.Resample(
+            itk_labels, itk_scan, interpolator=interpolator
+        )
 
     def scipy() -> Any:
         grid = {"mode": "nearest", "grid_mode": True}

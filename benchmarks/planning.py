@@ -48,6 +48,7 @@ CASES: dict[str, Callable[[int, int], Call]] = {
     "max_pool, channels last": maps(sw.max_pool, LAST, 3, stride=2, padding=1),
     "argmax_pool, channels first": maps(sw.argmax_pool, FIRST, 3, stride=2, padding=1),
     "avg_pool": maps(sw.avg_pool, FIRST, 2),
+    "avg_pool, wide": maps(sw.avg_pool, FIRST, 21, stride=1, padding="same"),
     "adaptive_avg_pool": maps(sw.adaptive_avg_pool, FIRST, 7),
     "patches, channels last": maps(sw.patches, LAST, 3, stride=2, padding=1),
     "patches like torch": maps(sw.patches, FIRST, 3, stride=2, padding=1, like="torch"),

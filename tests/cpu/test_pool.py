@@ -126,3 +126,25 @@ def test_large_arrays_give_the_same_bits_for_any_threads_and_order_in_memory(sha
         got = every_result(np.ascontiguousarray(x.transpose(1, 2, 0)), size, **dict(options, layout="HWC"))
     for ours, wanted in zip(got, expected):
         assert_same_bits(ours.transpose(2, 0, 1), wanted)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout", "size", "dilation", "index"),
+    [
+        ((701, 5, 6), "CHW", 3, 1, "plane"),
+        ((300, 7, 5, 3), "NHWC", (2, 4), (2, 1), "window"),
+        ((701, 5, 2), "CHW", 3, 1, "plane"),
+    ],
+)
+def test_the_gradient_of_maxima_of_many_small_planes_has_the_same_bits_when_they_are_dense(
+    shape, layout, size, dilation, index
+):
+    options = dict(stride=1, dilation=dilation, padding="same", layout=layout, index=index)
+    indices, dy = sw.argmax_pool(random_array(shape), size, **options).indices, random_array(shape, seed=1)
+    dense, gapped = (
+        sw.max_pool_backward(laid_out(dy, form), laid_out(indices, form), shape, size, **options)
+        for form in ("page end", "gapped")
+    )
+    assert_same_bits(dense, gapped)
+    kernels = sw.plan(sw.max_pool_backward, dy, indices, shape, size, **options).explain()
+    assert ("spread_flat" in kernels) == (shape[2] > 2)

@@ -24,6 +24,7 @@ that window.
 | channels | `channels` | `spread` |
 | the row, for a short window | `rows` | `spread` |
 | the row, one axis at a time, for a wide window and all else | `separable` | `separable` |
+| the whole array, for the maxima of windows that move by one | | `flat` |
 | the taps of one long window | `taps` | |
 | the indices, which are then followed one by one | | `indexed` |
 
@@ -41,16 +42,13 @@ from stridewise._problems.pool import AvgPool, AvgPoolBackward, Gather, MaxPool,
 
 
 def lower(problem: PoolProblem, *operands: Operand) -> list[Step]:
-    pooling, encoding = problem.pooling, getattr(problem, "encoding", None)
     if isinstance(problem, MaxPool | AvgPool):
-        return with_repack(for_pooling(pooling, encoding, operands), forward.lower, problem, operands)
-    if isinstance(problem, Gather):
-        return backward.lower_gather(problem, *operands)
-    repack = for_unpooling(pooling, encoding, operands)
+        repack = for_pooling(problem.pooling, getattr(problem, "encoding", None), operands)
+        return with_repack(repack, forward.lower, problem, operands)
     if isinstance(problem, AvgPoolBackward):
+        repack = for_unpooling(problem.pooling, None, operands)
         return with_repack(repack, backward.lower_average, problem, operands)
-    assert isinstance(problem, Scatter)
-    if problem.checks and not repack and (steps := backward.lower_by_distances(problem, *operands)):
-        return steps
-    checks = [backward.check_indices(problem, *operands)] if problem.checks else []
-    return [*checks, *with_repack(repack, backward.lower_scatter, problem, operands)]
+    if isinstance(problem, Scatter):
+        return backward.lower_scatter(problem, *operands)
+    assert isinstance(problem, Gather)
+    return backward.lower_gather(problem, *operands)

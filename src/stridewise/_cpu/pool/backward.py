@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 
-from stridewise._cpu.pool import spread
+from stridewise._cpu.pool import flat, spread
 from stridewise._cpu.pool.arrays import Array, Arrays
 from stridewise._cpu.pool.axes import Axis
 from stridewise._cpu.pool.cells import Shares
@@ -15,6 +15,8 @@ from stridewise._cpu.pool.geometry import Geometry, axes_of, steps_of
 from stridewise._cpu.pool.tiling import Tiling
 from stridewise._cpu.pool.walker import Walker
 from stridewise._cpu.pool.windows import Sliding, Unpooled
+from stridewise._cpu.repack import with_repack
+from stridewise._cpu.repack.choice import for_unpooling
 from stridewise._cpu.workspace import Workspace
 from stridewise._geometry import dtypes
 from stridewise._geometry.sums import LONG_SUM, Sums, sums_for
@@ -59,10 +61,6 @@ def _arrays(image: Operand, pooled: Operand, indices: Operand, adds: bool = Fals
     return Arrays(Array(image, dtype), Array(pooled, dtype), Array(indices, indices.dtype))
 
 
-def check_indices(problem: Scatter, values: Operand, indices: Operand, image: Operand) -> Step:
-    return Walker(problem, _arrays(image, values, indices), is_check=True).check()
-
-
 def lower_gather(problem: Gather, image: Operand, indices: Operand, pooled: Operand) -> list[Step]:
     adjoint = Scatter(problem.pooling, problem.dtype, problem.encoding, problem.adds)
     return [Walker(adjoint, _arrays(image, pooled, indices)).gather()]
@@ -91,38 +89,50 @@ def _searches(problem: Scatter, geometry: Geometry) -> bool:
     return problem.adds and terms <= _MOST_SEARCHED and (spacing < _SPARSE or is_half(problem.dtype))
 
 
-def _search(problem: Scatter, geometry: Geometry, sums: Sums, by_distance: bool = False) -> Step:
-    encoding = problem.encoding
-    size = next((n for n in (1, 2, 4) if n >= sums.dtype.itemsize and encoding.limit * 2 < 256**n), 8)
-    numbering = Numbering(unsigned(size), encoding.steps is not None, offset=encoding.offset)
-    return spread.plan(geometry, Shares(sums.dtype, geometry.readers > 1, numbering, by_distance))
+def _is_flat(problem: Scatter, geometry: Geometry, by_distance: bool) -> bool:
+    is_relative = by_distance or not problem.encoding.steps
+    return is_relative and geometry.readers > 1 and not problem.pooling.blocks and flat.suits(geometry)
+
+
+def _scatter(
+    problem: Scatter, values: Operand, indices: Operand, image: Operand, by_distance: bool = False
+) -> list[Step]:
+    geometry, encoding = _geometry(problem, values, indices, image), problem.encoding
+    own, overlaps = Sums(dtypes.native(geometry.arrays.image.dtype)), geometry.readers > 1
+    sums = sums_for(geometry.readers, problem.dtype) if problem.adds else own
+    if _searches(problem, geometry):
+        size = next((n for n in (1, 2, 4) if n >= sums.dtype.itemsize and encoding.limit * 2 < 256**n), 8)
+        numbering = Numbering(unsigned(size), encoding.steps is not None, offset=encoding.offset)
+        kernels = flat if _is_flat(problem, geometry, by_distance) else spread
+        return [kernels.plan(geometry, Shares(sums.dtype, overlaps, numbering, by_distance))]
+    walker = Walker(problem, geometry.arrays)
+    return [walker.scatter_wider(sums)] if overlaps and sums != own else walker.scatter()
+
+
+def _repacked(problem: Scatter, *operands: Operand, by_distance: bool = False) -> list[Step]:
+    """Tiny planes slow neither the flat search nor the following of positions, so those stay as they lie."""
+    geometry, encoding = _geometry(problem, *operands), problem.encoding
+    stays = _is_flat(problem, geometry, by_distance) if _searches(problem, geometry) else bool(encoding.steps)
+    repack = None if stays else for_unpooling(problem.pooling, encoding, operands)
+    return with_repack(repack, functools.partial(_scatter, by_distance=by_distance), problem, operands)
+
+
+def _gains_by_distances(problem: Scatter, geometry: Geometry) -> bool:
+    """A search reads each position several times. So the check may leave it 16 bits in place of each: the
+    *distance* from the index of its window's first tap, padding included."""
+    is_long = problem.encoding.steps and geometry.arrays.sizes[2] == 8
+    if not is_long or problem.pooling.blocks or problem.crop or geometry.arrays.is_large:
+        return False
+    greatest = sum((axis.windows.span - 1) * axis.index_step for axis in geometry.spatial)
+    return geometry.readers > 1 and greatest < 2**16 and _searches(problem, geometry)
 
 
 def lower_scatter(problem: Scatter, values: Operand, indices: Operand, image: Operand) -> list[Step]:
     geometry = _geometry(problem, values, indices, image)
-    own = Sums(dtypes.native(geometry.arrays.image.dtype))
-    sums = sums_for(geometry.readers, problem.dtype) if problem.adds else own
-    if _searches(problem, geometry):
-        return [_search(problem, geometry, sums)]
-    walker = Walker(problem, geometry.arrays)
-    return [walker.scatter_wider(sums)] if geometry.readers > 1 and sums != own else walker.scatter()
-
-
-def lower_by_distances(problem: Scatter, values: Operand, indices: Operand, image: Operand) -> list[Step]:
-    """A check and a search that read long indices only once; no steps if that would not pay.
-
-    A search reads each index several times. So the check leaves it 16 bits in its place: the *distance* from
-    the index of its window's first tap, padding included.
-    """
-    geometry = _geometry(problem, values, indices, image)
-    if not problem.encoding.steps or indices.dtype.itemsize < 8 or problem.pooling.blocks or problem.crop:
-        return []
-    if geometry.readers == 1 or geometry.arrays.is_large or not _searches(problem, geometry):
-        return []
-    if sum((axis.windows.span - 1) * axis.index_step for axis in geometry.spatial) >= 2**16:
-        return []
+    if not (problem.checks and _gains_by_distances(problem, geometry)):
+        checker = Walker(problem, _arrays(image, values, indices), is_check=True)
+        return [*([checker.check()] if problem.checks else []), *_repacked(problem, values, indices, image)]
     workspace = Workspace(3)
     distances = workspace.empty_like(indices, u16)
     check = Walker(problem, _arrays(image, distances, indices), is_check=True).check(leaves_distances=True)
-    geometry, sums = _geometry(problem, values, distances, image), sums_for(geometry.readers, problem.dtype)
-    return workspace.attached([check, _search(problem, geometry, sums, by_distance=True)])
+    return workspace.attached([check, *_repacked(problem, values, distances, image, by_distance=True)])

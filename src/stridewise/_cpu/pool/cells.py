@@ -20,7 +20,20 @@ from stridewise._cpu.pool.formulas import Average, Numbering, as_code
 from stridewise._cpu.pool.vectors import Row, Vector
 from stridewise._cpu.pool.windows import narrowed
 from stridewise._geometry.spec import Shape
-from stridewise._jit import DType, Int, Value, as_value, clamp, opaque, select, target, u64, unsigned
+from stridewise._jit import (
+    Const,
+    DType,
+    Int,
+    Value,
+    as_value,
+    clamp,
+    known_if,
+    opaque,
+    select,
+    target,
+    u64,
+    unsigned,
+)
 
 # By period, the spots that its window holds, each with its tap.
 Reach: TypeAlias = dict[int, list[tuple[int, int]]]
@@ -33,6 +46,13 @@ class Shares(NamedTuple):
     overlaps: bool
     rule: Numbering | Average
     by_distance: bool = False  # positions are counted from their window's first tap
+
+
+def compiled_pattern(axis: Axis, shares: Shares) -> Axis:
+    """As a kernel's argument, with the pattern of its windows and of their places compiled in."""
+    compiled = axis.compiled("size", "stride", "gap")._replace(shift=known_if(axis.shift, 0))
+    has_places = isinstance(shares.rule, Numbering) and not shares.rule.by_position
+    return compiled._replace(index_step=Const(axis.index_step)) if has_places else compiled
 
 
 def reach_of(windows: Any, spots: range) -> Reach:

@@ -20,6 +20,7 @@ from stridewise._cpu.pool.windows import Run, narrowed, quotient
 from stridewise._geometry.dtypes import accumulator
 from stridewise._geometry.sums import Sums
 from stridewise._jit import (
+    CACHE_LINE,
     Int,
     Pointer,
     Tasks,
@@ -40,7 +41,6 @@ from stridewise._jit import (
     minimum,
     select,
     spans,
-    target,
     u8,
     unsigned,
     when,
@@ -267,7 +267,7 @@ def scatter(
     tasks: Tasks, arrays: Arrays, walk: Walk, image: Destination, *, adds: bool, zeroes: bool
 ) -> None:
     """Into zeros. With `zeroes`, each box is one run of memory, which it clears just ahead of the windows."""
-    dtype, vector = arrays.image.dtype, target().vector_bytes
+    dtype = arrays.image.dtype
 
     def write(box: Box) -> None:
         corner, zeroed = _corner(arrays, walk, box), Var(0)
@@ -279,8 +279,8 @@ def scatter(
             for n, output in enumerate(bounding):
                 ends[n] = minimum(walk.axes[n].windows.read_by(output, output + 1)[1], ends[n])
             stop = dot([end - 1 - low for end, (low, _) in zip(ends, box)], image.strides) + dtype.itemsize
-            stop = maximum(minimum((stop + _LEAD) & -vector, size), zeroed.value)
-            for span in spans(stop, vector, zeroed.value):
+            stop = maximum(minimum((stop + _LEAD) & -CACHE_LINE, size), zeroed.value)
+            for span in spans(stop, CACHE_LINE, zeroed.value):
                 (corner + span.at).will_write()
                 span.store(corner, constant(0, u8, span.lanes))
             zeroed.value = stop

@@ -13,7 +13,15 @@ import numpy as np
 
 from stridewise._cpu.pool.arrays import Arrays
 from stridewise._cpu.pool.axes import NO_AXIS, Axis, each_place
-from stridewise._cpu.pool.cells import Cell, Shares, count_periods, depth, period_of, reach_of
+from stridewise._cpu.pool.cells import (
+    Cell,
+    Shares,
+    compiled_pattern,
+    count_periods,
+    depth,
+    period_of,
+    reach_of,
+)
 from stridewise._cpu.pool.channels import SLAB_BYTES
 from stridewise._cpu.pool.formulas import Numbering, finished
 from stridewise._cpu.pool.geometry import FEW_CHANNELS, STRIDED_LANES, Geometry, even_part
@@ -21,7 +29,6 @@ from stridewise._cpu.pool.vectors import Row, Vector
 from stridewise._cpu.pool.windows import Binned
 from stridewise._geometry.spec import Shape
 from stridewise._jit import (
-    Const,
     Int,
     Pointer,
     Scratch,
@@ -203,13 +210,6 @@ def plan(geometry: Geometry, shares: Shares) -> Step:
     return (_plan_rows if suits_rows(geometry) else _plan_channels)(geometry, shares, register)
 
 
-def _compiled(axis: Axis, shares: Shares) -> Axis:
-    """With the pattern of its windows, and of their places."""
-    compiled = axis.compiled("size", "stride", "gap")._replace(shift=known_if(axis.shift, 0))
-    has_places = isinstance(shares.rule, Numbering) and not shares.rule.by_position
-    return compiled._replace(index_step=Const(axis.index_step)) if has_places else compiled
-
-
 def _periods(axes: Sequence[Axis], most_axes: int) -> Shape:
     """Of a cell. Along the last axes, two periods that are one position long share their loads."""
     is_small = math.prod(axis.windows.size for axis in axes) <= 16
@@ -229,7 +229,7 @@ def _plan_channels(geometry: Geometry, shares: Shares, register: int) -> Step:
         Work(math.prod(counts), geometry.cost(geometry.taps) * idle),
         arrays.tuned(backward=True, streams=True),
         shares,
-        [_compiled(axis, shares) for axis in axes],
+        [compiled_pattern(axis, shares) for axis in axes],
         channel.compiled(sizes=arrays.sizes),
         [known_if(count, 1) for count in counts],
         slab,
@@ -257,7 +257,7 @@ def _plan_rows(geometry: Geometry, shares: Shares, register: int) -> Step:
         Work(math.prod(counts), geometry.cost(geometry.taps) * (register // lanes if is_dense else register)),
         arrays.tuned(backward=True),
         shares,
-        [_compiled(axis, shares) for axis in outer],
+        [compiled_pattern(axis, shares) for axis in outer],
         Row(row, channel).compiled("size", "stride", "gap", sizes=arrays.sizes),
         [known_if(count, 1) for count in counts],
         _Band(band, tile, Scratch((band * rows * pitch + lanes * channels) * size), pitch),

@@ -132,7 +132,8 @@ class Walker:
         if any(pair != (step, step * scale) for pair, step in zip(told, steps)):
             return Destination(strides, None)
         self.joins_rows = self.joins_rows and all(axis.index_step for axis in self.axes[-2:])
-        return Destination(strides, known_if(scale, 1 if in_copy else self.arrays.sizes[0]))
+        element = 1 if in_copy else self.arrays.sizes[0]
+        return Destination([*strides[:-1], known_if(strides[-1], element)], known_if(scale, element))
 
     def check(self, leaves_distances: bool = False) -> Step:
         problem, (*sides, last), inner = self.problem, [self.axes[n] for n in self.digits], None
