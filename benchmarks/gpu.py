@@ -35,6 +35,9 @@ class Gpu:
         """Of images, or of repeats."""
         return wanted
 
+    def tensor(self, wanted):
+        return wanted.make(self.device)
+
     def wait(self):
         torch.cuda.synchronize()
 
@@ -73,6 +76,11 @@ class Trial(Gpu):
 
     def count(self, wanted):
         return min(wanted, 2)
+
+    def tensor(self, wanted):
+        """Some of torch's operators take no halves on the CPU."""
+        dtype = U8 if wanted.dtype == U8 else torch.float32
+        return wanted._replace(shape=(2, *wanted.shape[1:]), dtype=dtype).make(self.device)
 
     def wait(self):
         pass
@@ -114,8 +122,7 @@ def operators(machine, cases):
     names = "general, µs", "tailored, µs", "torch, µs", "compiled, µs", "lead", "of a copy", "difference"
     header("case", *names)
     for case in cases:
-        first, *rest = case.x.shape
-        x = case.x._replace(shape=(machine.count(first), *rest)).make(machine.device)
+        x = machine.tensor(case.x)
         ours, moved = prepared(case, case.ours, x)
         general = machine.microseconds(ours)
         for _ in range(machine.count(2 * PAYBACK_BYTES // moved)):  # as a long run would

@@ -1,6 +1,5 @@
 """The single operators that gpu.py times, each with torch's way to the same result."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -191,19 +190,20 @@ def resizes():
 
 
 def warps():
-    @functools.cache
-    def matrices(count, device):
-        return torch.tensor([[0.9, 0.2, 0.05], [-0.2, 0.9, 0]], device=device).repeat(count, 1, 1)
+    made = {}
+
+    def matrices(x):
+        if len(x) not in made:
+            made[len(x)] = x.new_tensor([[0.9, 0.2, 0.05], [-0.2, 0.9, 0]]).repeat(len(x), 1, 1)
+        return made[len(x)]
 
     for x in [Input((256, 3, 224, 224), F32), Input((64, 64, 112, 112), F32, True)]:
         yield from both_ways(
             "warp",
             "bilinear affine warp",
             x,
-            lambda x: sw.warp(x, matrices(len(x), x.device), like="torch"),
-            lambda x: F.grid_sample(
-                x, F.affine_grid(matrices(len(x), x.device), x.shape, False), align_corners=False
-            ),
+            lambda x: sw.warp(x, matrices(x), like="torch"),
+            lambda x: F.grid_sample(x, F.affine_grid(matrices(x), x.shape, False), align_corners=False),
         )
 
 
