@@ -124,6 +124,8 @@ CHOSEN = {
     "argmax bins": call(sw.adaptive_argmax_pool, (3, 7, 10), "float32", (3, 4), layout="CHW"),
     "argmax global": call(sw.adaptive_argmax_pool, (2, 3, 9, 9), "int16", 1, **NCHW),
     "avg": call(sw.avg_pool, (2, 7, 9, 8), "float16", 3, stride=2, padding=1, ceil_mode=True, **NHWC),
+    "max sliding": call(sw.max_pool, (5, 44), "float32", 18, stride=1, padding="same", axes=1),
+    "avg sliding": call(sw.avg_pool, (3, 70), "float32", (2, 17), stride=1, padding=(0, 8)),
     "avg integers": call(sw.avg_pool, (2, 8, 8), "uint8", 2, layout="CHW"),
     "avg global": call(sw.adaptive_avg_pool, (2, 5, 7, 7), "float32", 1, **NCHW),
     "avg past the axis": call(sw.avg_pool, (3, 5), "float32", 10**6, stride=1, padding="same", axes=1),

@@ -45,7 +45,7 @@ class Placed:
         return np.ndarray(self.shape, self.dtype, self.bytes, self.start, strides)
 
 
-def run(problem, inputs, tailored, form="dense", checks_indices=True):
+def run(problem, inputs, tailored, form="dense"):
     """The outputs, once it is seen that no other byte has changed."""
     specs = (*problem.inputs, *problem.outputs)
     placed = [Placed(spec.shape, spec.dtype, form, seed) for seed, spec in enumerate(specs)]
@@ -54,7 +54,7 @@ def run(problem, inputs, tailored, form="dense", checks_indices=True):
     blocks = [torch.from_numpy(place.bytes).to(DEVICE, copy=True) for place in placed]
     addresses = [block.data_ptr() + place.start for block, place in zip(blocks, placed)]
     device, aligned = device_of(DEVICE), [tailored and address % 16 == 0 for address in addresses]
-    options = dict(tailored=tailored, interpreted=device.interprets, checks_indices=checks_indices)
+    options = dict(tailored=tailored, interpreted=device.interprets)
     program = Program.of(make_job(problem, [place.strides for place in placed], aligned, **options))
     with np.errstate(all="ignore"):
         program.run(device, addresses, blocks[0])

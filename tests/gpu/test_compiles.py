@@ -29,7 +29,7 @@ NAMES = [
 
 
 def codes_of(problem, tailored):
-    job = make_job(problem, tailored=tailored, interpreted=False, checks_indices=True)
+    job = make_job(problem, tailored=tailored, interpreted=False)
     return [kernel.code() for kernel in job.kernels()]
 
 

@@ -183,6 +183,26 @@ def test_a_graph_keeps_the_kernels_of_a_list_and_the_buffer_that_it_copies(devic
     assert isinstance(buffer, torch.Tensor) and kernels == [*device.kernels.values()]
 
 
+def test_autograd_checks_no_indices(device):
+    x = maps(10, 12)
+    assert device.spent_on(lambda: both_ways(sw.max_pool(x, 2, **TORCH), x)) == {"compiles": 2, "launches": 2}
+
+
+def test_a_call_like_one_before_is_still_checked(device):
+    x, matrix, freed = maps(10, 12).detach(), torch.empty(2, 2, 3), torch.empty(2, 2, 3)
+    freed.untyped_storage().resize_(8)
+    sw.warp(x, matrix, **TORCH)
+    assert sw.warp(x, matrix.clone().requires_grad_(), **TORCH).requires_grad
+    for wrong, message in [
+        (freed, "storage"),
+        (matrix.to("meta"), "meta"),
+        (matrix.to_sparse(), "dense"),
+        (torch.empty(3, 2, 3), "matrix"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            sw.warp(x, wrong, **TORCH)
+
+
 def test_each_stream_gets_the_launches_and_its_own_tables(device):
     x, tables = maps(10, 12).detach(), set()
     for height in (8, 9):  # so that a tape builds the tables
@@ -276,7 +296,7 @@ def test_offsets_take_64_bits_at_the_size_that_needs_them(device):
         shape = problem.outputs[0].shape
         return problem, [(key[:2], key[2:])], [(shape, (shape[1], 1))]
 
-    own = planner.Planner(describe, device.where, True, lambda size: None)
+    own = planner.Planner(describe, device.where, lambda size: None)
     for side, is_wide in [(100, False), (200, False), (40_000, False), (47_000, True), (300, False)]:
         own.run((side, side), [torch.empty(side, side, device="meta")])
         assert (".to(tl.int64)" in device.launches[-1][0].source) == is_wide

@@ -46,11 +46,9 @@ class Branch(NamedTuple):
 class Job:
     """Its blocks of memory are the problem's operands, then all tables, then each stage's scratch."""
 
-    def __init__(
-        self, specs: Sequence[Spec], *, tailored: bool, interpreted: bool, checks_indices: bool
-    ) -> None:
+    def __init__(self, specs: Sequence[Spec], *, tailored: bool, interpreted: bool) -> None:
         operands, self.moved = len(specs), minimum(sum(map(nbytes, specs)), 2**50)
-        self.tailored, self.interpreted, self.checks_indices = tailored, interpreted, checks_indices
+        self.tailored, self.interpreted = tailored, interpreted
         self.table_block, self.stage = Block(operands), Stage(Block(operands + 1), [])
         self.tables: list[tuple[Buffer, int]] = []  # each with its place in their block
         self.stages = [self.stage]

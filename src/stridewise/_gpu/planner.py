@@ -35,10 +35,8 @@ Describer = Callable[[Key], tuple[Problem, Sequence[Layout], Sequence[Layout]]]
 class Planner:
     """For one device, and the problems that differ only in their numbers."""
 
-    def __init__(
-        self, describe: Describer, where: torch.device, checks_indices: bool, on_growth: Callable[[int], None]
-    ) -> None:
-        self._describe, self._device, self._checks_indices = describe, device_of(where), checks_indices
+    def __init__(self, describe: Describer, where: torch.device, on_growth: Callable[[int], None]) -> None:
+        self._describe, self._device = describe, device_of(where)
         self._tape: Tape[Schedule] = Tape(self._general, lambda size, own: on_growth(size + own.nbytes))
         self._noted: set[int] = set()  # the hashes of keys that came once, and were not kept
         self._programs: dict[Key, Program] = {}
@@ -77,10 +75,10 @@ class Planner:
             Operand(0, 0, *layout, spec.dtype, (0, 0)).split(spec.shape).strides
             for layout, spec in zip((*given, *made), specs, strict=True)
         ]
-        options = {"interpreted": self._device.interprets, "checks_indices": self._checks_indices}
         aligned = aligned and [*aligned, *[True] * len(made)]
         results = [(layout, spec.dtype) for layout, spec in zip(made, specs[len(given) :])]
-        return make_job(problem, strides, aligned, tailored=bool(aligned), **options), results
+        job = make_job(problem, strides, aligned, tailored=bool(aligned), interpreted=self._device.interprets)
+        return job, results
 
     def _general(self, *key: Any) -> tuple[Schedule, list[int]]:
         return schedule_of(*self._job(key))
@@ -121,7 +119,7 @@ def run_problem(problem: Problem, tensors: Sequence[Tensor]) -> None:
     key = problem, tensors[-1].device
     if (planner := _planners.get(key)) is None:
         describe = functools.partial(_describe, problem)
-        planner = SIZES.keep(_planners, key, Planner(describe, key[1], True, SIZES.counter(_planners, key)))
+        planner = SIZES.keep(_planners, key, Planner(describe, key[1], SIZES.counter(_planners, key)))
     planner.run((), tensors)
 
 
@@ -131,7 +129,7 @@ def _describe(problem: Problem, key: Key) -> tuple[Problem, list[Layout], list[L
 
 
 def explain(problem: Problem) -> str:
-    job = make_job(problem, tailored=True, interpreted=interpreting(), checks_indices=True)
+    job = make_job(problem, tailored=True, interpreted=interpreting())
     lines = [f"Triton kernels, {'in the interpreter' if job.interpreted else 'on the GPU'}:"]
     for kernel in job.kernels():
         tile = " x ".join(map(str, kernel.tile))

@@ -147,9 +147,10 @@ class Program:
 
     def _upload(self, device: Device, stream: int) -> torch.Tensor:
         """The host's tables then go, so that the next size builds its own in memory that is still cached."""
-        memory, self._memory = self._memory, None
-        schedule, memory, _ = (self._schedule, memory, None) if memory else self._plan(*self._key)
-        words = schedule.unpack(memory[-1])
+        schedule, words, memory, self._memory = self._schedule, self._words, self._memory, None
+        if memory is None:
+            schedule, memory, _ = self._plan(*self._key)
+            words = schedule.unpack(memory[-1])
         return device.upload(self._copies, stream, words[1], [words[at : at + 3] for at in schedule.tables])
 
     def _run(self, own: Steps, device: Device, addresses: list[int], stream: int, is_captured: bool) -> None:

@@ -99,11 +99,9 @@ def _spread(job: Job, problem: AvgPoolBackward, dy: View, dx: View) -> None:
 def _scatter(job: Job, problem: Scatter, values: View, indices: View, out: View) -> None:
     if not values.size:
         return fill(job, out)
-    if not job.checks_indices:
-        by_any_index = problem.anywhere
-        return (_scatter_anywhere if by_any_index else _scatter_in_windows)(
-            job, problem, values, indices, out
-        )
+    if not problem.checks:  # which would wait for the device
+        scatter = _scatter_anywhere if problem.anywhere else _scatter_in_windows
+        return scatter(job, problem, values, indices, out)
     verdict = _check(job, problem, indices)
     in_windows = job.aside(lambda: _scatter_in_windows(job, problem, values, indices, out))
     anywhere = problem.anywhere and job.aside(lambda: _scatter_anywhere(job, problem, values, indices, out))

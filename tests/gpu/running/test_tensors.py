@@ -78,6 +78,14 @@ def test_new_sizes_are_replayed():
         torch.testing.assert_close(step(x, *ours), expected)
 
 
+@pytest.mark.parametrize("form", [torch.contiguous_format, torch.channels_last])
+def test_new_sizes_without_a_gradient_have_torchs_values_and_strides(form):
+    for shape in [(6, 8), (7, 10), (10, 7)]:
+        x = noise(1, 5, *shape).contiguous(memory_format=form)
+        got, expected = sw.argmax_pool(x, 2, like="torch"), F.max_pool2d(x, 2, return_indices=True)
+        torch.testing.assert_close((got.values, got.indices), expected, check_stride=True)
+
+
 @pytest.mark.parametrize(("dtype", "below"), [(np.float32, 17), (np.float16, 5)])
 @pytest.mark.parametrize("size", [1, 4, 5])
 @pytest.mark.parametrize("mode", ["across", "within"])

@@ -33,12 +33,10 @@ def planners_of(job: Job, device: torch.device) -> Planners | None:
     """None for a list of images, which is planned from its values."""
     recipe, outline = job.recipe, job.outline
     if device not in recipe.planners:
-        # Checking a caller's indices waits for the device; indices that we made ourselves need no check.
-        shared = device, not recipe.is_gradient, recipe.on_growth
-        each = [
-            _gpu.new_planner(functools.partial(_describe, recipe.call, len(job.numbers), last), *shared)
-            for last in (False, True, None)
+        describers = [
+            functools.partial(_describe, recipe.call, len(job.numbers), last) for last in (False, True, None)
         ]
+        each = [_gpu.new_planner(describe, device, recipe.on_growth) for describe in describers]
         planners = Planners._make([*each, outline.pair, outline.keeps_channels_last])
         recipe.planners[device] = None if _gpu.is_list(job.call.problem) else planners
     return recipe.planners[device]
