@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stridewise._images.blocks import Box, Lazy, as_dask, as_lazy, fits, is_dask
+from stridewise._images.blocks import Box, Lazy, as_dask, as_lazy, boxes, fits, grown, is_dask
+
+_PART = 1 << 18  # elements that are changed at a time, so that NumPy's temporary arrays are small
 
 
 def with_axis(data: Any, axis: int) -> Any:
@@ -95,16 +97,23 @@ def pixelwise(data: Any, change: Callable[[NDArray[Any]], NDArray[Any]], channel
     before = data.shape[channel or 0]
     sample = apply(np.zeros(with_channel([1] * data.ndim, before), data.dtype))
     after = sample.shape[channel or 0]
+
+    def apply_in_parts(block: NDArray[Any]) -> NDArray[Any]:
+        result = np.empty_like(block, sample.dtype, shape=with_channel(block.shape, after))
+        for box in boxes(block.shape, grown(with_channel(as_lazy(block).chunks, before), block.shape, _PART)):
+            result[with_channel(box, slice(None))] = apply(block[box])
+        return result
+
     if is_dask(data):
         data = data.rechunk(with_channel(data.chunks, -1))
         return data.map_blocks(apply, chunks=with_channel(data.chunks, (after,)), meta=sample[:0])
     shape = with_channel(data.shape, after)
     if isinstance(data, np.ndarray) and fits(math.prod(shape) * sample.itemsize, 4):
-        return apply(data)
+        return apply_in_parts(data)
     source = as_lazy(data)
 
     def read(box: Box) -> NDArray[Any]:
-        pixels = apply(source[with_channel(box, slice(0, before))])
+        pixels = apply_in_parts(source[with_channel(box, slice(0, before))])
         return pixels if channel is None else pixels[*[slice(None)] * channel, box[channel]]
 
     chunks = with_channel(source.chunks, after)
