@@ -3,7 +3,7 @@
     python benchmarks/pyramid.py [PART ...] [--folder DIR]
 
 Each job runs in a process of its own, start-up included. `speed` needs tensorstore, and
-`memory` about 12 GB of disk in the folder.
+`memory` about 3 GB of disk in the folder.
 """
 
 from __future__ import annotations
@@ -72,14 +72,12 @@ def memory(folder):
         stored(volume, (1024, 2048, 2048), (256, 256, 256), "uint16")
         stored(slide, (60_000, 60_000), (1024, 1024), "uint8")
         jobs = {
-            "0.03 GB to 2.3 GB": ("resize", small, "out.zarr", "--scale", 4.2),
-            "8.6 GB to 16 x 32 x 32": ("resize", volume, "out.zarr", "--size", "16,32,32"),
-            "3.6 GB to 256 x 256": ("resize", slide, "out.png", "--size", 256),
-            "8.6 GB to 1.1 GB": ("resize", volume, "out.zarr", "--scale", 0.5),
-            "a pyramid of 8.6 GB": ("pyramid", volume, "out.zarr"),
+            "0.03 GB to 2.3 GB": (small, "out.zarr", "--scale", 4.2),
+            "8.6 GB to 16 x 32 x 32": (volume, "out.zarr", "--size", "16,32,32"),
+            "3.6 GB to 256 x 256": (slide, "out.png", "--size", 256),
         }
-        for name, (verb, source, result, *options) in jobs.items():
-            used = in_a_process(*COMMAND, verb, source, Path(here, result), *options)
+        for name, (source, result, *options) in jobs.items():
+            used = in_a_process(*COMMAND, "resize", source, Path(here, result), *options)
             print(f"{name:24} {used}", flush=True)
             shutil.rmtree(Path(here, "out.zarr"), ignore_errors=True)
 
