@@ -7,12 +7,13 @@ serves any scale, any order of channels and a flip.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stridewise._cpu.resize.across import blend_of
-from stridewise._cpu.resize.pairs import pair_words, peeled
+from stridewise._cpu.resize.pairs import pair_words
 from stridewise._cpu.resize.sums import Sum
 from stridewise._jit import (
     CACHE_LINE,
@@ -38,13 +39,16 @@ from stridewise._jit import (
     u32,
     unrolled,
     unsigned,
+    when,
 )
 from stridewise._jit.lanes import transpose_blocks
 
 BLOCK = 16  # bytes of each row that are turned together
 _ROWS_AHEAD = 12
+_STRETCH_BYTES = 2048  # of each row, prefetched in order: memory gives short pieces slowly
 _HEADER = 8
 TILE = 32  # outputs of a strip that are made from one turning
+GROUP = 4  # channels of an output that are blended one after another, with the same weights
 
 
 def strip_rows() -> int:
@@ -91,14 +95,31 @@ def pack_weights(sum: Sum, axis: Axis, output: Value, words: Pointer) -> None:
     (words + 4).store(used.value.wrap(i32))
 
 
-def blend(sum: Sum, axis: Axis, words: Pointer, tap: Callable[[Int], Pointer], out: Pointer) -> None:
-    """One output in each of `strip_rows()` lanes. Taps up to a whole step are read, and have no weight."""
-    totals, steps = blend_of(sum, strip_rows(), axis.scale), step_count(sum, axis.width)
-    for step in range(steps) if isinstance(steps, int) else peeled(words.item(u32, 1).wrap(i64)):
-        rows = [tap(step * sum.depth + place).load(sum.source, strip_rows()) for place in range(sum.depth)]
-        own = words + _HEADER + step * sum.words * sum.lane.itemsize
-        totals.add(rows, [own.item(sum.lane, place) for place in range(sum.words)], True)
-    out.store(totals.finish(), sum.result)
+class _Blend:
+    """One output's taps, for many vectors. Make it outside their loop: it loads what they share.
+
+    `tap` gives an input's address. Taps up to a whole step are read, and have no weight.
+    """
+
+    def __init__(self, sum: Sum, axis: Axis, words: Pointer, tap: Callable[[Int], Pointer]) -> None:
+        self.sum, self.axis, self.words, self.tap = sum, axis, words, tap
+        steps = step_count(sum, axis.width)
+        self.steps = steps if isinstance(steps, int) else words.item(u32, 1).wrap(i64)
+        self.loaded = [self._load(step) for step in range(steps if isinstance(steps, int) else 1)]
+
+    def _load(self, step: Int) -> tuple[list[Pointer], list[Value]]:
+        sum = self.sum
+        own = self.words + _HEADER + step * sum.words * sum.lane.itemsize
+        taps = [self.tap(step * sum.depth + place) for place in range(sum.depth)]
+        return taps, [own.item(sum.lane, place) for place in range(sum.words)]
+
+    def write(self, offset: Value, out: Pointer) -> None:
+        """`strip_rows()` lanes, from `offset` bytes along each tap."""
+        totals = blend_of(self.sum, strip_rows(), self.axis.scale)
+        rest = () if isinstance(self.steps, int) else loop(1, self.steps)
+        for taps, words in itertools.chain(self.loaded, map(self._load, rest)):
+            totals.add([(tap + offset).load(self.sum.source, strip_rows()) for tap in taps], words, True)
+        out.store(totals.finish(), self.sum.result)
 
 
 @dataclass(frozen=True)
@@ -126,15 +147,12 @@ def down(
     sum: Sum, axis: Axis, words: Pointer, rows: Lines, length: Value, out: Pointer, is_far: bool
 ) -> None:
     """Blend runs of `length` elements, at least a strip's rows, into one. Far rows are prefetched."""
+    blend = _Blend(sum, axis, words, rows.__getitem__)
     for at in cover(length, strip_rows()):
-        own = rows.moved(at * sum.source.itemsize)
-
-        def tap(row: Int, own: Lines = own) -> Pointer:
-            for line in range(0, strip_rows() * sum.source.itemsize * is_far, CACHE_LINE):
-                (own[row + _ROWS_AHEAD] + line).prefetch()
-            return own[row]
-
-        blend(sum, axis, words, tap, out + at * sum.result.itemsize)
+        for row in loop(blend.steps * sum.depth) if is_far else ():
+            for line in range(0, strip_rows() * sum.source.itemsize, CACHE_LINE):
+                (rows[row + _ROWS_AHEAD] + at * sum.source.itemsize + line).prefetch()
+        blend.write(at * sum.source.itemsize, out + at * sum.result.itemsize)
 
 
 class Run(NamedTuple):
@@ -199,58 +217,70 @@ class Along(NamedTuple):
         for place in loop(self.axis.outputs):
             pack_weights(self.sum, self.axis, self._output(place), self.words + place * size)
 
-    def _span(self, run: Run, left: Value) -> tuple[Value, Value]:
-        """What the tile from this output reads."""
-        last = minimum(left + TILE, self.axis.outputs) - 1
+    def _span(self, run: Run, left: Int, count: Int) -> tuple[Value, Value]:
+        """What up to `count` outputs from this one read."""
+        last = minimum(left + count, self.axis.outputs) - 1
         ends = [self.axis.start(self._output(place)) for place in (left, last)]
         return run.span(minimum(*ends), maximum(*ends) + self.axis.width)
 
     def apply(self, source: Lines, run: Run, result: Lines, later: Lines | None = None) -> None:
         """For a whole strip. To make a short one whole, both lists repeat their last row.
 
-        If the `later` strip is given, the source is far away, and each tile prefetches for the next.
+        If the `later` strip is given, the source is far away, and each stretch of tiles prefetches the next.
         """
-        sum, axis, size = self.sum, self.axis, self.sum.result.itemsize
+        outputs, size = self.axis.outputs, self.sum.source.itemsize
+        stretches = run.length * size // _STRETCH_BYTES + 1 if later else 1
+        stretch = ((outputs - 1) // (stretches * TILE) + 1) * TILE
+        for start in loop(0, outputs, stretch):
+            stop, ahead = minimum(start + stretch, outputs), None
+            if later:
+                rows = Lines(*[a.where(stop < outputs, b) for a, b in zip(source.parts, later.parts)])
+                low, high = self._span(run, select(stop < outputs, stop, 0), stretch)
+                ahead = _Prefetcher(rows.moved(low * size), (high - low) * size, stop - start)
+            for left in loop(start, stop, TILE):
+                self._tile(source, run, result, left, ahead)
+
+    def _tile(self, source: Lines, run: Run, result: Lines, left: Value, ahead: _Prefetcher | None) -> None:
+        sum, size = self.sum, self.sum.result.itemsize
         side, pitch = BLOCK // sum.source.itemsize, strip_rows() * sum.source.itemsize
         # Taps without weight may lie on either side of the tile.
         columns = self.columns + (side + (sum.depth - 1) * abs(run.column_step)) * pitch
-        for left in loop(0, axis.outputs, TILE):
-            outputs, (low, high) = minimum(axis.outputs - left, TILE), self._span(run, left)
-            for block in loop(low, high, side):
-                at = minimum(block, run.length - side)
-                _turn(sum.source, source.moved(at * sum.source.itemsize), columns + (at - low) * pitch)
-            if later:
-                goes_on = left + TILE < axis.outputs
-                rows = Lines(*[a.where(goes_on, b) for a, b in zip(source.parts, later.parts)])
-                span = [end * sum.source.itemsize for end in self._span(run, select(goes_on, left + TILE, 0))]
-                ahead = _Prefetcher(rows, span, outputs * run.channels)
-            for channel in loop(run.channels):
-                origin = columns + (run.origin + channel * run.channel_step - low) * pitch
-                for place in loop(outputs):
-                    if later:
-                        ahead.ask()
-                    self._blend(origin, run.column_step * pitch, left + place, place)
+        outputs, (low, high) = minimum(self.axis.outputs - left, TILE), self._span(run, left, TILE)
+        for block in loop(low, high, side):
+            at = minimum(block, run.length - side)
+            _turn(sum.source, source.moved(at * sum.source.itemsize), columns + (at - low) * pitch)
+        for first in loop(0, run.channels, GROUP):
+            origin = columns + (run.origin + first * run.channel_step - low) * pitch
+            channels, apart = minimum(run.channels - first, GROUP), TILE * strip_rows() * size
+            for place in loop(outputs):
+                if ahead:
+                    ahead.ask()
+                blend = self._blend(origin, run.column_step * pitch, left + place)
+                for channel in loop(channels):
+                    out = self.outputs + channel * apart + place * strip_rows() * size
+                    blend.write(channel * run.channel_step * pitch, out)
+            for channel in loop(channels):
                 for at in loop(0, outputs * size, BLOCK):
-                    rows = result.moved(channel * self.plane + left * size + at)
-                    _turn_back(sum.result, self.outputs + at * strip_rows(), rows)
+                    rows = result.moved((first + channel) * self.plane + left * size + at)
+                    _turn_back(sum.result, self.outputs + channel * apart + at * strip_rows(), rows)
 
-    def _blend(self, origin: Pointer, step: Value, place: Value, slot: Value) -> None:
+    def _blend(self, origin: Pointer, step: Value, place: Value) -> _Blend:
         words = self.words + place * words_bytes(self.sum, self.axis.width)
         first = origin + words.load(i32).wrap(i64) * step
-        out = self.outputs + slot * (strip_rows() * self.sum.result.itemsize)
-        blend(self.sum, self.axis, words, lambda tap: first + tap * step, out)
+        return _Blend(self.sum, self.axis, words, lambda tap: first + tap * step)
 
 
 class _Prefetcher:
-    """Asks for a span of bytes in each row of a strip, over some turns. The hardware follows too few rows."""
+    """Asks for `size` bytes of each row of a strip, over some turns. The hardware follows too few rows."""
 
-    def __init__(self, rows: Lines, span: Sequence[Value], turns: Value) -> None:
-        self.rows, self.span, self.share, self.done = rows, span, (strip_rows() + turns - 1) // turns, Var(0)
+    def __init__(self, rows: Lines, size: Value, turns: Value) -> None:
+        self.rows, self.size, self.row, self.at = rows, size + CACHE_LINE - 1, Var(0), Var(0)
+        self.piece = (self.size // (maximum(turns // strip_rows(), 1) * CACHE_LINE) + 1) * CACHE_LINE
 
     def ask(self) -> None:
-        stop = minimum(self.done.value + self.share, strip_rows())
-        for row in loop(self.done.value, stop):
-            start = self.rows[row]
-            for at in loop(self.span[0], self.span[1] + CACHE_LINE - 1, CACHE_LINE):
+        with when(self.row.value < strip_rows()):
+            start, stop = self.rows[self.row.value], minimum(self.at.value + self.piece, self.size)
+            for at in loop(self.at.value, stop, CACHE_LINE):
                 (start + at).prefetch(2)
-        self.done.value = stop
+            self.row.value += select(stop == self.size, 1, 0)
+            self.at.value = select(stop == self.size, 0, stop)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from stridewise import _cpu
 from stridewise._cpu.preprocess.kernel import MARGIN, Memory, Pitches, Source, preprocess
-from stridewise._cpu.preprocess.passes import BLOCK, TILE, Axis, strip_rows, words_bytes
+from stridewise._cpu.preprocess.passes import BLOCK, GROUP, TILE, Axis, strip_rows, words_bytes
 from stridewise._cpu.preprocess.store import FEW_CHANNELS, Form, Store
 from stridewise._cpu.resize.axes import scales_of
 from stridewise._cpu.resize.chain import slab_pitch
@@ -199,6 +199,6 @@ def _memory(
         row_words=words_bytes(down, rows.width),
         column_words=columns.outputs * words_bytes(along, columns.width),
         columns=turned * strip,
-        outputs=TILE * strip * along.result.itemsize,
+        outputs=GROUP * TILE * strip * along.result.itemsize,
     )
     return Memory._make(map(Scratch, sizes)), Pitches(plane, planes, slots, blended)
