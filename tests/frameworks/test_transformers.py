@@ -145,6 +145,7 @@ def test_a_call_overrides_the_settings(make, options):
 def test_overrides_of_the_other_families(make):
     check(make("ConvNext"), PHOTOS, crop_pct=1.1)
     check(make("Detr"), PHOTOS, pad_size=square(90))
+    check(make("Detr", pad_size={"height": 48, "width": 80}), PHOTOS[0])
     check(make("Detr"), PHOTOS[0], do_pad=False)
     check(make("Sam"), PHOTOS, do_pad=False)
     check(make("Qwen2VL"), PHOTOS, patch_size=16, merge_size=3, temporal_patch_size=1)
@@ -243,7 +244,7 @@ def test_one_that_cannot_be_reproduced_is_refused(make, monkeypatch):
         def resize(self, image, **options):
             return super().resize(image, **options)[..., ::-1]
 
-    for processor in (make("Donut"), Mirroring(), make("CLIP", do_rescale=False)):
+    for processor in (make("Donut"), make("Idefics"), Mirroring(), make("CLIP", do_rescale=False)):
         with pytest.raises(TypeError, match="cannot be reproduced"):
             accelerate(processor)
     with pytest.raises(TypeError, match="not an image processor"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -58,15 +59,15 @@ def _new(plain: type) -> Any:
 
 def _check(plain: Any, fast: Any) -> None:
     """Against changes in transformers, Pillow or torch. The two images take the passes in either order."""
-    options, rng = plain._merge_and_standardize_kwargs(return_tensors=None), np.random.default_rng(0)
+    given = {"input_data_format": "channels_first", "pad_size": None, "return_tensors": None}
+    options, rng = plain._merge_and_standardize_kwargs(**given), np.random.default_rng(0)
     is_grey = np.shape(options["image_mean"]) == (1,) and not options["do_convert_rgb"]
-    shapes = [(170, 283), (1401, 450)] if options["do_resize"] else [(224, 224)]
-    for shape in shapes:
+    for shape in [(170, 283), (1401, 450)] if options["do_resize"] else [(224, 224)]:
         images = [rng.integers(0, 256, (1 if is_grey else 3, *shape), np.uint8)]
-        given = options | {"input_data_format": "channels_first"}
-        found = fast._family(Images(fast, images, given))
-        expected = plain(images, input_data_format="channels_first", return_tensors=None)
-        if list(found) != list(expected) or not all(is_same(found[key], expected[key]) for key in found):
+        found, expected = fast._family(Images(fast, images, options)), plain(images, **given)
+        if not isinstance(expected, Mapping) or list(found) != list(expected):
+            raise Declined("it gives results of its own")
+        if not all(is_same(found[key], expected[key]) for key in found):
             raise Declined("with the installed transformers, Pillow and torch it gives other values")
 
 

@@ -156,9 +156,9 @@ def _detr(
 
 
 def _pixel_mask(sizes: Sequence[Shape], canvas: Shape) -> Array:
-    mask = np.zeros((len(sizes), *canvas), np.int64)
+    mask = np.empty((len(sizes), *canvas), np.int64)
     for own, (height, width) in zip(mask, sizes):
-        own[:height, :width] = 1
+        own[:height, :width], own[:height, width:], own[height:] = 1, 0, 0
     return mask
 
 

@@ -47,6 +47,7 @@ def _tokens(
             source = x + (channel * height + row * side) * width + column * side
             result = y + 4 * (token * channels + channel) * frames * side * side
             for line in loop(side):
+                (result + 4 * line * frames * side).will_write(4 * frames * side)
                 for at in cover(side, lanes):
                     values = fma((source + line * width + at).load(u8, lanes).to(f32), gain, bias)
                     for frame in range(frames):
