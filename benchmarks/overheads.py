@@ -2,13 +2,14 @@
 
     python benchmarks/overheads.py [PART ...]
 
-The parts are calls, import, first, threads, sizes and memory; the default is all. Needs only NumPy, and
-Linux for the memory. Exits 1 if a target is missed.
+The parts are calls, batches, import, first, threads, sizes and memory; the default is all. Needs only
+NumPy, and Linux for the memory. Exits 1 if a target is missed.
 """
 
 from __future__ import annotations
 
 import ast
+import functools
 import os
 import re
 import subprocess
@@ -100,6 +101,16 @@ def calls() -> Iterator[Figure]:
             "us",
             2,
         )
+
+
+def batches() -> Iterator[Figure]:
+    count = 1024
+    images, boxes = [data((8, 8, 3), "uint8") for _ in range(count)], np.tile([1, 1, 6, 7], (count, 1))
+    for name, given in {"a list of tiny images": images, "tiny boxes of one image": images[0]}.items():
+        call = functools.partial(sw.preprocess, given, 4, boxes=boxes, flip=np.arange(count) % 2 == 0)
+        with sw.threads(1):
+            seconds = min(timeit.repeat(call, number=1, repeat=50))
+        yield Figure(f"preprocess: each of {name}", seconds / count * 1e6, "us", 5)
 
 
 def importing() -> Iterator[Figure]:
@@ -199,6 +210,7 @@ def memory() -> Iterator[Figure]:
 
 PARTS = {
     "calls": calls,
+    "batches": batches,
     "import": importing,
     "first": first_calls,
     "threads": threads,

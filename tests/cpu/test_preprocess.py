@@ -105,6 +105,15 @@ def test_random_geometry_and_strides(dtype, like, method, rng):
         )
 
 
+@pytest.mark.parametrize("width", [20, 65, 700])
+def test_rows_of_several_stretches(width):
+    x = random_array((40, 2100, 3), "u1")
+    assert_close(
+        sw.preprocess([x], (37, width), flip=True, to="HWC", **statistics(3))[0, :, ::-1],
+        in_steps(x, (37, width)),
+    )
+
+
 def test_a_batch_past_the_caches_is_streamed(monkeypatch):
     images = [random_array((40, 50, 3), "u1", seed) for seed in range(2)]
     expected = sw.preprocess(images, 60, pad=64)

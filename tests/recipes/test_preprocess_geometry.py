@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from arrays import assert_same_bits, random_array
+from processes import run_python
 from reference import preprocess as reference
 
 import stridewise as sw
@@ -182,6 +183,29 @@ def test_new_geometry_plans_nothing_and_compiles_nothing(rng, monkeypatch):
         images = [image, image[..., 0], image[:, ::-1], np.asfortranarray(image)] * 2
         sw.preprocess(images, 32, boxes=boxes, flip=rng.random(8) < 0.5, channels=3, like=like)
     assert sw.cache_info() == before
+
+
+@pytest.mark.parametrize("like", ["pillow", "opencv"])
+def test_a_training_loader_has_its_few_kernels_after_two_batches(like):
+    code = f"""
+        from PIL import Image
+
+        rng = np.random.default_rng(0)
+        shapes = [(375, 500, 3), (640, 427, 3), (448, 448), (30, 21, 3), (1500, 2000, 3)]
+        photos = [rng.integers(0, 256, shape, np.uint8) for shape in shapes]
+        pictures = list(map(Image.fromarray, photos))
+        for count in [2, 2, *[16] * 60, 1]:
+            picks = rng.choice(len(photos), count, p=[0.4, 0.4, 0.1, 0.08, 0.02])
+            limits = np.array([shapes[at][:2] for at in picks])
+            sides = np.where(rng.random((count, 2)) < 0.2, rng.choice([224, 448]), rng.integers(1, limits + 1))
+            sides = np.minimum(sides, limits)
+            boxes = np.hstack([rng.integers(0, limits - sides + 1), sides])
+            images = [(photos, pictures)[rng.integers(2)][at] for at in picks]
+            sw.preprocess(images, 224, boxes=boxes, flip=rng.random(count) < 0.5, channels=3, like={like!r})
+            print(sum(sw.cache_info()))
+    """
+    kernels = list(map(int, run_python(code).split()))
+    assert kernels[1] == kernels[-1] <= 12
 
 
 def test_out_may_be_strided_or_overlap_an_image():
