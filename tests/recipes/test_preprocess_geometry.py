@@ -197,8 +197,8 @@ def test_a_training_loader_has_its_few_kernels_after_two_batches(like):
         for count in [2, 2, *[16] * 60, 1]:
             picks = rng.choice(len(photos), count, p=[0.4, 0.4, 0.1, 0.08, 0.02])
             limits = np.array([shapes[at][:2] for at in picks])
-            sides = np.where(rng.random((count, 2)) < 0.2, rng.choice([224, 448]), rng.integers(1, limits + 1))
-            sides = np.minimum(sides, limits)
+            sides, exact = rng.integers(1, limits + 1), np.minimum(rng.choice([224, 448]), limits)
+            sides = np.where(rng.random((count, 2)) < 0.2, exact, sides)
             boxes = np.hstack([rng.integers(0, limits - sides + 1), sides])
             images = [(photos, pictures)[rng.integers(2)][at] for at in picks]
             sw.preprocess(images, 224, boxes=boxes, flip=rng.random(count) < 0.5, channels=3, like={like!r})
