@@ -1,6 +1,7 @@
 site_name: stridewise
 theme: readthedocs
 exclude_docs: figures/
+validation: { anchors: warn }
 plugins:
   - search
   - mkdocstrings:
