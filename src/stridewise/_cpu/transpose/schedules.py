@@ -59,9 +59,13 @@ def schedule_for(move: Move, cell: Cell, down: list[MoveAxis], is_aligned: bool)
             unaided,
         ]
     elif is_low:
-        options = [high_bands, unaided, strips]
+        options = [high_bands, thin_bands, strips]
     elif size >= 4 and has_line_vectors and (move.is_far or is_aligned):
         options = [squares, high_bands if is_spread else strips, bands]
+    elif 3 * move.cost > machine.LAST_CACHE_BYTES and not has_line_vectors:
+        # Some of this comes from memory, where no schedule does without prefetches.
+        columns = Schedule(False, 1024, (1 + is_spread) * CACHE_LINE, _WHOLE, _AHEAD, _AHEAD)
+        options = [thin_bands._replace(target_ahead=_AHEAD), columns]
     elif move.is_far and not has_line_vectors:
         options = [thin_bands, unaided, high_bands if is_spread else strips]
     else:
@@ -74,5 +78,7 @@ def schedule_for(move: Move, cell: Cell, down: list[MoveAxis], is_aligned: bool)
         other = Schedule(False, STREAMED_HEIGHT, 4 * CACHE_LINE, CACHE_LINE, _AHEAD, 0, True)
         options = [streamed, low, streamed._replace(is_square=True) if is_spread else other, options[0]]
     else:
-        options.append(options[0]._replace(source_ahead=_AHEAD, target_ahead=_AHEAD - ahead[1]))
+        options.append(
+            options[0]._replace(source_ahead=_AHEAD, target_ahead=_AHEAD * (not options[0].target_ahead))
+        )
     return choose("matrices", options, move.cost, cell, is_aligned)
