@@ -119,6 +119,12 @@ APART = {
 }
 
 
+@pytest.mark.parametrize(("shape", "stride"), [((7, 7, 5), 3), ((20, 31, 5), 6), ((7, 30, 5), 4)])
+@pytest.mark.parametrize("mean", [False, True])
+def test_dilated_patches_that_may_lie_apart(shape, stride, mean):
+    check(make_case("HWC", shape, 3, stride=stride, dilation=2), "f4", mean)
+
+
 @pytest.mark.parametrize("kernel", APART)
 @pytest.mark.parametrize("dtype", ["f4", "f2", ">f8", "i2"])
 def test_patches_that_do_not_overlap_are_transposed_with_the_bits_of_a_sum(kernel, dtype):

@@ -41,7 +41,7 @@ def put_back(problem: Fold, patches: Operand, image: Operand) -> list[Step] | No
     cut, is_real = problem.cut, is_float(problem.dtype)
     if problem.weights is not None or not (is_real or problem.dtype.itemsize < 8):  # a sum would round those
         return None
-    if not (patches.size and cut.is_a_view and all(slide.window.dilation == 1 for slide in cut.slides)):
+    if not (patches.size and cut.is_a_view and all(map(_keeps_patches_apart, cut.slides))):
         return None
     steps, region = [], [slice(0, length) for length in image.shape]
     for slide in cut.slides:
@@ -50,14 +50,18 @@ def put_back(problem: Fold, patches: Operand, image: Operand) -> list[Step] | No
             steps += zero(image.cut([*before, part, *region[slide.axis + 1 :]]))
         region[slide.axis] = covered
     image = image.cut(region)
-    if any(slide.window.size < slide.window.stride for slide in cut.slides):
+    if any(slide.window.dilation > 1 or slide.window.size < slide.window.stride for slide in cut.slides):
         steps += zero(image)
     if steps and problem.mean and any(problem.fill):
         return None
-    strides = [*image.strides, *(image.strides[slide.axis] for slide in cut.slides)]
+    strides = [*image.strides, *(image.strides[slide.axis] * slide.window.dilation for slide in cut.slides)]
     for slide in cut.slides:
         strides[slide.axis] *= slide.window.stride
     return steps + copy(patches, image.strided(patches.shape, [strides[axis] for axis in cut.order]), is_real)
+
+
+def _keeps_patches_apart(slide: Slide) -> bool:
+    return slide.window.span <= slide.window.stride or slide.grid.length == 1
 
 
 def spread_image(problem: Fold, image: Operand, patches: Operand) -> list[Step]:

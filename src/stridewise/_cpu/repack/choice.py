@@ -190,7 +190,7 @@ def for_patches(cut: Cut, x: Operand, y: Operand) -> Repack | None:
     has_few_channels = own[-1] not in spatial and x.shape[own[-1]] * x.dtype.itemsize <= 16
     if not x.size < y.size <= (32 if has_few_channels else 7) * x.size:
         return None
-    return gathered((x, y), 1, order, cuts, cut.order.index(own[-1]))
+    return gathered((x, y), 1, order, cuts, cut.order.index(own[-1]), UNCUT_BYTES)
 
 
 def for_resize(problem: Resize, x: Operand, y: Operand) -> Repack | None:
