@@ -19,7 +19,7 @@ def draw(rng: random.Random) -> Drawn:
     x, layout, view = image(rng, NUMBERS)
     lengths = [length for length, letter in zip(x.shape, layout) if letter not in "NC"]
     size = drawn_size(rng, lengths)
-    resize = with_torch(x, size, "linear", x.ndim < 5 and any(new < old for new, old in zip(size, lengths)))
+    resize = with_torch(x, size, "linear", any(new < old for new, old in zip(size, lengths)))
     if x.shape[layout.index("C")] > 1:
         peers = {"torch": lambda: resize(as_tensor(x, layout)).max(1).indices}
         return Drawn(sw.resize_argmax, (x,), (size,), {"layout": layout}, view, peers)

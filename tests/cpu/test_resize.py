@@ -108,6 +108,7 @@ def test_lengths_that_share_a_design(channels):
         ((40, 1900, 1), "u1", (9, 3), dict(method="cubic", antialias=False)),
         ((9, 2000, 3), "u1", (20, 7), dict(like="opencv")),  # its table reaches outside the rows
         ((20, 900, 21), "f2", (7, 5), dict(method="lanczos", antialias=False)),
+        ((11, 15, 21), "f4", (5, 7), dict(antialias=False)),
         ((5, 7, 40), "i2", (9, 11), dict(method="nearest", dtype="f4")),
         ((2, 3, 5), "f4", (1, 20000), dict(method="nearest")),
     ],

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from stridewise._cpu.resize.sums import Passes
 from stridewise._geometry.tables import Table
 from stridewise._jit import Operand, merge_axes
 from stridewise._problems.resize import Resize
@@ -53,6 +55,15 @@ def layout_of(problem: Resize, x: Operand, y: Operand) -> Layout:
     places = {axis: len(lead) + place for place, (axis, _) in enumerate(kept)}
     keeps_widths = all(taps.transposed or taps.sampling.stretch == 1 for _, taps in problem.passes)
     return Layout(lead + axes, {places[axis]: table for axis, table in tables.items()}, keeps_widths)
+
+
+def cost_of(axes: Sequence[Axis], passes: Passes) -> int:
+    """Of one tile of every image: the bytes of the lanes that its passes multiply and store."""
+    shape, cost = [axis.reads for axis in axes], 0
+    for place, sum in passes:
+        shape[place] = axes[place].writes
+        cost += math.prod(shape) * (axes[place].width + 1) * sum.lane.itemsize
+    return cost
 
 
 def _memory_order(x: Operand, y: Operand) -> Sequence[int]:

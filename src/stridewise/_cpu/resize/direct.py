@@ -1,6 +1,7 @@
 """The kernel for outputs that have little to share: it makes each from its own taps, with nothing in between.
 
-That is so where a filter that is not widened skips most inputs, and where whole pixels are only picked.
+That is so where a filter that is not widened skips most inputs, where whole pixels are only picked, and where
+large pixels shrink by windows that hardly overlap.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from stridewise._cpu.resize.axes import Axis, Layout
+from stridewise._cpu.resize.axes import Axis, Layout, cost_of
 from stridewise._cpu.resize.sums import Passes
 from stridewise._cpu.resize.views import Taps, Window
 from stridewise._jit import (
@@ -32,10 +33,11 @@ from stridewise._jit import (
     unravel,
     unrolled,
 )
+from stridewise._runtime.machine import STREAMING_BYTES
 
 _KNOWN_WIDTHS = (1, 2, 4)  # those of filters that are not widened
 _FEW_CHANNELS = 4
-_MOST_PRODUCTS = 64  # of an output
+_FEW_PRODUCTS, _MOST_PRODUCTS = 9, 64  # of an output
 # For each tap, from one output to the next: from here, blending whole rows takes longer; and so do windows.
 _APART_BYTES, _FAR_BYTES = 32, 128
 _LONGEST_TASK = 2**14  # outputs
@@ -91,12 +93,19 @@ def resize_directly(
         visit(x, y, {}, [*outer, loop(start, stop), *(loop(axis.outputs) for axis in axes[split + 1 :])])
 
 
-def _gains(layout: Layout, passes: Passes, pixel: int, is_dense: bool) -> bool:
+def _gains(layout: Layout, passes: Passes, pixel: int, is_dense: bool, y: Operand) -> bool:
     """Over the stages of the other kernel, with `pixel` bytes side by side."""
     inner = max(layout.tables)
     along, (first, sum) = layout.axes[inner], passes[0]
     if not sum.words and pixel >= _LARGE_PIXEL:
-        return True
+        return y.nbytes <= STREAMING_BYTES  # only the stages can stream
+    if sum.lane.kind == "f" and len(passes) > 1 and pixel >= target().vector_bytes:
+        products = _products(layout)
+        own = y.size * (products + layout.tables[passes[-1][0]].width + 1) * sum.lane.itemsize
+        if products <= _FEW_PRODUCTS and 4 * own <= 5 * cost_of(
+            layout.axes, passes
+        ):  # it has no ring to keep
+            return True
     # A pass along the rows skips inputs too, but only if it comes first and needs no copy of them.
     skips_too = is_dense and (first == inner or not sum.words)
     apart = along.width * maximum(_FAR_BYTES if skips_too else _APART_BYTES, 2 * pixel)
@@ -115,9 +124,9 @@ def directly(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step | N
     axes, inner, size = layout.axes, max(layout.tables), x.dtype.itemsize
     has_run = inner < len(axes) - 1 and (axes[-1].x_stride, axes[-1].y_stride) == (size, y.dtype.itemsize)
     axes, run = (axes[:-1], axes[-1].outputs) if has_run else (axes, 1)
-    if not _gains(layout, passes, run * size, axes[-1].x_stride == run * size):
+    if not _gains(layout, passes, run * size, axes[-1].x_stride == run * size, y):
         return None
-    lanes = int(run) if run <= _FEW_CHANNELS else fitting_lanes(run, target().lanes(passes[0][1].lane))
+    lanes = int(run) if run <= _FEW_CHANNELS else fitting_lanes(run, 2 * target().lanes(passes[0][1].lane))
     axes = [
         axis._replace(width=known_if(axis.width, *_KNOWN_WIDTHS)) if place in layout.tables else axis
         for place, axis in enumerate(axes)

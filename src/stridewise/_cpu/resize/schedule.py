@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from stridewise._cpu.resize.across import Rows
-from stridewise._cpu.resize.axes import Axis, Layout
+from stridewise._cpu.resize.axes import Axis, Layout, cost_of
 from stridewise._cpu.resize.chain import Rearrangement, Stage, ring_slots, slab_pitch
 from stridewise._cpu.resize.choice import SlabPass, row_lanes, stage_for
 from stridewise._cpu.resize.moves import SHORT_STRIDE, move
@@ -94,20 +94,12 @@ def _sizes(
     return tables, slabs
 
 
-def _cost(axes: Sequence[Axis], passes: Passes) -> int:
-    shape, cost = [axis.reads for axis in axes], 0
-    for place, sum in passes:
-        shape[place] = axes[place].writes
-        cost += math.prod(shape) * (axes[place].width + 1) * sum.lane.itemsize
-    return cost
-
-
 def _band(axes: Sequence[Axis], passes: Passes, slide: int) -> int:
     """The slabs of a task. Each run of tasks fills the ring anew, so a task does twice that work."""
     places = [place for place, _ in passes]
     if slide not in places[1:]:
         return 1
-    axis, ring_share = axes[slide], _cost(axes, passes[: places.index(slide)]) / _cost(axes, passes)
+    axis, ring_share = axes[slide], cost_of(axes, passes[: places.index(slide)]) / cost_of(axes, passes)
     fills = math.floor(axis.reads / (2 * ring_share * axis.width))
     return -(
         -axis.outputs // maximum(fills - fills % 2, minimum(fills + 1, 2))
@@ -147,7 +139,7 @@ def schedule(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step:
 
     tiles = math.prod([-(-axis.outputs // axis.writes) for axis in axes[slide + 1 :]])
     images, band = math.prod([axis.outputs for axis in axes[:slide]]), _band(axes, passes, slide)
-    work = Work(tiles * images * -(-axes[slide].outputs // band), tiles * _cost(axes, passes))
+    work = Work(tiles * images * -(-axes[slide].outputs // band), tiles * cost_of(axes, passes))
     return resize(
         work, x, y, axes, memory, band, variant=Variant(passes, slide, tuple(stages), group, traffic[:2])
     )
