@@ -55,16 +55,16 @@ def in_place(image: Any) -> Pixels | None:
     Pillow's Arrow export would refuse an image of more than 16 MB, which it keeps in several blocks.
     """
     capsule, (width, height) = image.getim(), image.size  # this decodes a file, which may change the mode
-    if image.mode not in _MODES:
+    if (form := _MODES.get(image.mode)) is None:
         return None
-    dtype, bands, pixel, step = _MODES[image.mode]
-    *found, bytes_rows, word_rows, rows, size, line = _IMAGING.unpack(
-        _fields(_pointer(capsule, b"Pillow Imaging"))
-    )
-    if (*found, size, line, rows) != (bands, width, height, pixel, pixel * width, bytes_rows or word_rows):
+    dtype, bands, pixel, step = form
+    found = _IMAGING.unpack(_fields(_pointer(capsule, b"Pillow Imaging")))
+    rows = found[3] or found[4]
+    if found != (bands, width, height, found[3], found[4], rows, pixel, pixel * width):
         return None
-    rank = 2 if bands == 1 else 3
-    return Pixels((height, width, bands)[:rank], (0, pixel, step)[:rank], dtype, rows, image.im)
+    if bands == 1:
+        return Pixels((height, width), (0, pixel), dtype, rows, image.im)
+    return Pixels((height, width, bands), (0, pixel, step), dtype, rows, image.im)
 
 
 def _read(request: Request, arrays: tuple[Any, ...]) -> tuple[Request, tuple[Any, ...], Any]:

@@ -49,8 +49,6 @@ def _in_colour(image: Any, options: Mapping[str, Any], keeps_indices: bool) -> A
 
 
 def for_preprocess(image: Any, options: Mapping[str, Any]) -> Picture:
-    if image.mode in ("RGB", "L"):
-        return Picture(image)
     is_integer = dtypes.as_dtype("dtype", options.get("dtype", "float32")).kind in "iu"
     return Picture(_in_colour(image, options, is_integer and _only_picks(options)))
 

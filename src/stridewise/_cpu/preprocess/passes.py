@@ -217,7 +217,7 @@ class Along(NamedTuple):
         for place in loop(self.axis.outputs):
             pack_weights(self.sum, self.axis, self._output(place), self.words + place * size)
 
-    def _span(self, run: Run, left: Int, count: Int) -> tuple[Value, Value]:
+    def _span(self, run: Run, left: Value, count: Int) -> tuple[Value, Value]:
         """What up to `count` outputs from this one read."""
         last = minimum(left + count, self.axis.outputs) - 1
         ends = [self.axis.start(self._output(place)) for place in (left, last)]

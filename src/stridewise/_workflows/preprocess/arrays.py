@@ -50,6 +50,7 @@ class Arrays:
 
     def __init__(self, names: Sequence[str], images: Sequence[Any], options: Mapping[str, Any]) -> None:
         self._options, self._weighed, self._is_mapped = options, dict[int, Any](), False
+        self._picture_types = set[type]()
         self._held: list[Any] = [
             x if type(x) is np.ndarray else self._read(place, names[place], x)
             for place, x in enumerate(images)
@@ -63,11 +64,14 @@ class Arrays:
         ]
 
     def _read(self, place: int, name: str, image: Any) -> Any:
-        if kind_by_type([image]) is not pillow:
-            return as_ndarray(name, image)
-        image = pictures.for_preprocess(image, self._options).image
-        if pictures.weighs_by_alpha(image, self._options):
-            self._weighed[place] = image
+        if type(image) not in self._picture_types:
+            if kind_by_type([image]) is not pillow:
+                return as_ndarray(name, image)
+            self._picture_types.add(type(image))
+        if image.mode not in ("RGB", "L"):
+            image = pictures.for_preprocess(image, self._options).image
+            if pictures.weighs_by_alpha(image, self._options):
+                self._weighed[place] = image
         pixels = pillow.in_place(image) if self._options["layout"] in ("HWC", "HW") else None
         self._is_mapped |= bool(image.readonly)  # its memory is another object's
         return np.asarray(image) if pixels is None else pixels

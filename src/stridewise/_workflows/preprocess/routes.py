@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
+import struct
 import sys
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from stridewise._workflows.preprocess.options import check_options
 from stridewise._workflows.preprocess.placement import Placement, placement_of
 from stridewise._workflows.preprocess.shapes import Place, axes_of, count_images
 
+_pack_image = struct.Struct(f"{len(Image._fields)}q").pack  # twice as fast as NumPy reads ints
 _checked: dict[tuple[Any, ...], Batch] = {}
 
 
@@ -119,7 +121,9 @@ def _lay_out(
         if key[0] is not None:
             SIZES.keep(_checked, key, batch, 4 * len(key[0]) + 256 * len(batch.colours.gains))
     count, is_batch = count_images(found, listed or axes.is_stack(places[0][0]), data)
-    images = np.fromiter(itertools.chain.from_iterable(found), np.int64).reshape(-1, len(Image._fields))
+    images = np.ndarray(
+        (len(found), len(Image._fields)), np.int64, bytearray().join(starmap(_pack_image, found))
+    )
     records = records_of(batch.framing, images[:, :2], data, count if data else len(found))
     if (canvas := known_canvas(batch.framing, "size" in data)) is None:
         canvas = _canvas_of(batch, records)
