@@ -18,6 +18,7 @@ if [ ! -d "$site" ]; then
     rm -r "$site.new/stridewise"
     mv "$site.new" "$site"
 fi
+rm -rf "$site"/zarrs*  # the extras leave it out on Windows, and wine 8 cannot load it
 echo "Z:$site" >"$home/root/Lib/site-packages/packages.pth"
 
 cat >"$home/python.$$" <<'WRAPPER'

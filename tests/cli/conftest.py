@@ -4,15 +4,6 @@ import sys
 
 import pytest
 
-try:
-    import zarrs  # noqa: F401
-except ModuleNotFoundError:
-    pass
-except ImportError:  # installed from Linux for wine 8, which cannot load it; Zarr would then open no array
-    import zarr.registry
-
-    vars(zarr.registry)["__pipeline_registry"].lazy_load_list.clear()
-
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
