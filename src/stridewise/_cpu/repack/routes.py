@@ -58,7 +58,7 @@ def _repack(
     for axis in memory_order(y):
         if piece > PIECE_BYTES:
             size = maximum(sizes[axis] * PIECE_BYTES // piece, cuts[axis].least if axis in cuts else 1)
-            if axis == row:  # or else several pieces would fetch each line
+            if axis in (row, memory_order(y)[-1]):  # or else several pieces would fetch each line
                 size = maximum(size, lanes)
             if axis in cuts:
                 size += -size % cuts[axis].unit
