@@ -58,5 +58,5 @@ def as_tensor(x: np.ndarray, layout: str) -> Any:
     """The same memory, with the channels second. torch takes no negative stride, so that costs it a copy."""
     import torch
 
-    x = x if min(x.strides) >= 0 else np.ascontiguousarray(x)
+    x = x if min(x.strides) >= 0 else x.copy()
     return torch.from_numpy(x).movedim(layout.index("C"), 1)

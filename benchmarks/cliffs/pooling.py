@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import random
 
 import cv2
@@ -30,10 +31,10 @@ def draw(rng: random.Random) -> Drawn:
     return drawn._replace(note=view if drawn.arrays[0] is x else "")
 
 
-def torch_gradient(pooled: torch.Tensor, dy: np.ndarray, layout: str) -> dict[str, Call]:
+def torch_gradient(forward: Call, dy: np.ndarray, layout: str) -> dict[str, Call]:
     """Its node is called directly, without the engine. In 1-D, that node would only undo a view."""
-    cotangent = as_tensor(dy, layout)
-    return {"torch": lambda: pooled.grad_fn(cotangent)} if dy.ndim > 3 else {}
+    pooled, cotangent = functools.cache(forward), as_tensor(dy, layout)
+    return {"torch": lambda: pooled().grad_fn(cotangent)} if dy.ndim > 3 else {}
 
 
 def binned(kind: str, x: np.ndarray, t: torch.Tensor, layout: str, size: int) -> Drawn:
@@ -42,7 +43,8 @@ def binned(kind: str, x: np.ndarray, t: torch.Tensor, layout: str, size: int) ->
     if "backward" not in kind:
         return Drawn(getattr(sw, name), (x,), (size,), options, peers={"torch": lambda: peer(t, size)})
     pooled = sw.adaptive_argmax_pool(x, size, **options)[: 1 + ("max" in kind)]
-    peers = torch_gradient(peer(t.requires_grad_(), size), pooled[0], layout)
+    is_view = kind == "avg backward" and size == 1  # torch then writes nothing
+    peers = {} if is_view else torch_gradient(lambda: peer(t.requires_grad_(), size), pooled[0], layout)
     return Drawn(getattr(sw, f"{name}_backward"), pooled, (x.shape,), options, peers=peers)
 
 
@@ -56,19 +58,19 @@ def windowed(
         extra = {"return_indices": True} if kind == "argmax" else {}
         peers = {"torch": lambda: peer(t, size, **window, **extra)} if has_torch else {}
         if kind != "argmax" and rank == 2 and window["stride"] == 1 and x.flags.c_contiguous:
-            peers["opencv"] = opencv_filter(
-                kind, x if layout[-1] == "C" else x.reshape(-1, *x.shape[2:]), size
-            )
+            images = x if layout[-1] == "C" else x.reshape(-1, *x.shape[2:])
+            peers["opencv"] = opencv_filter(kind, images, size)
         return Drawn(getattr(sw, name), (x,), (size,), options, peers=peers)
     pooled = sw.argmax_pool(x, size, **options)[: 1 + ("avg" not in kind)]
     dy, *where = (as_tensor(each, layout) for each in pooled)
     if kind == "unpool":
-        peers = {
-            "torch": lambda: getattr(F, f"max_unpool{rank}d")(dy, *where, size, **window, output_size=t.shape)
-        }
+        unpool = getattr(F, f"max_unpool{rank}d")
+        peers = {"torch": lambda: unpool(dy, *where, size, **window, output_size=t.shape)}
         return Drawn(sw.unpool, pooled, (x.shape, size), options, peers=peers)
-    peers = torch_gradient(peer(t.requires_grad_(), size, **window), pooled[0], layout) if has_torch else {}
-    return Drawn(getattr(sw, f"{name}_backward"), pooled, (x.shape, size), options, peers=peers)
+    peers = torch_gradient(lambda: peer(t.requires_grad_(), size, **window), pooled[0], layout)
+    return Drawn(
+        getattr(sw, f"{name}_backward"), pooled, (x.shape, size), options, "", peers if has_torch else {}
+    )
 
 
 def opencv_filter(kind: str, images: np.ndarray, size: int) -> Call:

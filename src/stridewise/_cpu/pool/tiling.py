@@ -64,7 +64,8 @@ def _segments(axis: Axis, anchor: Anchor | None) -> Cut:
 def _access(geometry: Geometry, taps: RowTaps, register: int) -> str:
     """See `Schedule.access`."""
     stride = None if taps.differ else geometry.row.windows.stride
-    by_pixel = geometry.has_channels and not 0 < geometry.interleaved < 2 * register
+    least = register * (2 if taps.quarter is None else 8)  # loops over taps want several registers at once
+    by_pixel = geometry.has_channels and not 0 < geometry.interleaved < least
     if not by_pixel and stride is not None and stride == 1:
         return "flat"
     if geometry.has_channels:

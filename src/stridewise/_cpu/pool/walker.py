@@ -10,7 +10,7 @@ from stridewise._cpu.pool import indexed
 from stridewise._cpu.pool.arrays import AHEAD, Arrays
 from stridewise._cpu.pool.axes import Axis, merged
 from stridewise._cpu.pool.formulas import Numbering
-from stridewise._cpu.pool.geometry import STRIDED_LANES, axes_of, even_part, steps_of
+from stridewise._cpu.pool.geometry import FEW_CHANNELS, STRIDED_LANES, axes_of, even_part, steps_of
 from stridewise._cpu.pool.indexed import Destination, Walk
 from stridewise._cpu.transpose import zero
 from stridewise._geometry.spec import dense_strides
@@ -80,7 +80,14 @@ class Walker:
             return sorted(merged(axes), key=lambda axis: (axis.windows.outputs > 1, -abs(axis.indices)))
         ordered = merged(axes)
         inner = [a for a in ordered if self._is_apart(a) and abs(a.image) < abs(ordered[-1].image)]
-        return [*(axis for axis in ordered if not any(axis is each for each in inner)), *inner]
+        *outer, last = [*(axis for axis in ordered if not any(axis is each for each in inner)), *inner]
+        has_few = not (last.is_pooled or last.index_step) and last.results <= FEW_CHANNELS
+        if not (has_few and outer and outer[-1].is_pooled):
+            return [*outer, last]
+        # A few channels make too short a loop, so the row, or a plane of short rows, goes inside them.
+        is_short = len(outer) > 1 and outer[-2].is_pooled and outer[-1].windows.outputs <= _JOINED_ROW
+        inside = 2 if is_short else 1
+        return [*outer[:-inside], last, *outer[-inside:]]
 
     def _box(self) -> list[int]:
         """Only the first axes are cut: those that are apart, and the first pooled one."""
