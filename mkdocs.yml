@@ -17,6 +17,7 @@ plugins:
             docstring_options: { warnings: false }
 nav:
   - index.md
+  - guides.md
   - Using it: [arrays.md, plans.md, peers.md, conventions.md, torch.md, onnx.md, jax.md, xarray.md, dask.md, tiles.md, gpu.md, cli.md, files.md]
   - Operators: [patches.md, transposes.md, pooling.md, resize.md, preprocess.md, volumes.md, warps.md, lrn.md]
   - Speed: [speed.md, scoreboard.md]

@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "manual"}
     for number, example in enumerate(examples_in(page), 1):
+        if "transformers" in example and sys.platform == "win32":
+            continue  # `make test-windows` installs only the command's extra
         exec(compile(example, f"{page.name}, example {number}", "exec"), names)
 
 
