@@ -159,7 +159,9 @@ def interrupt_at_first(tasks, done, raise_signal):
         (done + task).store(jit.constant(1, jit.u8))
 
 
-def test_ctrl_c_stops_a_long_step_part_way():
+def test_ctrl_c_stops_a_long_step_part_way(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     library, done = ctypes.CDLL("ucrtbase" if os.name == "nt" else None), np.zeros(1000, "u1")
     step = interrupt_at_first(
         jit.Work(1000, 1 << 36), done, ctypes.cast(library["raise"], ctypes.c_void_p).value

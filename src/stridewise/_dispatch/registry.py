@@ -77,10 +77,13 @@ def kind_by_type(arrays: Sequence[Any]) -> Kind:
 
 def apply_changed(planner: Planner, request: Request, arrays: tuple[Any, ...], out: Any) -> Any:
     """Run the call that a kind's `read` made of the planner's."""
-    given, apply = planner._request(), request.operator.apply or kind_by_type(arrays).apply
-    if planner is not given:
-        if freeze((given.args, given.options)) == freeze((request.args, request.options)):
-            return apply(planner, arrays, out)
+    given, own_apply = planner._request(), request.operator.apply
+    if planner is given:
+        planner = request
+    elif freeze((given.args, given.options)) != freeze((request.args, request.options)):
         # A plan refuses other shapes.
         planner._job([x.shape for x in arrays], tuple([x.dtype for x in arrays]))
-    return apply(request, arrays, out)
+        planner = request
+    if own_apply and (y := own_apply(planner, arrays, out)) is not None:
+        return y
+    return kind_by_type(arrays).apply(planner, arrays, out)
