@@ -1,4 +1,4 @@
-"""A whole job beside SimpleITK and SciPy: a CT scan to voxels of 1 mm, and its labels back to its grid.
+"""A whole job beside SimpleITK and SciPy: a CT scan to voxels of 1 mm, and its labels back again.
 
     python benchmarks/ct.py [THREADS]
 
