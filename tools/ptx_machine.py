@@ -33,6 +33,7 @@ TESTS = {name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge"
 TESTS |= dict(ne=lambda a, b: (a < b) | (a > b), num=lambda a, b: (a == a) & (b == b))
 for _name, _opposite in dict(equ="ne", neu="eq", ltu="ge", leu="gt", gtu="le", geu="lt", nan="num").items():
     TESTS[_name] = lambda a, b, opposite=TESTS[_opposite]: ~opposite(a, b)
+ATOMICS = {"add": np.add, "min": np.minimum, "max": np.maximum, "or": np.bitwise_or}
 ROUNDINGS = dict(rni=np.rint, rzi=np.trunc, rmi=np.floor, rpi=np.ceil)
 
 
@@ -143,7 +144,8 @@ class Machine:
 
     def execute(self, name, modifiers, operands):
         self.name, self.modifiers = name, modifiers
-        if {"sat", "relu", "cc", "rz", "rm", "rp", "satfinite", "xorsign"} & {*modifiers}:
+        unknown = {"sat", "relu", "cc", "rz", "rm", "rp", "satfinite", "xorsign"} & {*modifiers}
+        if unknown and not (name in ("min", "max") and modifiers == ["relu", "s32"]):
             raise NotImplementedError("a modifier")
         types = [TYPES[m.removesuffix("x2")] for m in modifiers if m.removesuffix("x2") in TYPES]
         compute = getattr(self, f"do_{name}", self.arithmetic)
@@ -220,7 +222,8 @@ class Machine:
         a, b = self.numbers(dtype, sources)
         beats = operator.gt if self.name == "max" else operator.lt
         if not is_float(dtype):
-            return np.where(beats(a, b), a, b)
+            picked = np.where(beats(a, b), a, b)
+            return np.maximum(picked, 0) if "relu" in self.modifiers else picked
         by_nan = a != a if "NaN" in self.modifiers else b != b
         return np.where(beats(a, b) | by_nan | (a == b) & beats(np.signbit(b), np.signbit(a)), a, b)
 
@@ -347,11 +350,12 @@ class Machine:
 
     def do_atom(self, dtype, _, target, source):
         """The old value is left as noise: no kernel takes it."""
-        assert "max" in self.modifiers and "global" in self.modifiers
+        assert "global" in self.modifiers and not is_float(dtype)
+        (combine,) = [ATOMICS[name] for name in self.modifiers if name in ATOMICS]
         memory, places = self.locate(self.address(target), dtype.itemsize, True)
         _, firsts, which = np.unique(places[:, 0], return_index=True, return_inverse=True)
         values = memory[places[firsts]].view(dtype)
-        np.maximum.at(values[:, 0], which, self.get(source, dtype)[self.active])
+        combine.at(values[:, 0], which, self.get(source, dtype)[self.active])
         memory[places[firsts]] = values.view(np.uint8)
 
     def do_red(self, dtype, target, source):
