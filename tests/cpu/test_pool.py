@@ -94,6 +94,12 @@ def test_gradients_of_maxima_and_unpooling(seed):
         assert_rounds_to(got, reference.max_pool_backward(dy, indices, case.shape, case.taps, index))
 
 
+@pytest.mark.parametrize("view", [np.s_[:, ::-1], np.s_[:, ::2]], ids=["mirrored", "every other"])
+def test_long_windows_of_a_view_have_the_bits_of_its_copy(view):
+    x = random_array((6, 262))[view]
+    assert_same_bits(sw.adaptive_avg_pool(x, (2, 1)), sw.adaptive_avg_pool(x.copy(), (2, 1)))
+
+
 def every_result(x, size, **options):
     values, indices = sw.argmax_pool(x, size, **options)
     return (

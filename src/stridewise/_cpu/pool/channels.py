@@ -69,11 +69,13 @@ def pool_channels(
     for part, *places in each_place([slabs, *(axes[n].results for n in nesting)], tasks):
         outputs = [places[nesting.index(n)] for n in range(len(axes))]
         reads = [axis.reads(output) for axis, output in zip(axes, outputs)]
-        for reducer in formula.attempts(lanes, in_order=True):
-            for counts in [[run.count for run in reads]] if reducer.is_rare else usual_counts(reads):
-                for at in cover(minimum((part + 1) * slab, channel.results), lanes, part * slab):
-                    state, channels = window(reducer, reads, counts, at), channel.lanes_from(at, range(lanes))
-                    results = formula.results(state, [*axes, channel], [*outputs, channels])
+        for usual in usual_counts(reads):
+            for at in cover(minimum((part + 1) * slab, channel.results), lanes, part * slab):
+                for reducer in formula.attempts(lanes, in_order=True):
+                    counts = [run.count for run in reads] if reducer.is_rare else usual
+                    state = window(reducer, reads, counts, at)
+                    each_lane = [*outputs, channel.lanes_from(at, range(lanes))]
+                    results = formula.results(state, [*axes, channel], each_lane)
                     arrays.store_pooled(results, [*axes, channel], [*outputs, at])
 
 

@@ -98,7 +98,8 @@ def _choose(pooling: Pooling, geometry: Geometry, formula: Maximum | Average) ->
         is_separate = is_short and overlaps_much and interleaved
         return Tiling(geometry, formula, None).plan() if is_separate else channels.plan(geometry, formula)
     has_taps = geometry.row is spatial[-1] and row.gap == 1 and row.size >= _SHORTEST_FOR_TAPS
-    has_taps = has_taps and (interleaved > 0 or geometry.row.image == geometry.arrays.sizes[0])
+    is_dense = interleaved > 0 or geometry.row.image == geometry.arrays.sizes[0]
+    has_taps = has_taps and (is_dense or row.size > 4 * STRANDS)
     fills_rows = row.stride <= MOST_SHUFFLED if is_sliding else row.size <= MOST_SHUFFLED <= row.outputs
     if is_short and fills_rows and not (has_taps and row.outputs < row.size):
         is_held = rows.suits(geometry, formula) and not (overlaps_much and formula.dtype.itemsize > 1)

@@ -25,6 +25,7 @@ from stridewise._jit import (
     i32,
     i64,
     kernel,
+    known_if,
     minimum,
     widen,
 )
@@ -34,6 +35,7 @@ _UNROLLED_TAPS = 64
 
 def _window(
     image: Array,
+    step: Int,
     reducer: Reducer,
     axes: Sequence[Axis],
     reads: Sequence[Run],
@@ -46,16 +48,20 @@ def _window(
     lanes = 1 << (held - 1).bit_length()  # LLVM keeps no other vector in registers through a loop
     pixel = np.arange(lanes) // channels
     whole = (taps - 1) // pixels if is_long else 0  # vectors before the last, which may be cut short
-    rest = (taps - whole * pixels).wrap(i32)
+    rest = taps - whole * pixels
 
     def read(outer: Sequence[Int], count: Value | None, vector: Int) -> State:
         offset = image_offset(axes, reads, [*outer, vector * pixels])
-        image.prefetch(offset, lanes)
-        values = (image.start + offset).load(image.dtype, held if count is None else lanes, count=count)
+        if count is None:
+            values = image.load(offset, held, step)
+        else:
+            image.prefetch(offset, lanes)
+            values = (image.start + offset).load(image.dtype, lanes, step=step, count=count)
         return reducer.moved(reducer.of(widen(values, lanes)), axes, [*outer, vector * pixels])
 
     def read_row(*outer: Int) -> State:
-        last = choose(constant(pixel, i32) < rest, read(outer, rest * channels, whole), reducer.empty(lanes))
+        is_real = constant(pixel, i32) < rest.wrap(i32)
+        last = choose(is_real, read(outer, rest * channels, whole), reducer.empty(lanes))
         if not is_long:
             return last
         return reducer.join(reducer.fold(lanes, [whole], functools.partial(read, outer, None)), last)
@@ -79,16 +85,17 @@ def pool_taps(
     formula: Maximum | Average,
     axes: Sequence[Axis],
     channel: Axis,
+    step: Int,
     *,
     channels: int,
     pixels: int,
     is_long: bool,
 ) -> None:
-    """A task is one window. The last of `axes` has no dilation, and its pixels lie side by side."""
+    """A task is one window. The last of `axes` has no dilation, and its elements lie `step` bytes apart."""
     for outputs in each_place([axis.results for axis in axes], tasks):
         reads = [axis.reads(output) for axis, output in zip(axes, outputs)]
         for reducer in formula.attempts(pixels * channels):
-            state = _window(arrays.image, reducer, axes, reads, channels, pixels, is_long)
+            state = _window(arrays.image, step, reducer, axes, reads, channels, pixels, is_long)
             each_lane = [*outputs, channel.lanes_from(0, range(channels))]
             results = formula.results(state, [*axes, channel], each_lane)
             arrays.store_pooled(results, [*axes, channel], [*outputs, 0])
@@ -100,12 +107,16 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
     axes, size = [*batch, *geometry.spatial], minimum(row.size, row.length)
     widest = STRANDS if isinstance(formula, Average) else register * (2 if size >= 8 * register else 1)
     pixels = int(minimum(widest, 1 << (size - 1).bit_length()))
+    element = geometry.arrays.sizes[0]
+    step = element if channels > 1 else geometry.row.image
+    loads = geometry.taps * (-(-register // pixels) if abs(step) == element else register)
     return pool_taps(
-        Work(math.prod(axis.results for axis in axes), geometry.cost(geometry.taps * -(-register // pixels))),
+        Work(math.prod(axis.results for axis in axes), geometry.cost(loads)),
         geometry.arrays.tuned(backward=False),
         formula,
         unrolled(axes, 0 if size > pixels else _UNROLLED_TAPS),
         channel.compiled(sizes=geometry.arrays.sizes),
+        known_if(step, element, -element),
         channels=channels,
         pixels=pixels,
         is_long=size > pixels,
