@@ -98,7 +98,7 @@ def _gains(layout: Layout, passes: Passes, pixel: int, is_dense: bool, y: Operan
     inner = max(layout.tables)
     along, (first, sum) = layout.axes[inner], passes[0]
     if not sum.words and pixel >= _LARGE_PIXEL:
-        return 2 * y.nbytes <= STREAMING_BYTES  # only the stages can stream
+        return y.nbytes <= STREAMING_BYTES  # only the stages can stream
     if sum.lane.kind == "f" and len(passes) > 1 and pixel >= target().vector_bytes:
         products = _products(layout)
         own = y.size * (products + layout.tables[passes[-1][0]].width + 1) * sum.lane.itemsize
