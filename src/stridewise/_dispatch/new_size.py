@@ -39,12 +39,12 @@ def run_new_size(
     recipe, key = recipe_of(operator, x.shape, dtype, args, options, frozen)
     if recipe is None or key in recipe.noted or key in recipe.jobs:
         return None
-    if len(recipe.noted) >= _SIZES_NOTED:
-        recipe.noted.clear()
-    recipe.noted.add(key)
     (result, tables), memory, _ = recipe.dense_program(*key, *x.strides)
     if result is None:
         return None
+    if len(recipe.noted) >= _SIZES_NOTED:
+        recipe.noted.clear()
+    recipe.noted.add(key)
     words, (result_dtype, unpack, place) = memory[-1], result
     shape = unpack(words, place)
     if out is None:
