@@ -1,4 +1,4 @@
-"""The short way for the commonest new size: one ndarray in, and one dense result out.
+"""The short way for the commonest new size: one ndarray in, and one or two dense results out.
 
 A kernel leaves Python's own code and data out of the caches, so here each object and call costs twice what it
 does in a loop. This path makes no Request, Job or Program, and replays one tape.
@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from stridewise._dispatch.call import pack
 from stridewise._dispatch.options import blanked, freeze
 from stridewise._dispatch.out import may_overlap
 from stridewise._dispatch.request import Operator
@@ -40,12 +41,12 @@ def run_new_size(
     if recipe is None or key in recipe.noted or key in recipe.jobs:
         return None
     (result, tables), memory, _ = recipe.dense_program(*key, *x.strides)
-    if result is None:
+    if result is None or (result[-1] and out is not None):
         return None
     if len(recipe.noted) >= _SIZES_NOTED:
         recipe.noted.clear()
     recipe.noted.add(key)
-    words, (result_dtype, unpack, place) = memory[-1], result
+    words, (result_dtype, unpack, place, second) = memory[-1], result
     shape = unpack(words, place)
     if out is None:
         out = empty(shape, dtype if result_dtype == dtype else result_dtype)  # with the metadata of its own
@@ -57,6 +58,7 @@ def run_new_size(
         or may_overlap(out, x)
     ):
         return None
-    if launcher()(words, NO_GUARD, 0, limit.get().count, x, out):
-        Program.packed(words, tables).run(x, out)  # it starts threads, or raises the error
-    return out
+    results = (out, empty(shape, second[0])) if second else (out,)
+    if launcher()(words, NO_GUARD, 0, limit.get().count, x, *results):
+        Program.packed(words, tables).run(x, *results)  # it starts threads, or raises the error
+    return pack(second[1], results) if second else out

@@ -67,8 +67,7 @@ class Recipe:
 
     The `count` numbers are the arrays' lengths, and the options that change as freely, such as a size. The
     tape `outline` takes them, and the tape `program` takes them followed by the arrays' strides.
-    `dense_program` does both at once for a single C-contiguous result, whose shape follows the program's
-    words.
+    `dense_program` does both at once for dense results of one shape, which follows the program's words.
     """
 
     def __init__(
@@ -102,13 +101,14 @@ class Recipe:
 
         def dense_program(*numbers: Any) -> tuple[tuple[Any, list[Any]], list[Any]]:
             found = call(numbers[:count])
-            if len(found.results) > 1:
+            (shape, dtype, _), *others = results = found.results
+            if any(other.shape != shape for other in others):
                 return (None, []), []
-            ((shape, dtype, _),) = found.results
+            strides = [step for each in results for step in dense_strides(shape, each.dtype.itemsize)]
             with picking(fixed):
-                steps = lower(found, (*numbers[count:], *dense_strides(shape, dtype.itemsize)))
-            words = program_words(steps)
-            result = dtype, struct.Struct(f"{len(shape)}q").unpack_from, 8 * len(words)
+                steps = lower(found, (*numbers[count:], *strides))
+            words, second = program_words(steps), (others[0].dtype, found.pair) if others else None
+            result = dtype, struct.Struct(f"{len(shape)}q").unpack_from, 8 * len(words), second
             return (result, tables_of(steps)), [*words, *shape]
 
         def count_branch(size: int, value: tuple[Any, list[Any]]) -> None:
