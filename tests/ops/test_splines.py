@@ -184,3 +184,10 @@ def test_preprocess_takes_splines_but_no_clip():
     assert_same_bits(got.reshape(17, 50, 3), sw.resize(image, (17, 50), method="spline", layout="HWC"))
     with pytest.raises(ValueError, match="skimage"):
         sw.preprocess(image, 8, like="skimage", rescale=1)
+
+
+@pytest.mark.parametrize("method", ["linear", "cubic", "spline"])
+def test_a_wrapped_gradient_of_halves_is_rounded_once(method, rng):
+    dy, options = rng.normal(size=(71, 30)).astype("f2"), {"method": method, "edge": "wrap"}
+    wide = sw.resize_backward(dy.astype("f4"), (40, 9), **options)
+    assert np.array_equal(sw.resize_backward(dy, (40, 9), **options), wide.astype("f2"))

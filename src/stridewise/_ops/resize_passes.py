@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stridewise._conventions.resampling import COPY, Extent
+from stridewise._geometry.dtypes import is_float
 from stridewise._geometry.layout import Layout
 from stridewise._geometry.sampling import MAX_WEIGHTS, SPLINES, Sampling
 from stridewise._geometry.spec import Spec, spec
@@ -73,6 +74,8 @@ def _padded(x: Spec, passes: Sequence[Pass], settled: Settled) -> Spec:
     lengths, dtype = {axis: taps.inputs for axis, taps in passes}, x.dtype
     if settled.padding and dtype != settled.dtype and not settled.votes and dtype.kind != "c":
         dtype = np.dtype(settled.style.arithmetic.sums)
+    elif settled.padding is None and is_float(dtype) and dtype.itemsize == 2 and not settled.votes:
+        dtype = np.dtype(np.float32)  # the gradient adds the margins back in, and must round only once
     return spec(tuple([lengths.get(axis, length) for axis, length in enumerate(x.shape)]), dtype)
 
 
