@@ -1,5 +1,6 @@
 """Put a PET scan on the oblique grid of a CT scan, check that its hot spot stays in place, and draw both.
 
+pip install . matplotlib
 python examples/oblique_grid.py [oblique_grid.png]
 """
 
