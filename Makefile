@@ -2,7 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
+# Most installed modules are never imported, so Python is left to compile, and keep, those that are.
+PIP := $(BIN)/python -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+# Files start in their own order. By default those with the fewest tests go last, and one of them is the longest.
+PYTEST := $(BIN)/python -m pytest -n auto --dist loadfile --no-loadscope-reorder
 # The tests call only its resampling, which needs few of its many dependencies.
 NNUNET := "nnunetv2==2.8.*" "batchgenerators>=0.25.5,<0.26"
 
@@ -11,10 +15,8 @@ NNUNET := "nnunetv2==2.8.*" "batchgenerators>=0.25.5,<0.26"
 demo: $(VENV)/has-cli
 	$(BIN)/stridewise demo $(if $(IMAGE),"$$IMAGE")
 
-# The tests start many processes, which must not each compile the source where Python may keep no bytecode.
 test: lint
-	$(BIN)/python -m compileall -q src
-	$(BIN)/python -m pytest -n auto --dist loadfile
+	$(PYTEST)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
@@ -23,11 +25,12 @@ lint: $(VENV)/has-dev
 	$(BIN)/lint-imports --no-cache
 
 soak: $(VENV)/has-dev
+	$(PYTEST) -m soak
 	$(BIN)/python tests/differential/soak.py $(MINUTES)
 
 test-targets: $(VENV)/has-dev
 	for cpu in x86-64-v2 x86-64-v3; do \
-		STRIDEWISE_CPU=$$cpu $(BIN)/python -m pytest -n auto --dist loadfile --ignore tests/gpu || exit; \
+		STRIDEWISE_CPU=$$cpu $(PYTEST) --ignore tests/gpu || exit; \
 	done
 
 test-arm: $(VENV)/has-dev

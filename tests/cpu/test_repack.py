@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from arrays import assert_same_bits, laid_out, random_array
 from properties import check, tiny_repacks
+from sampling import every
 
 import stridewise as sw
 from stridewise import _cpu
@@ -111,7 +112,7 @@ def test_a_bad_index_in_the_last_piece_leaves_out_as_it_was():
 
 
 @pytest.mark.parametrize("name", ["patches", "fold", "argmax_pool", "avg_pool_backward", "resize", "lrn"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", every(3, range(3)))
 def test_small_random_problems_in_tiny_pieces(name, seed):
     with tiny_repacks(), using(target()._replace(checked=True)):
         check(name, seed)

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from sampling import every
 from trials import MAKERS, Dice, make_trial
 
 import stridewise as sw
@@ -10,9 +11,10 @@ from stridewise._jit.compiler import IMPLIED_SYMBOLS
 from stridewise._jit.targets import neon, using, x86_level
 
 TARGETS = [x86_level("x86-64-v2"), x86_level("x86-64-v3"), x86_level("x86-64-v4"), neon()]
+SSE, AVX2, AVX512, NEON = TARGETS
 
 
-@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("target", every(2, [NEON, AVX2, AVX512, SSE]), ids=lambda target: target.name)
 @pytest.mark.parametrize("name", [name for name in MAKERS if name not in ("remap", "warp_backward")])
 def test_no_kernel_calls_an_unlisted_symbol(name, target):
     trial = make_trial(name, Dice(TARGETS.index(target)))

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pytest
 from operator_calls import CALLS, DIFFERENTIABLE
+from sampling import every
 
 import stridewise as sw
 
@@ -40,7 +41,7 @@ def images(*shapes):
     return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", every(3, CALLS))
 def test_a_new_size_does_not_recompile(name):
     assert_one_graph_serves(CALLS[name], images((2, 3, 6, 8), (5, 3, 14, 12)))
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from operator_calls import CALLS, DIFFERENTIABLE
 from processes import run_python
+from sampling import every
 
 import stridewise as sw
 from stridewise._runtime.program import Program
@@ -78,7 +79,7 @@ def test_derivatives_agree_with_differences(name):
         np.testing.assert_allclose((dx * tangent).sum(), (expected * dy).sum(), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["max_pool", "adaptive_max_pool", "resize", "lrn", "preprocess"])
+@pytest.mark.parametrize("name", every(2, ["max_pool", "adaptive_max_pool", "resize", "lrn", "preprocess"]))
 def test_rules_compose_without_x64(name):
     def loss(x):
         return jnp.sin(DIFFERENTIABLE[name](x)).sum()
