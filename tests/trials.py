@@ -7,6 +7,7 @@ import numpy as np
 from arrays import random_array
 from ml_dtypes import bfloat16
 from reference import lrn, patches, pool, resize, transpose
+from resize_model import problem_of, run_resize
 from warp_cases import random_warp
 
 import stridewise as sw
@@ -192,7 +193,17 @@ def _resizes(dice, name):
         options = dict(method="label", ties=ties, layout=layout)
         return (x,), (size,), options, lambda: resize.resize_labels(x, size, axes, ties)
     x = dice.values(shape, dice.pick(NUMBERS), not is_spline)  # how far a NaN spreads depends on the dtype
-    return (x,), (size,), options, lambda: resize.resize(x, size, axes, **choices)
+
+    def expected():
+        exact, problem = resize.resize(x, size, axes, **choices), problem_of(sw.resize, x, size, **options)
+        if problem.family != "resize" or problem.arithmetic.kind != "shorts":
+            return exact
+        # Fixed point must give the very bytes of its model, and those are within a level of the exact values.
+        modelled = run_resize(problem, x).astype("f8")
+        assert np.abs(modelled - exact.clip(0, 255)).max(initial=0) < 1
+        return modelled
+
+    return (x,), (size,), options, expected
 
 
 def _clipped_resize(dice, name):
