@@ -180,7 +180,8 @@ def test_turned_strips_of_floats(shape, dtype, size):
     with using(next((each for each in runnable_targets() if each.name == "AVX2"), target())):
         y = fenced(np.ones_like(expected := run_resize(problem_of(sw.resize, x, (size,), **options), x)))
         (step,) = lower(problem_of(sw.resize, x, (size,), **options), Operand.of(0, x), Operand.of(1, y))
-    assert FloatColumns in map(type, step.constants["variant"].stages) or target().name == "NEON"
+        # These shapes take the strips on AVX2; narrower vectors may choose another kernel.
+        assert FloatColumns in map(type, step.constants["variant"].stages) or target().name != "AVX2"
     Program([step]).run(x, y)
     tolerance = 0 if y.dtype.kind == "i" else 8 * np.finfo(y.dtype).eps
     np.testing.assert_allclose(y.astype(float), expected.astype(float), tolerance, tolerance or 1)
