@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, ParamSpec
 import numpy as np
 from numpy.typing import NDArray
 
-from stridewise._geometry import builders
-from stridewise._geometry.builders import LANES
+from stridewise._geometry import rows, transposing, weighing
 from stridewise._geometry.continued import Memory, weigh_continued
 from stridewise._geometry.filters import Numbers
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
@@ -47,25 +46,25 @@ class Table(NamedTuple):
         return _view(self.weights_buffer, (self.outputs, self.width), self.dtype)
 
     def start(self, output: int) -> int:
-        return builders.start_of((), self.starts_buffer, output)[0] - 1
+        return rows.start_of((), self.starts_buffer, output)[0] - 1
 
     def rows(self, first: int, count: int, low: int = 0) -> Table:
         """Just these outputs, with their inputs counted from `low`."""
         starts, row = self.starts_buffer.part(4 * first, 4 * count), self.width * self.dtype.itemsize
         if low:
-            _, starts = builders.shift([4 * count], starts, count, low)
+            _, starts = rows.shift([4 * count], starts, count, low)
         return Table(starts, self.weights_buffer.part(first * row, count * row), count, *self[3:])
 
     def advance(self, outputs: int, groups: int = 1, inputs: int = 0) -> int:
         """The most that the start moves over this many outputs, along a row of `groups` axes of `inputs`."""
         outputs = minimum(outputs, groups * self.outputs - 1)
-        return builders.advance((), self.starts_buffer, self.outputs, outputs, groups, inputs)[0]
+        return rows.advance((), self.starts_buffer, self.outputs, outputs, groups, inputs)[0]
 
     def weighted(self) -> tuple[int, int]:
         """The start and stop of the outputs from the first to the last that has a weight."""
         count = self.outputs * self.width
         before, after = (
-            builders.count_zeros((), self.weights_buffer, count, dtype=self.dtype, from_end=from_end)[0]
+            rows.count_zeros((), self.weights_buffer, count, dtype=self.dtype, from_end=from_end)[0]
             // self.width
             for from_end in (False, True)
         )
@@ -108,18 +107,18 @@ def build_table(sampling: Sampling) -> Table:
     (_, size, place, own), reach = sampling, sampling.reach
     if own.is_continued:
         return _continued_table(sampling)
-    lanes = builders.block_lanes() if reach <= _LONG_ROW or size >= LANES else 1
+    lanes = weighing.block_lanes() if reach <= _LONG_ROW or size >= rows.LANES else 1
     dtype = _DTYPES.get(own.weights, i32)
-    *sizes, scratch = builders.table_bytes(size, reach, dtype, lanes)
+    *sizes, scratch = weighing.table_bytes(size, reach, dtype, lanes)
     if own.shape == "nearest":
         bits = min(own.bits, 14) if own.weights == "fitted" else own.bits
-        _, starts, weights = builders.pick(
+        _, starts, weights = weighing.pick(
             sizes, _numbers(sampling, own.nearest_slack, bits), form=place.form, dtype=dtype
         )
         return Table(starts, weights, size, 1, dtype, bits)
     kind, numbers = "apart" if own.edge == "apart" else own.weights, _numbers(sampling, own.slack, own.bits)
     constants = dict(shape=own.shape, form=place.form, kind=kind, lanes=lanes, compensated=own.compensated)
-    found, starts, weights = builders.weigh(sizes, Scratch(scratch), numbers, **constants)
+    found, starts, weights = weighing.weigh(sizes, Scratch(scratch), numbers, **constants)
     return Table(starts, weights, size, found // 32, dtype, found % 32 if kind == "fitted" else own.bits)
 
 
@@ -127,10 +126,10 @@ def _continued_table(sampling: Sampling) -> Table:
     (length, size, place, own), reach = sampling, sampling.reach
     edge = "edge" if own.edge == "wrap" and place.margin else own.edge
     room, dtype = length if edge == "wrap" else minimum(reach + 1, length), _DTYPES[own.weights]
-    row = Scratch(8 * (reach + room + 2 * LANES))
+    row = Scratch(8 * (reach + room + 2 * rows.LANES))
     width, starts, weights = weigh_continued(
         (4 * size, size * room * dtype.itemsize),
-        Memory(row, row, row, Scratch(8 * (size * room + LANES)), Scratch(16 * size)),
+        Memory(row, row, row, Scratch(8 * (size * room + rows.LANES)), Scratch(16 * size)),
         _numbers(sampling, own.nearest_slack, 0),
         place.margin,
         room,
@@ -147,12 +146,12 @@ def transposed_table(sampling: Sampling, first: int, count: int) -> Table:
     """For the gradient of just these outputs."""
     old, length = build_table(sampling).rows(first, count), sampling.length
     given = old.starts_buffer, old.weights_buffer, count, length, old.width
-    width, starts = builders.transposed_starts([4 * length], Scratch(8 * length), *given, dtype=old.dtype)
+    width, starts = transposing.transposed_starts([4 * length], Scratch(8 * length), *given, dtype=old.dtype)
     if length * width > MAX_WEIGHTS:
         raise MemoryError(
             f"the gradient of resizing an axis from {length} to {sampling.size} "
             f"takes {length * width} weights; the limit is {MAX_WEIGHTS}"
         )
     size = length * width * old.dtype.itemsize
-    _, weights = builders.transposed_weights([size], starts, width, *given, dtype=old.dtype)
+    _, weights = transposing.transposed_weights([size], starts, width, *given, dtype=old.dtype)
     return Table(starts, weights, length, width, old.dtype)

@@ -1,10 +1,10 @@
-"""Compiled code that fills tables of taps, so that a size never seen before costs microseconds."""
+"""Compiled code that weighs the taps of a table, so that a size never seen before costs microseconds."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from stridewise._geometry.filters import (
     weight,
     window,
 )
+from stridewise._geometry.rows import LANES, place_windows
 from stridewise._geometry.sampling import CELLS
 from stridewise._geometry.sums import Total
 from stridewise._jit import (
@@ -43,14 +44,12 @@ from stridewise._jit import (
     repeat,
     round_even,
     select,
-    spans,
     split,
     target,
     when,
 )
 from stridewise._jit.lanes import transpose_blocks
 
-LANES = 8  # outputs at a time
 _COLUMNS = 4  # of a table, that are written at a time
 _FLOATS = ("float32", "float64")
 NEGLIGIBLE = 2.0**-44  # a weight no greater is the rounding error of a zero
@@ -306,121 +305,3 @@ def _rescaled(n: Numbers, w: Value, total: Value, shape: str) -> Value:
     if shape.endswith("-single"):
         return select(n.drops != 0, w / total, w)
     return w / total * select(n.sums_to_step != 0, n.step, 1.0) if shape == "area" else w / total
-
-
-def place_windows(starts: Pointer, rows: Value, length: Value, span: Callable[[Value], Any]) -> Value:
-    """Stores starts that never decrease and stay in bounds, and returns the least width for them."""
-    start, width = Var(length - 1), Var(1)
-    for back in loop(rows):
-        low, high = span(rows - 1 - back)
-        start.value = minimum(low, start.value)
-        width.value = maximum(high + 1 - start.value, width.value)
-        (starts + (rows - 1 - back) * 4).store(start.value.wrap(i32))
-    for part in spans(rows, LANES):
-        part.store(starts, minimum(part.load(starts, i32), (length - width.value).wrap(i32)))
-    return width.value
-
-
-def _weighted_taps(
-    starts: Pointer, weights: Pointer, outputs: Value, width: Value, dtype: DType
-) -> Iterator[tuple[Value, Value, Value]]:
-    """The output, the input and the weight of each tap that has one."""
-    for o in loop(outputs):
-        for tap in loop(width):
-            w = weights.item(dtype, o * width + tap)
-            with when(w != 0):
-                yield o, starts.item(i32, o).wrap(i64) + tap, w
-
-
-@builder
-def transposed_starts(
-    new_starts: Pointer,
-    lows: Pointer,
-    starts: Pointer,
-    weights: Pointer,
-    outputs: Value,
-    inputs: Value,
-    width: Value,
-    *,
-    dtype: DType,
-) -> Value:
-    """The starts of the gradient's table. Returns its width."""
-    highs = lows + 4 * inputs
-    for i in loop(inputs):
-        (lows + i * 4).store((outputs - 1).wrap(i32))
-        (highs + i * 4).store(constant(0, i32))
-    for o, i, _ in _weighted_taps(starts, weights, outputs, width, dtype):
-        (lows + i * 4).store(minimum(lows.item(i32, i), o.wrap(i32)))
-        (highs + i * 4).store(o.wrap(i32))
-    return place_windows(
-        new_starts, inputs, outputs, lambda i: (p.item(i32, i).wrap(i64) for p in (lows, highs))
-    )
-
-
-@builder
-def transposed_weights(
-    new_weights: Pointer,
-    new_starts: Pointer,
-    new_width: Value,
-    starts: Pointer,
-    weights: Pointer,
-    outputs: Value,
-    inputs: Value,
-    width: Value,
-    *,
-    dtype: DType,
-) -> int:
-    for span in spans(inputs * new_width, LANES):
-        span.store(new_weights, constant(0, dtype, span.lanes))
-    for o, i, w in _weighted_taps(starts, weights, outputs, width, dtype):
-        column = o - new_starts.item(i32, i).wrap(i64)
-        (new_weights + (i * new_width + column) * dtype.itemsize).store(w)
-    return 0
-
-
-@builder
-def shift(shifted: Pointer, starts: Pointer, count: Value, low: Value) -> int:
-    for o in loop(count):
-        (shifted + 4 * o).store(starts.item(i32, o) - low.wrap(i32))
-    return 0
-
-
-@builder
-def start_of(starts: Pointer, output: Value) -> Value:
-    """Plus one, because a start may be -1."""
-    return starts.item(i32, output).wrap(i64) + 1
-
-
-@builder
-def advance(starts: Pointer, count: Value, outputs: Value, groups: Value, inputs: Value) -> Value:
-    (crossed, rest), most = divmod(outputs, count), Var(0)
-    stop = minimum(count, groups * count - outputs)
-    for wraps in loop(2):  # the outputs whose partner lies in the next group come second
-        first, last = wraps * (count - rest), minimum(count - (1 - wraps) * rest, stop)
-        with when(first < last):
-            moved = _greatest_gap(starts + 4 * first, 4 * (rest - wraps * count), last - first)
-            most.value = maximum(moved.wrap(i64) + (crossed + wraps) * inputs, most.value)
-    return most.value
-
-
-def _greatest_gap(starts: Pointer, distance: Value, count: Value) -> Value:
-    def gaps(at: Value, lanes: int) -> Value:
-        return (starts + 4 * at + distance).load(i32, lanes) - (starts + 4 * at).load(i32, lanes)
-
-    most, whole = Var(constant(-(2**31), i32, LANES)), count - count % LANES
-    for at in loop(0, whole, LANES):
-        most.value = maximum(gaps(at, LANES), most.value)
-    for at in loop(whole, count):
-        most.value = maximum(gaps(at, 1), most.value)
-    return functools.reduce(maximum, most.value)
-
-
-@builder
-def count_zeros(weights: Pointer, count: Value, *, dtype: DType, from_end: bool) -> Value:
-    """Up to the first weight that is not zero."""
-    zeros = Var(0)
-    for leave_if in repeat():
-        leave_if(zeros.value == count)
-        leave_if(weights.item(dtype, count - 1 - zeros.value if from_end else zeros.value) != 0)
-        zeros.value += 1
-    return zeros.value
