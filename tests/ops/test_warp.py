@@ -132,6 +132,13 @@ def test_a_long_axis_keeps_its_fractions():
     assert_same_bits(sw.warp(ramp, [[1, 2**20 - 32]], 64), ramp[2**20 - 32 : -32])
 
 
+@pytest.mark.parametrize("edge", ["reflect", "symmetric", "wrap"])
+def test_a_point_keeps_its_fraction_when_it_is_folded(edge, rng):
+    x, points = rng.normal(size=5000), rng.uniform(-9, -1, (16, 1))
+    expected = reference.remap(x[None], points, edge=edge)[0]
+    np.testing.assert_allclose(sw.remap(x, points, edge=edge), expected, rtol=0, atol=2e-15)
+
+
 def test_a_long_spline_is_filtered_in_parts():
     x = random_array((100, 6200))
     np.testing.assert_allclose(sw.warp(x, SAME, method="spline", edge="wrap"), x, atol=3e-6)

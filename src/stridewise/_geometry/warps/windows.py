@@ -201,18 +201,24 @@ def tap_weights(rule: Interpolation, t: Jet) -> list[Jet]:
 
 
 def _folded(rule: Interpolation, point: Jet, length: Value) -> Jet:
-    """The point from -1 to `length` that has the same value. One between the outermost centres stays."""
+    """A point near the array that has the same value. One between the outermost centres stays.
+
+    It lies no further from 0 than it did, since a larger number would lose the last bits of its fraction.
+    """
     language, at, last = point.language, point.value, length - 1
     period = (
         last if rule.overlaps else {"reflect": last * 2, "symmetric": length * 2, "wrap": length}[rule.edge]
     )
     period = language.select(period > 0, period, 1)
-    rest = at - language.floor(language.divide(at, period)) * period
+    start = language.floor(language.divide(at, period)) * period
+    rest, lowest = at - start, language.constant(-1, _DOUBLE)
     if rule.overlaps:
         rest = language.select(
             (at < 0) & (rest <= 0), last, language.select((at >= 0) & (at <= last), at, rest)
         )
-    point = point.with_value(rest)
+    elif rule.edge == "wrap" and rule.taps > 1:  # `edge_window` wraps the taps of a negative point
+        rest, lowest = language.select((at < 0) & (rest + at > 0), at, rest), length * -1
+    folded = point.with_value(rest)
     if rule.edge != "wrap" and not rule.overlaps:
         mirror = last if rule.edge == "reflect" else last + 0.5
         flips = rest > mirror
@@ -220,12 +226,12 @@ def _folded(rule: Interpolation, point: Jet, length: Value) -> Jet:
             flips &= (at < 0) | (
                 rest >= length
             )  # SciPy leaves a point just past the end, which decides a tie
-        point = (language.jet(mirror * 2) - point).where(flips, point)
-    return point.with_value(language.clamp(point.value, -1, length))  # past 2**53, `rest` is anything
+        folded = (language.jet(start + mirror * 2) - point).where(flips, folded)
+    return folded.with_value(language.clamp(folded.value, lowest, length))  # past 2**53, `rest` is anything
 
 
 def _within(language: Language, edge: str, index: Value, length: Value) -> Value:
-    """The sample that a tap repeats. Under a periodic edge the tap is at most a few samples outside."""
+    """The sample that a tap repeats. Under a periodic edge the tap is at most one length outside."""
     if edge == "wrap":
         index = language.select(
             index < 0, index + length, language.select(index < length, index, index - length)
