@@ -159,13 +159,59 @@ def interrupt_at_first(tasks, done, raise_signal):
         (done + task).store(jit.constant(1, jit.u8))
 
 
-def test_ctrl_c_stops_a_long_step_part_way(request):
+@pytest.fixture
+def raise_signal():
+    """The address of C's `raise`."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    library, done = ctypes.CDLL("ucrtbase" if os.name == "nt" else None), np.zeros(1000, "u1")
-    step = interrupt_at_first(
-        jit.Work(1000, 1 << 36), done, ctypes.cast(library["raise"], ctypes.c_void_p).value
-    )
+    yield ctypes.cast(ctypes.CDLL("ucrtbase" if os.name == "nt" else None)["raise"], ctypes.c_void_p).value
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_a_long_step_part_way(raise_signal):
+    done = np.zeros(1000, "u1")
+    step = interrupt_at_first(jit.Work(1000, 1 << 36), done, raise_signal)
     with sw.threads(1), pytest.raises(KeyboardInterrupt):
         Program([step]).run()
     assert 0 < done.sum() < 10
+
+
+@jit.kernel
+def work_until_stopped(tasks, started, raise_signal):
+    for task in tasks:
+        (started + task).store(jit.constant(1, jit.u8))
+        with jit.when(task == 0):
+            call(raise_signal, signal.SIGINT)
+        for _ in jit.repeat():
+            (started + task).store(jit.constant(1, jit.u8))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_ctrl_c_stops_a_task_that_would_never_end(raise_signal, threads, is_nested):
+    started = np.zeros(2, "u1")
+    step = work_until_stopped(jit.Work(2, 1 << 36), started, raise_signal)
+    with sw.threads(threads), pytest.raises(KeyboardInterrupt):
+        Program([batch([Part([step])], 0) if is_nested else step]).run()
+    assert started[0]
+    x = np.arange(1 << 20).reshape(1024, -1)
+    assert (sw.transpose(x) == x.T).all()
+
+
+def test_kernels_that_poll_give_the_same_bits_and_errors():
+    code = """
+        import zlib
+        from concurrent.futures import ThreadPoolExecutor
+        from stridewise._jit import steps
+        steps.SLICE_COST = {}
+        x = np.arange(2 * 61 * 67 * 5, dtype="f4").reshape(2, 61, 67, 5)
+        run = sw.plan(sw.resize, x, (23, 90), layout="NHWC")
+        values, indices = sw.argmax_pool(x, 2, layout="NHWC")
+        try:
+            sw.unpool(values, np.full_like(indices, 100), x.shape, 2, layout="NHWC")
+        except (IndexError, ValueError) as error:
+            print(error)
+        print(zlib.crc32(run(x)), zlib.crc32(ThreadPoolExecutor(1).submit(sw.transpose, x).result()))
+        print("polls" in run.explain())
+    """
+    usual, polling = (run_python(code.format(cost)).splitlines() for cost in (1 << 28, 1))
+    assert (len(usual), usual[-1], polling) == (3, "False", [*usual[:2], "True"])

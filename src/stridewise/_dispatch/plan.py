@@ -64,11 +64,10 @@ class Plan(numpy.Runner):
             return "\n".join([*lines, self._kernels(problem)])
         here = target()
         lines.append(f"target: {here.name}, vectors of {here.vector_bytes} bytes{', checked' * here.checked}")
-        for code, work, scratch, _, _, constants, _ in self._steps():
-            tuning = ", ".join(f"{name}={_shortened(value)}" for name, value in constants.items())
-            lines.append(
-                f"kernel: {code.name}({tuning}); {work.tasks} tasks; scratch {scratch} bytes a thread"
-            )
+        for step in self._steps():
+            tuning = ", ".join(f"{name}={_shortened(value)}" for name, value in step.constants.items())
+            work = f"{step.work.tasks} tasks; scratch {step.scratch} bytes a thread"
+            lines.append(f"kernel: {step.code.name}({tuning}); {work}{'; polls for Ctrl-C' * step.polls}")
         return "\n".join(lines)
 
     def __repr__(self) -> str:

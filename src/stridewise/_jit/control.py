@@ -9,8 +9,9 @@ from typing import Any
 
 from stridewise._jit.arithmetic import minimum
 from stridewise._jit.trace import current
-from stridewise._jit.values import Int, Number, Value, as_value, unify
+from stridewise._jit.values import Int, Number, Value, as_value, i64, unify
 
+HALTED = 255
 FIRST_FAILURE = 256  # lower results of a kernel are the launcher's own
 failures: dict[int, tuple[type[BaseException], str]] = {}
 
@@ -35,6 +36,17 @@ class Var:
         current().do(f"store {value}, ptr {self._slot}")
 
 
+def halt_address() -> Value:
+    return Value(current().halt, i64)
+
+
+def is_set(address: Value) -> Value:
+    """Whether another thread has set this word. The load stays in its loop, but lets other loads leave it."""
+    trace = current()
+    place = trace.emit(f"inttoptr {address} to ptr")
+    return Value(trace.emit(f"load volatile i64, ptr {place}, align 8"), i64) != 0
+
+
 def repeat() -> Iterator[Callable[[Value | bool], None]]:
     """An endless loop. It yields `leave_if(condition)`."""
     trace = current()
@@ -48,6 +60,9 @@ def repeat() -> Iterator[Callable[[Value | bool], None]]:
     trace.do(f"br label %{top}")
     trace.begin(top)
     yield leave_if
+    if trace.polls:
+        with when(is_set(halt_address())):
+            finish(HALTED)
     trace.do(f"br label %{top}")
     trace.begin(done)
 

@@ -21,6 +21,8 @@ from stridewise._jit.values import Value, as_value, f64, i64
 DATA_FIELD = object.__basicsize__  # an ndarray's data pointer follows the object header
 
 _LONG_BUILD_BYTES = 32 << 20  # so many weights may take a good part of a second
+# What a thread gets through in some hundredths of a second. A call looks for Ctrl-C after each such slice.
+SLICE_COST = 256 << 20
 _SEQUENCES = (tuple, list)
 _read_word = ctypes.c_int64.from_address
 
@@ -45,6 +47,12 @@ class Work(NamedTuple):
 
     tasks: int  # independent parts, numbered from 0
     cost: int  # about the bytes that a plain copy would read and write in the same time
+    longest: int = 0  # the cost of one task, where that may be far more than its share
+
+    @property
+    def is_long(self) -> bool:
+        """Whether Ctrl-C could wait too long for a task to end. Its kernel polls, and is a tenth slower."""
+        return bool(self.cost / SLICE_COST > self.tasks or self.longest > SLICE_COST)
 
 
 class Tasks:
@@ -66,6 +74,7 @@ class Step(NamedTuple):
     words: list[Any]
     tables: list[Any]  # the arrays that the words point into
     constants: dict[str, Any]
+    polls: bool
     # Memory for the steps of a program to share, in the slot after the call's arrays: that slot, and its
     # bytes.
     temporary: tuple[int, int] | None = None
@@ -153,14 +162,18 @@ class Kernel:
         packer = _Packer()
         forms = tuple(packer.pack(arguments))
         constants = {name: pinned(value) for name, value in constants.items()}
-        key = (target(), forms, *constants.items())
+        polls = work.is_long
+        key = (target(), forms, polls, *constants.items())
         code = self._compiled.get(key)
         if code is None:
-            code = self._compiled[key] = self._compile(forms, constants)
-        return Step(code, work, packer.scratch, packer.words, packer.tables, constants)
+            code = self._compiled[key] = self._compile(forms, constants, polls)
+        return Step(code, work, packer.scratch, packer.words, packer.tables, constants, polls)
 
-    def _compile(self, forms: tuple[Any, ...], constants: dict[str, Any]) -> Code:
-        def entry(words: Value, addresses: Value, scratch: Value, start: Value, stop: Value) -> None:
+    def _compile(self, forms: tuple[Any, ...], constants: dict[str, Any], polls: bool) -> Code:
+        def entry(
+            words: Value, addresses: Value, scratch: Value, start: Value, stop: Value, halt: Value
+        ) -> None:
+            current().halt, current().polls = halt.ref, polls
             unpacker = _Unpacker(Pointer.at(words), Pointer.at(addresses), Pointer.at(scratch))
             self.function(Tasks(unpacker.addresses, start, stop), *map(unpacker.unpack, forms), **constants)
             fence_streams()

@@ -22,6 +22,8 @@ class Trace:
         self.declarations: dict[str, str] = {}
         self.symbols: set[str] = set()  # functions outside the kernel that it calls
         self.streams = False
+        self.halt = ""  # in a kernel, the address of the word that is set to stop its call
+        self.polls = False  # whether each turn of each loop looks at that word
         self._names = 0
 
     def name(self, prefix: str = "%v") -> str:

@@ -23,7 +23,7 @@ from stridewise._jit import (
     repeat,
     when,
 )
-from stridewise._jit.control import finish
+from stridewise._jit.control import finish, halt_address
 from stridewise._jit.steps import packed
 from stridewise._runtime import pool
 from stridewise._runtime.launcher import each_step
@@ -46,7 +46,7 @@ class Part(NamedTuple):
 def run_steps(program: Pointer, addresses: Pointer, scratch: Pointer) -> None:
     """Within a kernel, run a program on this thread. A failure ends the kernel."""
     for step in each_step(program):
-        status = TaskRun(step, addresses, scratch.address, 0, word(step, pool.TASKS)).run()
+        status = TaskRun(step, addresses, scratch.address, 0, word(step, pool.TASKS), halt_address()).run()
         with when(status != 0):
             finish(status)
 
@@ -93,17 +93,22 @@ def batch(parts: Sequence[Part], arrays: int, buffers: Sequence[int] = ()) -> St
         assert not buffers
         buffers = [functools.reduce(maximum, temporary)]
     words: list[Any] = []
-    tasks = cost = scratch = 0
+    tasks = cost = longest = scratch = 0
     for steps, repeats in parts:
         count = math.prod([each.count for each in repeats])
         body = [*(n for each in repeats for n in (each.count, *each.moves)), *program_words(steps)]
         words += (8 * (3 + len(body)), count, len(repeats), *body)
-        tasks += count
-        for step in steps:
-            cost, scratch = cost + count * step.work.cost, maximum(scratch, step.scratch)
+        turn = sum([step.work.cost for step in steps])
+        tasks, cost, longest = tasks + count, cost + count * turn, maximum(longest, turn)
+        scratch = functools.reduce(maximum, [step.scratch for step in steps], scratch)
     addresses = Scratch(8 * (arrays + len(buffers)))
     joined = _batch(
-        Work(tasks, cost), packed(words), arrays, addresses, list(map(Scratch, buffers)), Scratch(scratch)
+        Work(tasks, cost, longest),
+        packed(words),
+        arrays,
+        addresses,
+        list(map(Scratch, buffers)),
+        Scratch(scratch),
     )
     joined.tables.extend(tables_of([step for part in parts for step in part.steps]))
     return joined

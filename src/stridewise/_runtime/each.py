@@ -31,9 +31,10 @@ from stridewise._jit import (
     u8,
     when,
 )
-from stridewise._jit.control import finish
+from stridewise._jit.control import finish, halt_address
 from stridewise._jit.steps import address_of
 from stridewise._jit.system import call
+from stridewise._jit.trace import current
 from stridewise._runtime import pool
 from stridewise._runtime.builtin import BYTES_FIELD
 from stridewise._runtime.launcher import DONE, NO_MEMORY, TEMPORARY_BYTES, each_step
@@ -95,7 +96,8 @@ def _run_program(program: Pointer, memory: _Memory) -> Value:
         with when(status.value == DONE):
             status.value, scratch = NO_MEMORY, memory.allocate(word(step, pool.SCRATCH_BYTES))
             with when(scratch != 0):
-                status.value = TaskRun(step, addresses, scratch, 0, word(step, pool.TASKS)).run()
+                tasks = word(step, pool.TASKS)
+                status.value = TaskRun(step, addresses, scratch, 0, tasks, halt_address()).run()
     return status.value
 
 
@@ -111,6 +113,7 @@ def _each(
     registers: Pointer,
     arena: Pointer,
 ) -> None:
+    current().polls = False  # a row must free its memory, and its steps are stopped on their own
     for row in tasks:
         memory, status = _Memory(arena), Var(DONE)
         _gather(row, tables, numbers)

@@ -2,10 +2,12 @@
 
 It checks NumPy arrays against the guard, takes their addresses and releases Python's lock. An int in place of
 an array is its address. It returns the launcher's status, or minus the threads for which the pool must grow.
+A program with a step that polls is refused as LONG, unless its guard is a `watched` one.
 """
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import struct
 from collections.abc import Callable, Sequence
@@ -23,6 +25,7 @@ from stridewise._runtime.builtin import BYTES_FIELD, TYPE_FIELD, builtin, return
 from stridewise._runtime.launcher import (
     DONE,
     INTERRUPTED,
+    LONG,
     MISMATCH,
     NO_MEMORY,
     Launch,
@@ -39,14 +42,20 @@ _NDIM, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS = (DATA_FIELD + 8 * field for fie
 _OWNS_DATA, _WRITEABLE = 0x4, 0x400
 
 # A guard starts with these words. A record for each array follows, and then each array's shape and strides.
-_ARRAYS, _INPUTS, _RECORDS = range(0, 24, 8)
+_ARRAYS, _INPUTS, _IS_WATCHED, _HALT, _RECORDS = range(0, 40, 8)
 _ITS_DTYPE, _ITS_NDIM, _ITS_AXES, _ITS_LOW, _ITS_HIGH, _RECORD_BYTES = range(0, 48, 8)
-NO_GUARD = bytes(8)
+NO_GUARD = bytes(_RECORDS)
+
+
+def watched() -> tuple[bytes, Callable[[], object]]:
+    """A guard that admits any arrays and programs, and a function that stops the call that has it."""
+    guard = struct.pack("4q", 0, 0, 1, 0)
+    return guard, lambda: ctypes.memset(id(guard) + BYTES_FIELD + _HALT, 1, 1)
 
 
 def make_guard(arrays: Sequence[np.ndarray[Any, Any]], inputs: int) -> bytes:
     """Admits arrays just like these, if no result can share memory with another. Keep their dtypes alive."""
-    words = [len(arrays), inputs]
+    words = [len(arrays), inputs, 0, 0]
     axes: list[int] = []
     for array in arrays:
         place = _RECORDS + _RECORD_BYTES * len(arrays) + 8 * len(axes)
@@ -107,13 +116,15 @@ def _launch(own: Pointer, arguments: Pointer, given: Value) -> None:
     with when(word(guard, _ARRAYS) > 0):
         _check_arrays(guard, arrays, count, ndarray)
 
-    cost, useful = Var(0), Var(1)
+    cost, useful, polls = Var(0), Var(1), Var(0)
     for step in each_step(program):
         cost.value += word(step, pool.COST)
+        polls.value |= word(step, pool.POLLS)
         useful.value = maximum(useful.value, useful_threads(step))
     threads = minimum(minimum(useful.value, allowed), select(team > 0, team, allowed))
     team = select(word(workers, pool.OPENMP_PARALLEL) != 0, team, 0)
     return_if((team == 0) & (threads - 1 > atomic_load(workers + pool.WORKERS)), -threads)
+    return_if((polls.value != 0) & (word(guard, _IS_WATCHED) == 0), LONG)
 
     addresses, python = call("PyMem_Malloc", 8 * count), Var(0)
     return_if(addresses == 0, NO_MEMORY)
@@ -127,7 +138,8 @@ def _launch(own: Pointer, arguments: Pointer, given: Value) -> None:
 
     with when(cost.value >= _RELEASING_COST):
         python.value = call("PyEval_SaveThread")
-    status = Launch(workers, Pointer.at(addresses), threads, team, handle_signals).run(program)
+    halt = (guard + _HALT).address
+    status = Launch(workers, Pointer.at(addresses), threads, team, handle_signals, halt).run(program)
     with when(python.value != 0):
         call("PyEval_RestoreThread", python.value)
     call("PyMem_Free", addresses)

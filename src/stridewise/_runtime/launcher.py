@@ -14,6 +14,7 @@ from stridewise._jit import (
     as_value,
     branch,
     clamp,
+    local,
     loop,
     maximum,
     minimum,
@@ -22,14 +23,14 @@ from stridewise._jit import (
 )
 from stridewise._jit.compiler import compile_function
 from stridewise._jit.control import finish
+from stridewise._jit.steps import SLICE_COST
 from stridewise._jit.system import atomic_load, atomic_replace, atomic_store, call, standard_floats
 from stridewise._runtime import openmp, pool
 from stridewise._runtime.pool import TaskRun, word
 
-DONE, MISMATCH, NO_MEMORY, INTERRUPTED = range(4)  # a higher status is a kernel's failure
+DONE, MISMATCH, NO_MEMORY, INTERRUPTED, LONG = range(5)  # a higher status is a kernel's
 # A program is the number of its steps, the slot and the size of its temporary memory, and then each step.
 _TEMPORARY_SLOT, TEMPORARY_BYTES, _FIRST_STEP = 8, 16, 24
-_SLICE_COST = 256 << 20  # for each thread: a longer step runs in slices, between which it can be stopped
 
 
 def each_step(program: Pointer) -> Iterator[Pointer]:
@@ -50,6 +51,7 @@ class Launch(NamedTuple):
     threads: Value  # at most; without a team, the pool has the workers for them
     team: Value  # the size of the OpenMP team to run on, or 0
     between_slices: Callable[[], Value]  # gives the status to go on with
+    halt: Value  # as for a TaskRun
 
     def run(self, program: Pointer) -> Value:
         """Returns the status. No step runs after one that fails."""
@@ -71,7 +73,7 @@ class Launch(NamedTuple):
     def _run_steps(self, program: Pointer, status: Var) -> None:
         for step in each_step(program):
             threads, tasks = minimum(self.threads, useful_threads(step)), word(step, pool.TASKS)
-            slices = clamp(tasks // threads, 1, word(step, pool.COST) // (_SLICE_COST * threads) + 1)
+            slices = clamp(tasks // threads, 1, word(step, pool.COST) // (SLICE_COST * threads) + 1)
             size = (tasks + slices - 1) // slices
             for start in loop(0, tasks, size):
                 with when((status.value == DONE) & (slices > 1)):
@@ -89,7 +91,7 @@ class Launch(NamedTuple):
         with when(size > 0):
             memory.value = call("PyMem_RawMalloc", size + CACHE_LINE)  # it does not need Python's lock
         board = memory.value + (-memory.value & (CACHE_LINE - 1))
-        tasks = TaskRun(step, self.addresses, board + board_bytes, start, stop)
+        tasks = TaskRun(step, self.addresses, board + board_bytes, start, stop, self.halt)
         with when((size == 0) | (memory.value != 0)):
             with when(threads.value == 1):
                 status.value = tasks.run()
@@ -110,7 +112,10 @@ class Launch(NamedTuple):
 def _run_program(pool_address: Value, program: Value, addresses: Value, threads: Value) -> None:
     workers = Pointer.at(pool_address)
     threads = minimum(threads, 1 + atomic_load(workers + pool.WORKERS))
-    launch = Launch(workers, Pointer.at(addresses), threads, as_value(0), lambda: as_value(DONE))
+    (halt := local(8)).store(as_value(0))
+    launch = Launch(
+        workers, Pointer.at(addresses), threads, as_value(0), lambda: as_value(DONE), halt.address
+    )
     finish(launch.run(Pointer.at(program)))
 
 

@@ -11,6 +11,7 @@ import sys
 from typing import NamedTuple
 
 from stridewise._jit import Int, Pointer, Value, Var, as_value, branch, i64, loop, repeat, select, when
+from stridewise._jit.control import HALTED, is_set
 from stridewise._jit.system import (
     atomic_add,
     atomic_load,
@@ -28,15 +29,15 @@ WAKING_COST = 4 << 20  # sleepers are woken once this much work has gone by with
 SPIN_ROUNDS = 48  # about 0.1 ms, after which an idle worker sleeps
 
 # Byte offsets. The pool is a header with the current run, then a seat for each thread, the caller's first.
-BUSY, WORKERS, MISSED, FAILURE, STEP, ADDRESSES, SCRATCH, THREADS, START, STOP = range(0, 80, 8)
-OPENMP_PARALLEL, OPENMP_THREAD_NUMBER, OPENMP_MEMBER = range(80, 104, 8)  # addresses of code, or 0
+BUSY, WORKERS, MISSED, FAILURE, STEP, ADDRESSES, SCRATCH, THREADS, START, STOP, HALT = range(0, 88, 8)
+OPENMP_PARALLEL, OPENMP_THREAD_NUMBER, OPENMP_MEMBER = range(88, 112, 8)  # addresses of code, or 0
 STATE, LOCK, POOL, NUMBER, NEXT_CHUNK = 0, 8, 16, 24, 64
 SEAT_BYTES = 128
 POOL_BYTES = SEAT_BYTES * (1 + MAX_THREADS)
 IDLE, ASLEEP, OFFERED, WORKING = range(4)
 
 # A step in a program. The kernel's own words follow these.
-CODE, TASKS, COST, SCRATCH_BYTES, STEP_BYTES, KERNEL_WORDS = range(0, 48, 8)
+CODE, TASKS, COST, SCRATCH_BYTES, STEP_BYTES, POLLS, KERNEL_WORDS = range(0, 56, 8)
 
 
 def word(place: Pointer, offset: Int = 0) -> Value:
@@ -55,15 +56,20 @@ class TaskRun(NamedTuple):
     scratch: Value  # the address of the first thread's
     start: Int
     stop: Int
+    halt: Value  # the address of a word that another thread sets to stop the call
 
     def run(self) -> Value:
         """On this thread. Returns a kernel's failure, or 0."""
-        return call(word(self.step, CODE), self.step + KERNEL_WORDS, *self[1:])
+        status = Var(HALTED)
+        with when(~is_set(self.halt)):
+            status.value = call(word(self.step, CODE), self.step + KERNEL_WORDS, *self[1:])
+        return status.value
 
     def post(self, pool: Pointer, threads: Value) -> None:
         """Put it where `take_chunks` finds it."""
         fields = {STEP: self.step.address, ADDRESSES: self.addresses.address, SCRATCH: self.scratch}
-        for field, value in (fields | {THREADS: threads, START: self.start, STOP: self.stop}).items():
+        run = {THREADS: threads, START: self.start, STOP: self.stop, HALT: self.halt}
+        for field, value in (fields | run).items():
             (pool + field).store(as_value(value))
         atomic_store(pool + FAILURE, 0)
         for thread in loop(threads):
@@ -82,7 +88,8 @@ def take_chunks(pool: Pointer, thread: Int) -> None:
             chunk = owner * CHUNKS_PER_THREAD + taken
             start, stop = (first + c * size + _longer_before(c, longer, threads) for c in (chunk, chunk + 1))
             with when(start < stop):
-                failure = TaskRun(step, Pointer.at(word(pool, ADDRESSES)), scratch, start, stop).run()
+                addresses = Pointer.at(word(pool, ADDRESSES))
+                failure = TaskRun(step, addresses, scratch, start, stop, word(pool, HALT)).run()
                 with when(failure != 0):
                     atomic_store(pool + FAILURE, failure)
 

@@ -13,8 +13,9 @@ from stridewise._jit import Operand, Step, minimum
 from stridewise._jit.control import failures
 from stridewise._jit.symbols import pack_words
 from stridewise._runtime import pool
-from stridewise._runtime.from_python import NO_GUARD, launcher
-from stridewise._runtime.launcher import NO_MEMORY
+from stridewise._runtime.from_python import NO_GUARD, launcher, watched
+from stridewise._runtime.interrupts import interruptibly
+from stridewise._runtime.launcher import LONG, NO_MEMORY
 from stridewise._runtime.threads import get_num_threads, limit
 from stridewise._runtime.workers import start_workers
 
@@ -23,9 +24,9 @@ _MAX_COST = 2**50  # so that sums of costs fit a word
 
 def program_words(steps: Sequence[Step]) -> list[Any]:
     words: list[Any] = [len(steps), *next((step.temporary for step in steps if step.temporary), (0, 0))]
-    for code, (tasks, cost), scratch, own, *_ in steps:
-        size = pool.KERNEL_WORDS + 8 * len(own)
-        words += (code.address, tasks, minimum(cost, _MAX_COST), scratch, size, *own)
+    for step in steps:
+        cost, size = minimum(step.work.cost, _MAX_COST), pool.KERNEL_WORDS + 8 * len(step.words)
+        words += (step.code.address, step.work.tasks, cost, step.scratch, size, int(step.polls), *step.words)
     return words
 
 
@@ -59,10 +60,16 @@ class Program:
 
         Nothing is checked. `team` is the size of an OpenMP team to use, or else a limit on our own threads.
         """
-        status = launcher()(self.words, NO_GUARD, team, limit.get().count, *arrays)
+        threads = limit.get().count
+        status = launcher()(self.words, NO_GUARD, team, threads, *arrays)
         if status < 0:
             threads = 1 + start_workers(min(get_num_threads(), -status) - 1)
             status = launcher()(self.words, NO_GUARD, team, threads, *arrays)
+        if status == LONG:
+            guard, halt = watched()
+            status = interruptibly(
+                functools.partial(launcher(), self.words, guard, team, threads, *arrays), halt
+            )
         if status == NO_MEMORY:
             raise MemoryError("no memory for the scratch of a kernel")
         if status:

@@ -190,7 +190,7 @@ def matrices(move: Move) -> Step | None:
     band = minimum(schedule.band_height // cell.padded_bytes, -(-height // brick.height) * brick.height)
     few = [] if brick.is_square else [brick.height, 2 * brick.height][: 1 + (brick.height <= 16)]
     walk = _Walk(strip, known_if(band, *few), *ahead)
-    work = Work(batch.size * rows.tiles * columns.tiles, move.cost * 3 // 2)
+    work = Work(batch.size * rows.tiles * columns.tiles, move.cost * 3 // 2, move.longest)
     stage = _Stage(Scratch(pitch * strip), pitch, Const(extra)) if staged else None
     return _matrices(
         work, move.x, move.y, batch, rows, columns, walk, stage, brick=brick, whole_lines=whole_lines

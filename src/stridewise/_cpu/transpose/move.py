@@ -41,6 +41,11 @@ class Move(NamedTuple):
         )
 
     @property
+    def longest(self) -> int:
+        """The first tiles may touch every page of a fresh target, and wait while the system clears it."""
+        return self.y.nbytes
+
+    @property
     def is_far(self) -> bool:
         return self.cost > NEAR_BYTES
 

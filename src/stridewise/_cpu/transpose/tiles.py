@@ -199,7 +199,7 @@ def elements(move: Move) -> Step:
         streams, ahead = choose("elements", options, move.cost, int(size.bit_length()), few is down)
         rows, columns = MatrixSide.of(few, streams), MatrixSide.of(many, places)
     batch, lanes = grid_of(rest), fitting_lanes(move.run, CACHE_LINE // move.widest.itemsize)
-    work = Work(batch.size * rows.tiles * columns.tiles, move.cost * (1 + 16 // size))
+    work = Work(batch.size * rows.tiles * columns.tiles, move.cost * (1 + 16 // size), move.longest)
     run = known_if(move.run, lanes, 2 * lanes, 3)
     return _elements(
         work,
