@@ -48,6 +48,13 @@ def test_nearest_casts_as_reorder_does(source, target):
     assert_same(got, sw.reorder(x, "W", "W", dtype=target).repeat(2))
 
 
+def test_a_sum_just_below_a_half_rounds_as_in_scipy():
+    x = np.nextafter([-0.5, 0.5], 0)
+    (got,) = run(*problem_of(sw.resize, [x], 3, dtype="int8", like="scipy"), False)
+    assert_same(got, pytest.importorskip("scipy.ndimage").zoom(x, 1.5, "int8", order=1, mode="nearest"))
+    assert_same(got, sw.resize(x, 3, dtype="int8", like="scipy"))
+
+
 @pytest.fixture
 def soon_long(monkeypatch):
     """The interpreter takes seconds over a thousand terms."""

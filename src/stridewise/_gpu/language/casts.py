@@ -52,10 +52,8 @@ def power_of_two(exponent: Value, dtype: DType) -> Value:
 
 
 def round_away(value: Value) -> Value:
-    """To the nearest whole number, and halves away from zero."""
-    size = value.call("abs")
-    whole = size.call("floor")
-    whole = select(size - whole >= 0.5, whole + 1, whole)
+    """Halves go away from zero. So does the float just below 0.5, as on the CPU and in the peers."""
+    whole = (value.call("abs") + 0.5).call("floor")
     return select(value < 0, whole * -1, whole)
 
 
