@@ -30,6 +30,8 @@ from stridewise._cli import typed
             "640x480px",
             "640px x 480px",
             "640 by 480",
+            "640\u0445480",
+            "\u202a640 x 480\u202c",
         ),
         *(
             "\uff16\uff14\uff10\uff58\uff14\uff18\uff10",

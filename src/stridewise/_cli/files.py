@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gzip
 import importlib
 from pathlib import Path
 from typing import Any
 
+from stridewise._cli.formats import is_gzip
 from stridewise._images.errors import FileError
 from stridewise._images.replacing import is_store
 
@@ -25,10 +27,15 @@ def _by_name(path: Path) -> str:
 def _by_content(path: Path) -> str:
     if path.is_dir():
         return "zarrs" if is_store(path) else "slices"
-    with path.open("rb") as file:
-        is_tiff = file.read(4) in _TIFF_STARTS
-    named = _by_name(path)
-    return "tiff" if is_tiff else named if named in ("nifti", "npy") else "picture"
+    is_packed = is_gzip(path)
+    with (gzip.open if is_packed else open)(path, "rb") as file:
+        start = file.read(348)
+    if start[344:] == b"n+1\0" or start[4:8] == b"n+2\0":
+        return "nifti"
+    if not is_packed and start.startswith(_TIFF_STARTS):
+        return "tiff"
+    named = "npy" if not is_packed and start.startswith(b"\x93NUMPY") else _by_name(path)
+    return named if named in ("nifti", "npy") else "picture"
 
 
 def _module(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -61,7 +62,7 @@ def pyramid(
         parts = given.open(job)
         image = suited(given.image(parts), destination).ordered("TCZYX")
         replacement.admit(parts, image)
-        name = image.description.name or source.absolute().name
+        name = image.description.name or os.fsencode(source.absolute().name).decode(errors="replace")
         image = replace(image, description=replace(image.description, name=name))
         spatial = "".join(image.spatial)
         orders = [spatial, spatial.lstrip("Z"), "ZYX"]

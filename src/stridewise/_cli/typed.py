@@ -21,7 +21,7 @@ _EXAMPLES = {
     "shards": "256,512,512",
 }
 _NUMBER = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?)(?:/(\d+\.?\d*))?(\D*)")
-_TIMES = re.compile(r"\s*(?:(?<!p)(?<!pi)x|[\u00d7*]|by)\s*")  # but not the x of "px" or "pixels"
+_TIMES = re.compile(r"\s*(?:(?<!p)(?<!pi)x|[\u00d7\u2715\u0445*]|by)\s*")  # but not the x of "px" or "pixels"
 
 
 class Typed(NamedTuple):
@@ -102,7 +102,8 @@ def name(text: str | None) -> str | None:
 
 def _words(option: str, text: str) -> tuple[list[str], bool]:
     """Splits at all that can only separate numbers, and so not at a comma between two digits."""
-    plain = unicodedata.normalize("NFKC", text).lower().replace("\u2044", "/").replace("\u2019", "'")
+    seen = "".join(each for each in text if unicodedata.category(each) != "Cf")  # Windows copies such marks
+    plain = unicodedata.normalize("NFKC", seen).lower().replace("\u2044", "/").replace("\u2019", "'")
     plain = plain.strip().strip("\"'()[]{}\u201c\u201d\u2018").strip().rstrip(",;")
     plain = re.sub(r"\s*/\s*", "/", plain)
     if re.fullmatch(r"\d \d{3}", plain):

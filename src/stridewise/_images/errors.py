@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
+from xml.etree.ElementTree import ParseError
 
 
 class FileError(ValueError):
@@ -17,5 +19,14 @@ def blaming(path: object, action: str) -> Iterator[None]:
     except (FileError, ModuleNotFoundError):
         raise
     except Exception as error:  # decoders raise errors of every kind on damaged bytes
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise FileError(f"cannot {action} {path}: {reason}") from error
+        raise FileError(f"cannot {action} {path}: {_reason(error)}") from error
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, JSONDecodeError | ParseError):
+        return f"its metadata is not valid {'XML' if isinstance(error, ParseError) else 'JSON'}: {error}"
+    if isinstance(error, UnicodeDecodeError):
+        return f"its metadata is not in {error.encoding.upper()}: {error}"
+    if type(error) is KeyError:
+        return f"its metadata lacks {error}"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

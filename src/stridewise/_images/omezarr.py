@@ -13,6 +13,7 @@ from stridewise._images import blocks, units, zarr_arrays, zarr_attributes
 from stridewise._images.geometry import Axis, Geometry, World, affine_of
 from stridewise._images.image import Channel, Description, Image, Meaning
 from stridewise._images.job import Job
+from stridewise._images.numbers import stated_number
 from stridewise._images.values import white
 from stridewise._images.zarr_arrays import Storage
 
@@ -75,17 +76,19 @@ def _layout(axes: list[dict[str, Any]]) -> str:
 
 
 def _geometry(layout: str, axes: list[Any], dataset: Any, multiscale: Any) -> Geometry:
+    if not layout:
+        return Geometry()
     scale, origin = np.ones(len(axes)), np.zeros(len(axes))
     steps = [step for owner in (dataset, multiscale) for step in owner.get("coordinateTransformations") or ()]
     for step in steps:
-        if step["type"] != "identity" and not (
-            step["type"] in ("scale", "translation") and step["type"] in step
-        ):
+        if (kind := step["type"]) == "identity":
+            continue
+        if kind not in ("scale", "translation") or kind not in step:
             raise ValueError(f"stridewise does not read its transformation {step}")
-        scale, origin = (
-            scale * step.get("scale", 1),
-            origin * step.get("scale", 1) + step.get("translation", 0),
-        )
+        numbers = [stated_number(kind, each) for each in step[kind]]  # a scale of 0 is unknown
+        if len(numbers) != len(axes):
+            raise ValueError(f"its {kind} has {len(numbers)} numbers for {len(axes)} axes")
+        scale, origin = (scale * numbers, origin * numbers) if kind == "scale" else (scale, origin + numbers)
     known = {
         letter: Axis(step, units.named(axis.get("unit")), start)
         for letter, axis, step, start in zip(layout, axes, scale.tolist(), origin.tolist())

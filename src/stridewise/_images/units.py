@@ -50,7 +50,8 @@ OUTSIDE_OME_ZARR = {
 def named(text: object) -> str | None:
     """The unit that a file or a person means. A unit that we do not know stays as it is; pixels are none."""
     word = str(text or "").strip()
-    plain = re.sub("^[u\u03bc]", "\u00b5", word.lower()).replace("metre", "meter")
+    # The last spelling of "micro" is its UTF-8, which some writers have read as Latin-1.
+    plain = re.sub("^([u\u03bc]|\u00e2\u00b5)", "\u00b5", word.lower()).replace("metre", "meter")
     known = _BY_SYMBOL.get(word) or _SPELLINGS.get(plain) or _SPELLINGS.get(plain.removesuffix("s"))
     return known or (None if plain in ("", "pixel", "pixels", "px", "frame", "reference frame") else word)
 

@@ -10,6 +10,7 @@ from typing import Any
 import nibabel
 import numpy as np
 
+from stridewise._cli.formats import is_gzip
 from stridewise._cli.formats.pages import stacked
 from stridewise._images import units, values
 from stridewise._images.dense import Dense
@@ -27,7 +28,7 @@ nibabel.imageglobals.logger.disabled = True
 
 def read(path: Path, job: Job) -> Parts:
     plain = path.absolute()
-    if path.suffix.lower() == ".gz":
+    if is_gzip(path):
         with gzip.open(path) as packed, (plain := job.scratch_file()).open("wb") as file:
             shutil.copyfileobj(packed, file, 1 << 20)
     with plain.open("rb") as file:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -72,14 +74,45 @@ def _by_position(paths: list[Path]) -> list[Path] | None:
 
 
 def _one_sequence(paths: list[Path]) -> list[Path]:
-    """Names such as c0_z0, c0_z1, c1_z0 count along two axes; as one stack, the channels would blend."""
+    """Refuses names that do not count the slices of one stack, each once."""
     names = [natural(path.stem) for path in paths]
+    _refuse_strays(paths, names)
     counts = [
         len({name[n] if n < len(name) else None for name in names}) for n in range(max(map(len, names)))
     ]
+    # Names such as c0_z0, c0_z1, c1_z0 count along two axes; as one stack, the channels would blend.
     if max(counts) < len(paths) and sum(count > 1 for count in counts) > 1:
         raise ValueError(
             f"its names, from {paths[0].name} to {paths[-1].name}, count along more than one axis; "
             "put each channel and time in a folder of its own"
         )
+    for (a, b), (name, next_name) in zip(pairwise(paths), pairwise(names)):
+        if name == next_name:
+            raise ValueError(f"{a.name} and {b.name} have the same number; move one out")
+    varying = [place for place, count in enumerate(counts) if count > 1]
+    if len(varying) == 1 and varying[0] % 2:
+        _refuse_gaps(paths, [name[varying[0]] for name in names])
     return paths
+
+
+def _refuse_strays(paths: list[Path], names: list[list[Any]]) -> None:
+    """A projection or a copy that was saved beside the slices is named unlike most of them."""
+    words = [tuple(name[::2]) for name in names]
+    ((usual, count),) = Counter(words).most_common(1)
+    if len(paths) / 2 < count < len(paths):
+        stray = next(path for path, own in zip(paths, words) if own != usual)
+        raise ValueError(
+            f"{stray.name} is not named like the slices, such as {paths[words.index(usual)].name}; "
+            "move it out, or rename it if it is one"
+        )
+
+
+def _refuse_gaps(paths: list[Path], numbers: list[int]) -> None:
+    """Every slice after a missing one would lie in the wrong place. Sparse numbers only give an order."""
+    steps = [b - a for a, b in pairwise(numbers)]
+    if len(steps) / 2 < steps.count(1) < len(steps) and sum(steps) < 2 * len(paths):
+        at = next(at for at, step in enumerate(steps) if step > 1)
+        raise ValueError(
+            f"a slice is missing between {paths[at].name} and {paths[at + 1].name}; "
+            "add it, or renumber the files"
+        )

@@ -12,6 +12,7 @@ import numpy as np
 from stridewise._images import units
 from stridewise._images.geometry import Axis, Geometry
 from stridewise._images.image import Channel, Image
+from stridewise._images.numbers import stated_number
 
 _STRAIGHT, _UNCALIBRATED = 0, 20  # values of "cf"
 _STEPS = {"Z": "spacing", "T": "finterval"}
@@ -23,26 +24,28 @@ _NOT_KEPT = re.compile(
 
 def read(image: Image, metadata: dict[str, Any], page: Any) -> Image:
     """ImageJ leaves out a Z step of 1, which is also its default; so that step counts as unknown."""
+
+    def number(key: str, default: float = 0.0) -> float:
+        return stated_number(key, metadata.get(key), default)
+
     steps = {
         letter: 1 / count
         for letter, count in zip("XY", page.resolution)
         if count and "XResolution" in page.tags
     }
-    steps |= {letter: metadata[key] for letter, key in _STEPS.items() if metadata.get(key)}
+    steps |= {letter: step for letter, key in _STEPS.items() if (step := number(key))}
     unit = metadata.get("unit") or {2: "inch", 3: "cm"}.get(page.resolutionunit)
     axes = {}
     for letter, step in steps.items():
         name = str(metadata.get(f"{letter.lower()}unit", "sec" if letter == "T" else unit) or "")
         name = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), name)
-        axes[letter] = Axis(
-            abs(step), units.named(name), -metadata.get(f"{letter.lower()}origin", 0) * abs(step)
-        )
+        axes[letter] = Axis(abs(step), units.named(name), -number(f"{letter.lower()}origin") * abs(step))
     axes = {letter: axis for letter, axis in axes.items() if axis != Axis(1.0)}
     if axes.keys() & {"X", "Y"}:
         axes = {"X": Axis(1.0), "Y": Axis(1.0)} | axes
     geometry = Geometry(axes, is_placed=any(axis.origin for axis in axes.values())).in_one_unit()
     function = metadata.get("cf", _UNCALIBRATED)
-    line = (metadata.get("c1", 1.0), metadata.get("c0", 0.0))
+    line = (number("c1", 1.0), number("c0"))
     image = image.meaning_now(
         image.data,
         scaling=line if function == _STRAIGHT and line != (1, 0) else None,

@@ -13,10 +13,12 @@ from xml.etree.ElementTree import Element
 from stridewise._images import units
 from stridewise._images.geometry import Axis, Geometry
 from stridewise._images.image import Channel, Image
+from stridewise._images.numbers import stated_number
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 _STEPS = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 _SHARED = ("Rights", "Experiment", "Experimenter", "ExperimenterGroup", "Instrument", "StructuredAnnotations")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # not even escaped
 _TYPES = {
     "bool": "bit",
     "float32": "float",
@@ -52,18 +54,13 @@ def read(image: Image, xml: str, number: int, is_whole: bool) -> Image:
     plane = next(iter(pixels.findall("Plane")), Element("Plane"))
     axes = {}
     for letter, name in _STEPS.items():
-        if step := float(pixels.get(name, 0)):
+        if step := stated_number(name, pixels.get(name)):
             unit = units.named(pixels.get(f"{name}Unit", "s" if letter == "T" else "um"))
-            place = Axis(
-                float(plane.get(f"Position{letter}", 0)), units.named(plane.get(f"Position{letter}Unit"))
-            )
+            place = Axis(_position(plane, letter), units.named(plane.get(f"Position{letter}Unit")))
             is_stated = unit in units.LENGTHS and place.unit in units.LENGTHS
             axes[letter] = Axis(step, unit, place.converted(unit or "").step if is_stated else 0.0)
     geometry = Geometry(axes, is_placed=any(axis.origin for axis in axes.values())).in_one_unit()
-    channels = tuple(
-        Channel(each.get("Name"), each.get("Color") and f"{int(each.get('Color')) >> 8 & 0xFFFFFF:06X}")
-        for each in pixels.findall("Channel")
-    )
+    channels = tuple(map(_channel, pixels.findall("Channel")))
     is_named = any(map(any, channels)) and len(channels) == image.lengths.get("C", 1)
     root[:] = [each for each in root if each is own or each.tag in _SHARED]
     is_current = is_whole and re.search("OME/201[56]", xml)
@@ -72,6 +69,15 @@ def read(image: Image, xml: str, number: int, is_whole: bool) -> Image:
         image.description, name=own.get("Name"), channels=channels if is_named else (), native=native
     )
     return replace(image, geometry=geometry if axes else image.geometry, description=description)
+
+
+def _position(plane: Element, letter: str) -> float:
+    return stated_number(f"Position{letter}", plane.get(f"Position{letter}"))
+
+
+def _channel(element: Element) -> Channel:
+    rgba = element.get("Color")
+    return Channel(element.get("Name"), rgba and f"{int(stated_number('Color', rgba)) >> 8 & 0xFFFFFF:06X}")
 
 
 def can_hold(image: Image) -> bool:
@@ -114,7 +120,7 @@ def options(image: Image, has_samples: bool) -> dict[str, Any]:
         *_planes(planes, counts, geometry),
     ]
     text = '<?xml version="1.0" encoding="UTF-8"?>' + ElementTree.tostring(root, "unicode")
-    return {"metadata": None, "description": text.encode()}
+    return {"metadata": None, "description": _NOT_IN_XML.sub("", text).encode()}
 
 
 def _channels(image: Image, old: list[Element], count: int) -> list[Element]:
@@ -154,8 +160,6 @@ def _planes(old: list[Element], counts: dict[str, int], geometry: Geometry) -> l
 def _positions(planes: list[Element], letter: str, axis: Axis, unit: str | None) -> list[float]:
     """Where the stage moved between planes, each keeps its distance from the first."""
     if unit in units.LENGTHS and all(f"Position{letter}" in plane.attrib for plane in planes):
-        old = [
-            float(plane.attrib[f"Position{letter}"]) * units.ratio(unit, axis.unit or "") for plane in planes
-        ]
+        old = [_position(plane, letter) * units.ratio(unit, axis.unit or "") for plane in planes]
         return [float(axis.origin + place - old[0]) for place in old]
     return [float(axis.origin + axis.step * int(plane.get(f"The{letter}", 0))) for plane in planes]
