@@ -5,5 +5,5 @@ and padding. A *tap* is one input that an output reads, with its weight. A *samp
 outputs lie on one axis and which filter they use, and a *table* lists the taps that follow from it.
 
 For `resize(x, (5, 7), layout="HWC")`, `layout` finds that axes 0 and 1 are spatial. Each gets a `Sampling`,
-from which the compiled code in `weighing` fills a table: for each output, its first input and its weights.
+from which the compiled code in `tables` fills a table: for each output, its first input and its weights.
 """

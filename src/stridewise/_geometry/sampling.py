@@ -96,7 +96,7 @@ class Filter(NamedTuple):
 
     @property
     def is_continued(self) -> bool:
-        """Whether `continued.py` builds its table. Its weights are then floats."""
+        """Whether `tables.continued` builds its table. Its weights are then floats."""
         is_plain = self.edge in ("drop", "edge", "apart") and not (self.blurs and self.antialias)
         return self.shape in SPLINES or not (is_plain or self.picks)
 

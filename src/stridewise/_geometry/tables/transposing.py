@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from stridewise._geometry.rows import LANES, place_windows
+from stridewise._geometry.tables.rows import LANES, place_windows
 from stridewise._jit import (
     DType,
     Pointer,

@@ -11,11 +11,18 @@ import operator
 from typing import Any, NamedTuple
 
 from stridewise._geometry.edges import bring_inside, period_of
-from stridewise._geometry.filters import Numbers, coordinates, nearest, split_coordinates, weight, window
-from stridewise._geometry.rows import LANES, place_windows
 from stridewise._geometry.sampling import SPLINES
 from stridewise._geometry.sums import Total
-from stridewise._geometry.weighing import NEGLIGIBLE
+from stridewise._geometry.tables.filters import (
+    Numbers,
+    coordinates,
+    nearest,
+    split_coordinates,
+    weight,
+    window,
+)
+from stridewise._geometry.tables.rows import LANES, place_windows
+from stridewise._geometry.tables.weighing import NEGLIGIBLE
 from stridewise._jit import (
     DType,
     Pointer,

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._geometry.filters import (
+from stridewise._geometry.sampling import CELLS
+from stridewise._geometry.sums import Total
+from stridewise._geometry.tables.filters import (
     SINES,
     Numbers,
     coordinates,
@@ -18,9 +20,7 @@ from stridewise._geometry.filters import (
     weight,
     window,
 )
-from stridewise._geometry.rows import LANES, place_windows
-from stridewise._geometry.sampling import CELLS
-from stridewise._geometry.sums import Total
+from stridewise._geometry.tables.rows import LANES, place_windows
 from stridewise._jit import (
     DType,
     Pointer,

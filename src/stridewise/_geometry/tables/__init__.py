@@ -1,4 +1,8 @@
-"""Tables of taps, built from their samplings."""
+"""Tables of taps, built from their samplings by compiled code.
+
+`filters` has the formulas, and `weighing` and `continued` fill a table from them. `rows` places and measures
+its rows, and `transposing` makes the gradient's table.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +13,10 @@ from typing import Any, NamedTuple, ParamSpec
 import numpy as np
 from numpy.typing import NDArray
 
-from stridewise._geometry import rows, transposing, weighing
-from stridewise._geometry.continued import Memory, weigh_continued
-from stridewise._geometry.filters import Numbers
 from stridewise._geometry.sampling import MAX_WEIGHTS, Sampling
+from stridewise._geometry.tables import rows, transposing, weighing
+from stridewise._geometry.tables.continued import Memory, weigh_continued
+from stridewise._geometry.tables.filters import Numbers
 from stridewise._jit import Buffer, DType, Scratch, f32, f64, i32, minimum
 from stridewise._jit.steps import address_of
 from stridewise._runtime.cache import SIZES
