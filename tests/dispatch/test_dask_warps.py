@@ -46,6 +46,7 @@ def stored(x, chunks):
     [
         (TURN, dict(fill=(1, 2))),
         (TURN, dict(edge="wrap")),
+        (TURN, dict(method="nearest")),
         (TURN, dict(method="spline", edge="reflect")),
         (TILT, dict(method="nearest", edge="symmetric")),
         (TURN * np.nan, dict(fill=(1, 2))),

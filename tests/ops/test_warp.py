@@ -66,6 +66,31 @@ def test_no_point_reads_outside(edge):
         assert edge in ("constant", "extent") or (y[is_finite] == 9).all()
 
 
+def _awkward_matrices(rng, count):
+    """Their rows run along the edges of a 20 x 150 image, graze them, cross them, or are wild."""
+    steps = [0, -0.0, 1, -1, 0.5, 1e-17, -1e-310, 1 / 3, -0.01, 0.13, 7]
+    for _ in range(count):
+        matrix = np.c_[rng.choice(steps, (2, 2)), rng.choice([-1, -0.5, 0, 0.5, 9.3, 18.5, 19, 20, 149], 2)]
+        if rng.random() < 0.15:
+            matrix.flat[rng.integers(6)] = rng.choice([*WILD, *HUGE])
+        yield matrix
+    yield from (
+        [[1, 0, 0], [2.0**k, 1, -5 * 2.0**k]] for k in (30, 45, 52, 55)
+    )  # these terms cancel in row 5
+
+
+@pytest.mark.parametrize(("method", "dtype", "fill"), [("nearest", "u1", (1, 2, 3)), ("linear", "f4", (5,))])
+def test_an_affine_matrix_reads_what_its_points_do(method, dtype, fill, rng):
+    x = against_unmapped_page((20, 150, len(fill)), dtype)
+    x[...] = random_array(x.shape, dtype)
+    options = dict(method=method, fill=fill, layout="HWC")
+    for matrix in _awkward_matrices(rng, 300):
+        size = rng.integers(9, 24), rng.choice([16, 37, 130, 141, 150])
+        with np.errstate(all="ignore"):
+            expected = sw.remap(x, reference.points_of(np.array(matrix), size), **options)
+        np.testing.assert_allclose(sw.warp(x, np.array(matrix), size, **options), expected, rtol=0, atol=1e-5)
+
+
 def test_nan_reaches_only_what_weighs_it():
     x = random_array((9, 40))
     x[4, 20], x[0, 0] = np.nan, np.inf

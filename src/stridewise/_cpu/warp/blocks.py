@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from stridewise._cpu.warp.language import language_of
@@ -14,7 +15,9 @@ from stridewise._jit import (
     Int,
     Pointer,
     Value,
+    Var,
     constant,
+    loop,
     splat,
 )
 
@@ -53,13 +56,42 @@ class Block:
         return Jet(language_of(lanes), parts)
 
     def weights(self, lane: Int | None = None, lanes: int = 0) -> list[list[Jet]]:
+        """A linear window may keep only its second weight."""
         spans = enumerate(self._style.spans)
-        return [
+        rows = [
             [self.jet(f"weight {a} {tap}", lane, lanes) for tap in range(span.width)] for a, span in spans
         ]
+        return [row if row[0].parts else [1 - row[1], row[1]] for row in rows]
 
     def _terms(self, name: Hashable) -> list[Any]:
         return [field[1] for field in self._fields if isinstance(field, tuple) and field[0] == name]
+
+
+class Records:
+    """The records of some blocks of a tile, one after another. All have the same fields."""
+
+    def __init__(self, start: Pointer, style: Style, directions: int) -> None:
+        self._start, self._style, self._most = start, style, style.most_record_bytes(directions)
+        self._fields: dict[Hashable, tuple[int, DType, int]] = {}
+        self._used = Var(0)
+
+    @property
+    def _pitch(self) -> int:
+        assert record_bytes(self._fields) <= self._most
+        return -(-record_bytes(self._fields) // CACHE_LINE) * CACHE_LINE
+
+    @property
+    def end(self) -> Pointer:
+        return self._start + self._used.value
+
+    @contextmanager
+    def another(self) -> Iterator[Block]:
+        yield Block(self.end, self._fields, self._style)
+        self._used.value += self._pitch
+
+    def __iter__(self) -> Iterator[Block]:
+        for at in loop(0, self._used.value, self._pitch):
+            yield Block(self._start + at, self._fields, self._style)
 
 
 def record_bytes(fields: dict[Hashable, tuple[int, DType, int]]) -> int:

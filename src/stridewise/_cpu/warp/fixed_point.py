@@ -20,15 +20,21 @@ from stridewise._geometry.warps.windows import (
     rounded,
     tap_weights,
 )
-from stridewise._jit import DType, Value, clamp, constant, f32, fma, i32, minimum, u32
+from stridewise._jit import DType, Int, Value, as_value, clamp, constant, f32, f64, fma, i32, minimum, u32
 
 BIAS = 2.0**20
+_WHOLE = 1.5 * 2.0**52  # next to it, the low word of a float64 is an integer
 _HIGH_WORD = (1023 + 20) << 20  # of BIAS
 
 
 def serves(rule: Interpolation, sums: DType) -> bool:
     """Not where the last bit of a point can decide between two samples, or between one and the fill."""
     return sums == f32 and rule.method != "nearest" and rule.margin is None
+
+
+def lane_order(lanes: int) -> Sequence[int]:
+    """Of coordinates whose words AVX2 is to pick with one shuffle. The order is its own inverse."""
+    return (0, 1, 4, 5, 2, 3, 6, 7) if lanes == 8 else range(lanes)
 
 
 def project(matrix: Matrix, index: Sequence[Jet]) -> list[Value]:
@@ -60,6 +66,17 @@ def nearest(rule: Interpolation, point: Jet, extent: Extent, sums: DType) -> Int
     """The point is exact, and BIAS is added once it is whole."""
     holds, start = _start(rule, rounded(rule, point).value + BIAS, extent)
     return Interior(holds, Window(start, [point.language.jet(constant(1, sums))]))
+
+
+def nearest_offsets(
+    rule: Interpolation, point: Sequence[Jet], extents: Sequence[Extent], strides: Sequence[Int]
+) -> Value:
+    """In int32, of points in the interior and below BIAS. The sum is exact in float64, and quicker there."""
+    steps = [as_value(stride).to(f64) for stride in strides]
+    total = as_value(_WHOLE - sum([extent.low.to(f64) * step for extent, step in zip(extents, steps)]))
+    for at, step in zip(point, steps):
+        total = fma(rounded(rule, at).value, step, total)
+    return total.view(i32)[0::2]
 
 
 def _start(rule: Interpolation, biased: Value, extent: Extent) -> tuple[Value, Value]:

@@ -121,12 +121,13 @@ def readers(
 ) -> Iterator[Callable[[Taps], Any]]:
     """A function from taps to a vector for each channel. A block that wraps takes a branch with another."""
     for wraps in branch(block.get("kind") == WRAPS if tiles.wraps else False):
-        yield _reader(tiles, block, x, dtype, Loads(loads.channels) if wraps else loads, wraps)
+        yield reader(tiles, block, x, dtype, Loads(loads.channels) if wraps else loads, wraps)
 
 
-def _reader(
-    tiles: Tiles, block: Block, x: Pointer, dtype: DType, loads: Loads, wraps: bool
+def reader(
+    tiles: Tiles, block: Block, x: Pointer, dtype: DType, loads: Loads, wraps: bool = False, room: int = 0
 ) -> Callable[[Taps], list[Value]]:
+    """Each pixel is known to be followed by `room` more bytes of x."""
     spans, count = tiles.style.spans, len(loads.channels)
     runs: dict[Any, list[Value]] = {}
 
@@ -135,7 +136,7 @@ def _reader(
         if loads.axis is not None and isinstance(taps[loads.axis], int):
             first[loads.axis], place, width = 0, taps[loads.axis], spans[loads.axis].width
         if (key := tuple(map(str, first))) not in runs:
-            spare = 0
+            spare = room
             if loads.spare_axis is not None and isinstance(tap := taps[loads.spare_axis], int):
                 is_last = tap == (spans[loads.spare_axis].width - 1 if loads.spare_sign > 0 else 0)
                 spare = -_MOST_SPARE if is_last else _MOST_SPARE

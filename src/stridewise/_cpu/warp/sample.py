@@ -19,6 +19,7 @@ from stridewise._cpu.warp.reads import (
     plan_loads,
     plan_reading_walk,
     plane_grid,
+    reader,
     readers,
     without_last_axis,
 )
@@ -80,6 +81,9 @@ def sample(problem: Warp, x: Operand, y: Operand, mappings: Sequence[Operand]) -
     options = {"fills": picks or method == "label" or bool(problem.fill), "weighs": not picks}
     is_packed = loads.channels[-1] >= 0 and (len(loads.channels) == 1 or grid.strides[1][-1] == size)
     options["copies"] = bool(picks and run is _sample and x.dtype == y.dtype and is_packed)
+    options["stretches"] = run is _sample and len(mappings) == 1 and method in ("nearest", "linear")
+    if picks and x.dtype.itemsize == 1 and len(loads.channels) == 3:  # one load of four bytes takes a pixel
+        options["is_inset"] = any(x.strides[axis] != 0 for axis in problem.axes.spatial)
     walk, style = plan_reading_walk(problem, x, y, mappings, loads, **options)
     tasks = math.prod(walk.samples) * _count_shares(planes) * count_tiles(walk, style)
     return run(
@@ -91,11 +95,10 @@ def _count_shares(planes: Planes) -> Any:
     return (planes.grid.size + (_PLANES_A_TASK - 1)) // _PLANES_A_TASK
 
 
-def _each_block(
+def _each_tile(
     tasks: Tasks, walk: Walk, x: Placed, fill: Pointer, planes: Planes, style: Style
-) -> Iterator[tuple[Tiles, Block, Pointer, Pointer, Pointer]]:
-    """Each block of each group of planes, with the group in x, the block in y, and the group's fill."""
-    next_x, next_y, _ = (strides[-1] for strides in planes.grid.strides)
+) -> Iterator[tuple[Tiles, Pointer, Pointer, Pointer]]:
+    """Each tile of each group of planes, with the group in x, in y and in the fill."""
     for row, first, stop in runs(tasks.start, tasks.stop, count_tiles(walk, style)):
         sample, share = divmod(row, _count_shares(planes))
         tiles, start = Tiles(walk, style, sample), share * _PLANES_A_TASK
@@ -104,10 +107,18 @@ def _each_block(
             for in_x, in_y, in_fill in planes.grid.walk(
                 start, minimum(start + _PLANES_A_TASK, planes.grid.size)
             ):
-                source, result = x.at(tiles.sample) + in_x, walk.y.at(tiles.sample) + in_y
-                for block in tiles.blocks():
-                    tiles.prefetch(block, source, result, next_x, next_y)
-                    yield tiles, block, source, result + block.get("y"), fill + in_fill
+                yield tiles, x.at(tiles.sample) + in_x, walk.y.at(tiles.sample) + in_y, fill + in_fill
+
+
+def _each_block(
+    tiles: Tiles, x: Pointer, y: Pointer, planes: Planes
+) -> Iterator[tuple[Block, Pointer, bool]]:
+    """Each of a tile's `blocks`, its place in y, and whether it only fills."""
+    next_x, next_y, _ = (strides[-1] for strides in planes.grid.strides)
+    for block in tiles.blocks:
+        tiles.prefetch(block, x, y, next_x, next_y)
+        for only_fills in branch(block.get("kind") == FILLS):
+            yield block, y + block.get("y"), only_fills
 
 
 @kernel
@@ -115,20 +126,36 @@ def _sample(
     tasks: Tasks, walk: Walk, x: Placed, fill: Pointer, planes: Planes, loads: Loads, *, style: Style
 ) -> None:
     """The lanes are neighbouring outputs."""
-    dtype, steps = walk.y.dtype, (planes.y_step, walk.y.targets[style.along])
-    for tiles, block, source, result, fill_at in _each_block(tasks, walk, x, fill, planes, style):
-        fills = [(fill_at + channel * planes.fill_step).load(dtype) for channel in range(len(loads.channels))]
-        for only_fills in branch(block.get("kind") == FILLS):
-            if only_fills:
+    dtype, count = walk.y.dtype, len(loads.channels)
+    steps = planes.y_step, walk.y.targets[style.along]
+
+    def copy(block: Block, source: Pointer, result: Pointer) -> None:
+        for lane in range(style.lanes):
+            pixel = source + block.get("offsets", lane).wrap(i64)
+            (result + lane * steps[1]).store(pixel.load(unsigned(dtype.itemsize), count))
+
+    for tiles, source, y, fill_at in _each_tile(tasks, walk, x, fill, planes, style):
+        fills = [(fill_at + channel * planes.fill_step).load(dtype) for channel in range(count)]
+        outside = [splat(_outside(tiles, each), style.lanes) for each in fills]
+        for result in tiles.filled(y) if style.stretches and style.rule.fill_margin is not None else ():
+            store_entries(result, dtype, outside, *steps)
+        for block, result in tiles.inside(source, y) if style.stretches else ():
+            if (
+                style.copies and count * dtype.itemsize > 4
+            ):  # smaller pixels are quicker to store a block at a time
+                copy(block, source, result)
+            else:
+                read = reader(tiles, block, source, x.dtype, loads, room=style.is_inset)
                 store_entries(
-                    result, dtype, [splat(_outside(tiles, each), style.lanes) for each in fills], *steps
+                    result, dtype, _results(tiles, block, None, read, fills, x, style.lanes), *steps
                 )
+        for block, result, only_fills in _each_block(tiles, source, y, planes):
+            if only_fills:
+                store_entries(result, dtype, outside, *steps)
                 continue
             for copies in branch(style.copies and block.get("kind") == INTERIOR):
                 if copies:
-                    for lane in range(style.lanes):
-                        pixel = source + block.get("offsets", lane).wrap(i64)
-                        (result + lane * steps[1]).store(pixel.load(unsigned(dtype.itemsize), len(fills)))
+                    copy(block, source, result)
                     continue
                 for read in readers(tiles, block, source, x.dtype, loads):
                     store_entries(
@@ -150,8 +177,8 @@ def _sample_channels(
 ) -> None:
     """The lanes are channels."""
     dtype = walk.y.dtype
-    for tiles, block, source, results, fill_at in _each_block(tasks, walk, x, fill, planes, style):
-        for only_fills in branch(block.get("kind") == FILLS):
+    for tiles, source, y, fill_at in _each_tile(tasks, walk, x, fill, planes, style):
+        for block, results, only_fills in _each_block(tiles, source, y, planes):
             for lane in loop(block.get("repeats"), style.lanes):
                 result = results + lane * walk.y.targets[style.along]
                 first = source if only_fills else source + block.get("offsets", lane).wrap(i64)
@@ -192,7 +219,8 @@ def _results(
     """A vector for each of `fills`."""
     style, dtype, language = tiles.style, tiles.walk.y.dtype, language_of(lanes)
     if not style.weighs:
-        is_outside, picked = block.jet("fill", lane, lanes).value != 0, read((0,) * len(style.spans))
+        weight, picked = block.jet("fill", lane, lanes), read((0,) * len(style.spans))
+        is_outside = weight.value != 0 if weight.parts else False
         return [select(is_outside, fill, value.to(dtype)) for fill, value in zip(fills, picked)]
     if style.rule.method != "label":
         totals = interpolated(tiles, block, lane, read, fills, x, lanes)

@@ -93,7 +93,7 @@ def _slopes(
     for in_x, in_dy, in_fill in planes.grid.walk(0, planes.grid.size):
         source, gradient = x.at(tiles.sample) + in_x, dy.at(tiles.sample) + in_dy
         fills = [(fill + in_fill + channel * planes.fill_step).load(dy.dtype) for channel in range(count)]
-        for block in tiles.blocks():
+        for block in tiles.blocks:
             tiles.prefetch(block, source, gradient, next_x, next_dy)
             with when(block.get("kind") != FILLS):
                 start = gradient + block.get("y")
@@ -107,7 +107,7 @@ def _slopes(
         both = block.get(f"slope {name}")
         return corrected(both[: style.lanes], both[style.lanes :]) if sums.compensated else both
 
-    for block in tiles.blocks():
+    for block in tiles.blocks:
         index = [block.get(f"index {axis}") for axis in range(len(walk.shape))]
         axes = range(len(style.spans))
         yield (

@@ -136,7 +136,7 @@ def _spread(
                 (sums.start + at).store(constant(0, u8, CACHE_LINE))
             for tile in loop(count_tiles(walk, style)):
                 tiles.locate(tile)
-                for block in tiles.blocks():
+                for block in tiles.blocks:
                     with when(block.get("kind") != FILLS):
                         dy = walk.y.at(tiles.sample) + block.get("y")
                         _add_block(tiles, block, [dy + at for at in in_dy], sums.start, compensated)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stridewise._cpu.warp import fixed_point
-from stridewise._cpu.warp.blocks import EDGE, FILLS, INTERIOR, WRAPS, Block, record_bytes
+from stridewise._cpu.warp.blocks import EDGE, FILLS, INTERIOR, WRAPS, Block, Records
 from stridewise._cpu.warp.entries import load_entries
 from stridewise._cpu.warp.language import language_of
+from stridewise._cpu.warp.stretches import EDGES, FILLED, INSIDE, Lines
 from stridewise._cpu.warp.walks import Placed, Style, Walk, dot
 from stridewise._geometry.warps import windows
 from stridewise._geometry.warps.coordinates import Matrix, project
@@ -29,11 +30,12 @@ from stridewise._jit import (
     clamp,
     constant,
     f64,
+    i32,
     i64,
-    iota,
     loop,
     minimum,
     select,
+    shuffle,
     unravel,
 )
 
@@ -55,13 +57,16 @@ class Tiles:
         self.language = language_of(style.lanes)
         extents = [band or walk.extents[0], *walk.extents[1:]]
         self.extents = [Extent._make(as_value(n).wrap(style.indices) for n in extent) for extent in extents]
-        self._fields: dict[Hashable, tuple[int, DType, int]] = {}
-        self._used = Var(0)
+        is_plain = bool(style.rows) and len(walk.mappings) == 1
+        self._is_fixed = is_plain and fixed_point.serves(style.rule, style.sums)
+        self._order = fixed_point.lane_order(style.lanes) if self._is_fixed else range(style.lanes)
         self.lengths = self._jets([extent.length for extent in walk.extents], style.points)
         if style.rows:
             self.sizes = self._jets(walk.sizes, f64)
             self.given = [[self._entry(i, j) for j in range(len(extents) + 1)] for i in range(style.rows)]
             self.matrix: Matrix = style.coordinates.pixel_matrix(self.given, self.lengths, self.sizes)
+        if style.stretches:
+            self._lines = Lines(self.matrix, [size.value for size in self.sizes], self.extents, style)
 
     def _jets(self, numbers: Sequence[Value], dtype: DType) -> list[Jet]:
         return [self.language.jet(number.to(dtype)) for number in numbers]
@@ -74,31 +79,25 @@ class Tiles:
             self.language, [at.load(each.dtype).to(f64) for at, each in zip(places, self.walk.mappings)]
         )
 
-    @property
-    def _pitch(self) -> int:
-        assert record_bytes(self._fields) <= self.style.most_record_bytes(len(self.walk.mappings) - 1)
-        return -(-record_bytes(self._fields) // CACHE_LINE) * CACHE_LINE
-
-    def blocks(self) -> Iterator[Block]:
-        """Those of the tile that was located last."""
-        for at in loop(0, self._used.value, self._pitch):
-            yield Block(self.walk.records + at, self._fields, self.style)
-
     def locate(self, tile: Value, fields: Sequence[tuple[str, Value]] = ()) -> None:
-        """Write the records of a tile. Each also has these `fields` of the caller's."""
-        walk, style = self.walk, self.style
-        index = [at * side for at, side in zip(unravel(tile, style.tile_counts(walk.shape)), style.sides)]
-        along, lanes, left = style.along, style.lanes, index[style.along]
-        last = walk.shape[along] - lanes
-        first_lanes, last_lanes = (self.whole_index([at] * len(index))[along].value for at in (left, last))
-        self._used.value = 0
-        for row in self._rows(index):
-            whole, next_lanes = self.whole_index(row), Var(first_lanes)
-            for wanted in loop(left, minimum(left + style.sides[along], walk.shape[along]), lanes):
-                row[along] = minimum(wanted, last)
-                whole[along] = self.language.jet(minimum(next_lanes.value, last_lanes))
-                next_lanes.value += float(lanes)
-                block = Block(walk.records + self._used.value, self._fields, style)
+        """Write the records of a tile's `blocks`. Each also has these `fields` of the caller's.
+
+        With stretches, those are only the blocks near an edge, and the others are `inside` or `filled`.
+        """
+        walk, style, along = self.walk, self.style, self.style.along
+        self._corner = [
+            n * side for n, side in zip(unravel(tile, style.tile_counts(walk.shape)), style.sides)
+        ]
+        self._width = minimum(walk.shape[along] - self._corner[along], style.sides[along])
+        if style.stretches:
+            self._lines.cut([at + start for at, start in zip(self._corner, walk.origin)], self._width)
+        last = walk.shape[along] - style.lanes
+        last_lanes = self.whole_index([last] * len(walk.shape), self._order)[along].value
+        self.blocks = Records(walk.records, style, len(walk.mappings) - 1)
+        for row, whole in self._blocks_of(EDGES):
+            wanted, row[along] = row[along], minimum(row[along], last)
+            whole[along] = self.language.jet(minimum(whole[along].value, last_lanes))
+            with self.blocks.another() as block:
                 block.put("y", dot(row, walk.y.targets))
                 block.put("repeats", wanted - row[along])
                 self._find_windows(block, row, whole)
@@ -106,20 +105,50 @@ class Tiles:
                     block.put(f"index {axis}", at)
                 for name, value in fields:
                     block.put(name, value)
-                self._used.value += self._pitch
+        if style.stretches:
+            self._inside = Records(self.blocks.end, style, 0)
+            for row, whole in self._blocks_of(INSIDE):
+                with self._inside.another() as block:
+                    self._find_inside(block, row, whole)
+                    block.put("y", dot(row, walk.y.targets))
 
-    def _rows(self, corner: list[Value]) -> Iterator[list[Value]]:
-        axis = self.style.across
-        if axis is None:
-            yield corner
-            return
-        for at in loop(corner[axis], minimum(corner[axis] + self.style.sides[axis], self.walk.shape[axis])):
-            yield [*corner[:axis], at, *corner[axis + 1 :]]
+    def inside(self, x: Pointer, y: Pointer) -> Iterator[tuple[Block, Pointer]]:
+        """Each block in a stretch of the interior, and its place in y. It asks for the tile below's lines."""
+        across, height = self.style.across, float(self.style.height)
+        moves = [] if across is None else [(row[across].value * height).to(i64) for row in self.matrix]
+        below = x + dot(moves, self.walk.strides)
+        for block in self._inside:
+            (below + block.get("offsets", 0).wrap(i64)).prefetch(2)
+            self.prefetch_below(result := y + block.get("y"), self.walk.y)
+            yield block, result
 
-    def whole_index(self, index: Sequence[Value]) -> list[Jet]:
-        """Of each lane, in the whole result."""
+    def filled(self, y: Pointer) -> Iterator[Pointer]:
+        """The place in y of each block in a stretch that only fills."""
+        along = self.style.along
+        for row, _ in self._blocks_of(FILLED):
+            row[along] = minimum(row[along], self.walk.shape[along] - self.style.lanes)
+            yield y + dot(row, self.walk.y.targets)
+
+    def _blocks_of(self, stretches: range) -> Iterator[tuple[list[Value], list[Jet]]]:
+        """The index of each block's first output, and that of its lanes in the whole result."""
+        corner, along, across, lanes = self._corner, self.style.along, self.style.across, self.style.lanes
+        height = 1 if across is None else minimum(self.walk.shape[across] - corner[across], self.style.height)
+        for down in loop(height):
+            row = [at + down if axis == across else at for axis, at in enumerate(corner)]
+            parts = self._lines.stretches(down, stretches) if self.style.stretches else [(0, self._width)]
+            for start, stop in parts:
+                row[along] = corner[along] + start
+                whole = self.whole_index(row, self._order)
+                next_lanes = Var(whole[along].value)
+                for at in loop(row[along], corner[along] + stop, lanes):
+                    row[along], whole[along] = at, self.language.jet(next_lanes.value)
+                    next_lanes.value += float(lanes)
+                    yield row, whole
+
+    def whole_index(self, index: Sequence[Value], order: Sequence[int] = ()) -> list[Jet]:
+        """Of each lane, in the whole result. With an `order`, that of these lanes."""
         found = self._jets([at + start for at, start in zip(index, self.walk.origin)], f64)
-        found[self.style.along] += self.language.jet(iota(self.style.lanes, f64))
+        found[self.style.along] += self.language.jet(constant(order or range(self.style.lanes), f64))
         return found
 
     def _given_point(self, index: Sequence[Value]) -> list[Jet]:
@@ -138,8 +167,8 @@ class Tiles:
     def _point(self, index: Sequence[Value], whole: Sequence[Jet]) -> tuple[list[Jet], list[Interior]]:
         """The point of each lane, and what holds along each axis if it is in the interior."""
         style, rule, extents = self.style, self.style.rule, self.extents
-        if style.rows and len(self.walk.mappings) == 1 and fixed_point.serves(rule, style.sums):
-            biased = fixed_point.project(self.matrix, whole)
+        if self._is_fixed:
+            biased = [shuffle(at, self._order) for at in fixed_point.project(self.matrix, whole)]
             point = self._unknowns([self.language.jet(at - fixed_point.BIAS) for at in biased])
             return point, [fixed_point.interior(rule, *axis) for axis in zip(point, biased, extents)]
         if style.rows:
@@ -150,6 +179,19 @@ class Tiles:
             fixed_point.nearest if style.rows and fixed_point.serves_nearest(rule) else windows.interior
         )
         return point, [interior(rule, at, extent, style.sums) for at, extent in zip(point, extents)]
+
+    def _find_inside(self, block: Block, index: Sequence[Value], whole: Sequence[Jet]) -> None:
+        style = self.style
+        if not style.weighs and style.indices == i32:
+            point = project(self.matrix, whole)[0]
+            block.put(
+                "offsets", fixed_point.nearest_offsets(style.rule, point, self.extents, self.walk.strides)
+            )
+            return
+        found = [axis.window for axis in self._point(index, whole)[1]]
+        block.put("offsets", self._offsets(found))
+        for axis, (window, span) in enumerate(zip(found, style.spans) if style.weighs else ()):
+            block.put_jet(f"weight {axis} {span.width - 1}", window.weights[span.width - 1])
 
     def _find_windows(self, block: Block, index: Sequence[Value], whole: Sequence[Jet]) -> None:
         style, rule, extents = self.style, self.style.rule, self.extents
@@ -174,10 +216,13 @@ class Tiles:
                 else:
                     block.put("kind", as_value(FILLS))
 
+    def _offsets(self, found: list[Window]) -> Value:
+        strides = [as_value(stride).wrap(self.style.indices) for stride in self.walk.strides]
+        return dot([window.start for window in found], strides)
+
     def _keep(self, block: Block, found: list[Window]) -> None:
         style = self.style
-        strides = [as_value(stride).wrap(style.indices) for stride in self.walk.strides]
-        block.put("offsets", dot([window.start for window in found], strides))
+        block.put("offsets", self._offsets(found))
         wraps = []
         for axis, (window, extent, span) in enumerate(zip(found, self.extents, style.spans)):
             for tap, weight in enumerate(window.weights if style.weighs else ()):

@@ -26,6 +26,7 @@ from stridewise._jit import (
 from stridewise._problems.warp import Warp
 
 _TILE_BLOCKS = 32  # whose windows leave most of the first cache to the samples
+_STRETCHED_BLOCKS = 128  # enough to pay for finding the stretches; their records are short
 _TILE_ROWS = 8
 _SHORT_ROW = 8
 _NARROW = 2**30  # indices and offsets below this are safe in 32 bits
@@ -77,12 +78,23 @@ class Style(NamedTuple):
     weighs: bool = True  # whether those of the taps are
     copies: bool = False  # whether an output in the interior is a copy of one sample
     slopes: bool = False  # whether each coordinate is an unknown
+    stretches: bool = False  # whether rows are cut into stretches, so that most blocks need no check
+    is_inset: bool = False  # whether each pixel in a stretch of the interior has neighbours on all sides
+
+    @property
+    def blocks(self) -> int:
+        """Of a tile."""
+        return _STRETCHED_BLOCKS if self.stretches else _TILE_BLOCKS
+
+    @property
+    def height(self) -> int:
+        """Of a tile."""
+        return 1 if self.across is None else _TILE_ROWS
 
     @property
     def sides(self) -> list[int]:
         """Of a tile."""
-        rows = 1 if self.across is None else _TILE_ROWS
-        sides = {self.across: rows, self.along: self.lanes * _TILE_BLOCKS // rows}
+        sides = {self.across: self.height, self.along: self.lanes * self.blocks // self.height}
         return [sides.get(axis, 1) for axis in range(self.targets)]
 
     def most_record_bytes(self, directions: int) -> int:
@@ -147,6 +159,8 @@ def plan_walk(
         points=problem.point_dtype,
         sums=problem.sums,
     )._replace(**options)
+    if rows != rank or lanes == 1:  # the points of a row lie evenly on a line only under an affine matrix
+        style = style._replace(stretches=False)
     steps: list[Any] = [y.strides[axis] for axis in axes.targets]
     steps[along] = known_if(steps[along], y.dtype.itemsize, group * y.dtype.itemsize)
     walk = Walk(
@@ -158,7 +172,7 @@ def plan_walk(
         list(strides),
         Placed(y, y.dtype, tuple([y.strides[axis] for _, axis, _ in axes.samples]), tuple(steps)),
         [place_mapping(problem, mapping, along) for mapping in mappings],
-        Scratch(_TILE_BLOCKS * style.most_record_bytes(len(mappings) - 1)),
+        Scratch(style.blocks * style.most_record_bytes(len(mappings) - 1)),
     )
     return walk, style
 
