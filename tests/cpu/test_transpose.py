@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16
 from reference.transpose import cast
+from sampling import every
 
 import stridewise as sw
 from stridewise._cpu.transpose import copy, move, schedules
 from stridewise._jit import Operand
+from stridewise._runtime import machine
 from stridewise._runtime.program import Program
 
 
@@ -133,3 +135,35 @@ def test_streaming_at_any_alignment(monkeypatch, shape, dtype, pick):
         assert_same_bits(y, x)
         assert not memory[:start].any()
         assert not memory[start + x.nbytes :].any()
+
+
+@pytest.mark.parametrize(
+    "kind",
+    every(
+        6,
+        [
+            ("V3", "V3", True),
+            ("u1", "u1", False),
+            ("u2", "u2", True),
+            ("f4", "f4", False),
+            ("u1", "f4", False),
+            ("c16", "c16", True),
+        ],
+    ),
+)
+@pytest.mark.parametrize("pitch", [4096, 1001])
+def test_every_schedule_of_a_matrix_that_leaves_the_caches(monkeypatch, kind, pitch):
+    old, new, streams = kind
+    monkeypatch.setattr(move, "NEAR_BYTES", 0)
+    monkeypatch.setattr(machine, "LAST_CACHE_BYTES", 0)
+    monkeypatch.setattr(schedules, "LONG_ROW", schedules.STREAMED_HEIGHT if streams else 1 << 30)
+    monkeypatch.setattr(move, "STREAMING_BYTES", 0)
+    whole = random_array((601, pitch), old)
+    for pick, (height, width) in itertools.product(range(4), [(601, 533), (41, 70)]):
+        monkeypatch.setattr(
+            schedules, "choose", lambda _, options, *kind, at=pick: options[at % len(options)]
+        )
+        x = whole[-height:, -width:].T
+        y = laid_out(np.zeros(x.shape, new), "page end")
+        Program(copy(Operand.of(0, x), Operand.of(1, y))).run(x, y)
+        assert_same_bits(y, x.astype(new))

@@ -97,8 +97,8 @@ class Cell(NamedTuple):
 class Brick(NamedTuple):
     """`height` rows of `width` cells.
 
-    A narrow brick is 16 bytes wide and needs the fewest shuffles. A square one is a cache line wide, so it
-    reads each line once, even from rows that push each other out of the first cache.
+    A narrow brick is 16 bytes wide and needs the fewest shuffles. A square one is a register or a cache
+    line wide, so it reads each line less often from rows that push each other out of the first cache.
     """
 
     cell: Cell
@@ -112,11 +112,11 @@ class Brick(NamedTuple):
         return min(CACHE_LINE // cell.padded_bytes, 32)
 
     @staticmethod
-    def of(cell: Cell, height: int, width: int, is_square: bool) -> Brick:
-        """For a matrix of this height and width."""
+    def of(cell: Cell, height: int, width: int, square_bytes: int) -> Brick:
+        """For a matrix of this height and width. It is narrow if `square_bytes` is 0."""
         is_padded = cell.run != cell.padded_run
-        if is_square or (is_padded and (cell.source != cell.target or minimum(height, width) < 8)):
-            side = fitting_lanes(minimum(height, width), CACHE_LINE // cell.padded_bytes)
+        if square_bytes or (is_padded and (cell.source != cell.target or minimum(height, width) < 8)):
+            side = fitting_lanes(minimum(height, width), (square_bytes or CACHE_LINE) // cell.padded_bytes)
             return Brick(cell, side, side, True)
         height = fitting_lanes(height, Brick.rows_of(cell))
         across = 16 // (cell.padded_run * _held(cell).itemsize)
