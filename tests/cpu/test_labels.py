@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from arrays import FORMS, assert_same_bits, forms, laid_out, random_array, seeds
@@ -72,9 +74,24 @@ def test_votes_along_long_rows(length, size):
     assert_same_bits(sw.resize(x, size, method="label"), reference.resize_labels(x, (size,), (0,)))
 
 
-def test_a_vote_among_many_labels():
-    x = np.arange(300 * 300, dtype=np.int32).reshape(300, 300)
-    x[100, 100:102] = 77_777_777
+@pytest.mark.parametrize(("dtype", "ties"), [("uint8", "lowest"), (">f4", "nearest")])
+def test_votes_in_wide_windows(dtype, ties):
+    for seed, (width, side) in enumerate(itertools.product([17, 32, 33, 64, 97], [1, 7, 200])):
+        x = blobs((2, 9, 7 * width), 5, side, seed).astype(dtype)
+        expected = reference.resize_labels(x, (3, 7), (1, 2), ties)
+        assert_same_bits(sw.resize(x, (3, 7), method="label", axes=(1, 2), ties=ties), expected)
+
+
+@pytest.mark.parametrize("labels", [5, 8, 9, 60])
+def test_votes_in_columns_of_many_labels(labels):
+    x = blobs((90, 41), labels, 1, 0).astype(np.uint8)
+    assert_same_bits(sw.resize(x, (3, 20), method="label"), reference.resize_labels(x, (3, 20), (0, 1)))
+
+
+@pytest.mark.parametrize("width", [10, 300])
+def test_a_vote_among_many_labels(width):
+    x = np.arange(90_000, dtype=np.int32).reshape(-1, width)
+    x[len(x) // 3, width // 2 : width // 2 + 2] = 77_777_777
     assert sw.resize(x, (1, 1), method="label").item() == 77_777_777
 
 

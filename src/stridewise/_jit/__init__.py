@@ -19,12 +19,14 @@ from stridewise._jit.arithmetic import (
     fma,
     is_nan,
     libm,
+    mask_bits,
     maximum,
     minimum,
     multiply_high,
     pack_blocks,
     round_even,
     sqrt,
+    trailing_zeros,
 )
 from stridewise._jit.control import Var, branch, cover, fail, loop, repeat, unrolled, when
 from stridewise._jit.lanes import (
@@ -135,6 +137,7 @@ __all__ = [
     "local",
     "lookup_blocks",
     "loop",
+    "mask_bits",
     "maximum",
     "merge_axes",
     "minimum",
@@ -154,6 +157,7 @@ __all__ = [
     "split",
     "sqrt",
     "target",
+    "trailing_zeros",
     "transpose_square",
     "u8",
     "u16",

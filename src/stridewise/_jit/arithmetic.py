@@ -22,6 +22,7 @@ from stridewise._jit.values import (
     select,
     u8,
     u32,
+    u64,
     unify,
 )
 
@@ -100,6 +101,20 @@ def any_of(mask: Value) -> Value:
         return mask
     return Value(
         current().call("i1", f"llvm.vector.reduce.or.{mask.overload}", (mask.type, mask.ref)), boolean
+    )
+
+
+def mask_bits(mask: Value) -> Value:
+    """A uint64 with a bit for each of 2 to 64 lanes, from the lowest up."""
+    bits = current().emit(f"bitcast {mask} to i{mask.lanes}")
+    return Value(bits if mask.lanes == 64 else current().emit(f"zext i{mask.lanes} {bits} to i64"), u64)
+
+
+def trailing_zeros(value: Value) -> Value:
+    """Of an integer that is not 0."""
+    operands = (value.type, value.ref), ("i1", "true")
+    return Value(
+        current().call(value.type, f"llvm.cttz.{value.overload}", *operands), value.dtype, value.lanes
     )
 
 

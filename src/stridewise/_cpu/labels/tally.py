@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from stridewise._geometry import dtypes
 from stridewise._jit import (
     DType,
     Pointer,
+    Scratch,
     Value,
     Var,
     constant,
@@ -29,7 +30,8 @@ from stridewise._jit import (
 )
 from stridewise._problems.labels import TIE
 
-_SLOT_BYTES = 16  # a total, zero while the slot is free, and its key
+_SLOT_BYTES = 16  # a total and its key, both zero while the slot is free
+_ROOMY_BITS = 12  # a table starts with up to this many, so that few keys collide
 _SIGN = -(2**63)
 _GOLDEN = 0x9E3779B97F4A7C15
 
@@ -58,39 +60,65 @@ def _flip(bits: Value) -> Value:
     return select(bits < 0, bits ^ int(np.iinfo(bits.dtype).max), bits)
 
 
-def tally_size(taps: int, dtype: DType) -> tuple[int, int]:
-    """The bits of a slot's number, and the bytes of a tally, for this many taps."""
+class TallyMemory(NamedTuple):
+    slots: Any
+    in_use: Any  # for each slot in use its offset, with room for the slot itself
+    bits: Any  # of a slot's number, at first
+
+
+def tally_memory(taps: int, dtype: DType) -> TallyMemory:
+    """For windows of this many taps. Only as much of it is touched as their labels need."""
     labels = min(taps, 256**dtype.itemsize)
-    bits = max((2 * labels - 1).bit_length(), 6)
-    return bits, (_SLOT_BYTES << bits) + 8 * labels
+    first = min((8 * labels - 1).bit_length(), _ROOMY_BITS)
+    last = max((2 * labels - 1).bit_length(), first)
+    return TallyMemory(Scratch(_SLOT_BYTES << last), Scratch(_SLOT_BYTES * labels), first)
 
 
-class Tally(NamedTuple):
-    slots: Pointer  # followed by the offsets of those in use
-    bits: Value
-    used: Var
+class Tally:
+    """It doubles its slots when more than half are in use."""
 
-    @staticmethod
-    def empty(memory: Pointer, bits: Value) -> Tally:
-        for slot in loop(1 << bits):
-            (memory + slot * _SLOT_BYTES).store(constant(0.0, f64))
-        return Tally(memory, bits, Var(0))
+    def __init__(self, memory: TallyMemory) -> None:
+        self._slots, self._in_use, bits = memory
+        self._bits, self._used = Var(bits), Var(0)
+        self._clear()
 
     def add(self, key: Value, weight: Value) -> None:
         """`key` is an int64."""
         with when(weight > 0):
-            number = (key.wrap(u64) * _GOLDEN >> (64 - self.bits).wrap(u64)).wrap(i64)
-            offset = Var(number * _SLOT_BYTES)
-            for leave_if in repeat():
-                slot = self.slots + offset.value
-                leave_if((slot.load(f64) == 0) | ((slot + 8).load(i64) == key))
-                offset.value = offset.value + _SLOT_BYTES & (_SLOT_BYTES << self.bits) - 1
-            slot = self.slots + offset.value
-            with when(slot.load(f64) == 0):
-                (slot + 8).store(key)
-                (self._in_use + self.used.value * 8).store(offset.value)
-                self.used.value += 1
-            slot.store(slot.load(f64) + weight)
+            offset = self._offset_of(key)
+            total = (self._slots + offset).load(f64)
+            (self._slots + offset).store(total + weight)
+            with when(total == 0):
+                (self._slots + offset + 8).store(key)
+                (self._in_use + self._used.value * _SLOT_BYTES).store(offset)
+                self._used.value += 1
+                with when(2 * self._used.value > 1 << self._bits.value):
+                    self._grow()
+
+    def _offset_of(self, key: Value) -> Value:
+        """Of its slot, or of a free one."""
+        bits = self._bits.value
+        offset = Var((key.wrap(u64) * _GOLDEN >> (64 - bits).wrap(u64)).wrap(i64) * _SLOT_BYTES)
+        for leave_if in repeat():
+            slot = self._slots + offset.value
+            leave_if((slot + 8).load(i64) == key)
+            leave_if(slot.load(f64) == 0)
+            offset.value = offset.value + _SLOT_BYTES & (_SLOT_BYTES << bits) - 1
+        return offset.value
+
+    def _clear(self) -> None:
+        for slot in loop(1 << self._bits.value):
+            (self._slots + slot * _SLOT_BYTES).store(constant(0, i64, 2))
+
+    def _grow(self) -> None:
+        for entry in self._entries():
+            entry.store((self._slots + entry.load(i64)).load(i64, 2))
+        self._bits.value += 1
+        self._clear()
+        for entry in self._entries():
+            offset = self._offset_of((entry + 8).load(i64))
+            (self._slots + offset).store(entry.load(i64, 2))
+            entry.store(offset)
 
     def take_winner(self, highest: bool, favourite: Value | None) -> Value:
         """Of the keys that tie for the most weight, the favourite, else the lowest or the highest.
@@ -106,14 +134,14 @@ class Tally(NamedTuple):
             winner.value = select(ties, (maximum if highest else minimum)(key, winner.value), winner.value)
             if favourite is not None:
                 is_favoured.value |= ties & (key == favourite)
-            slot.store(constant(0.0, f64))
-        self.used.value = 0
+            slot.store(constant(0, i64, 2))
+        self._used.value = 0
         return winner.value if favourite is None else select(is_favoured.value, favourite, winner.value)
 
-    @property
-    def _in_use(self) -> Pointer:
-        return self.slots + (_SLOT_BYTES << self.bits)
+    def _entries(self) -> Iterator[Pointer]:
+        for place in loop(self._used.value):
+            yield self._in_use + place * _SLOT_BYTES
 
     def _used_slots(self) -> Iterator[Pointer]:
-        for place in loop(self.used.value):
-            yield self.slots + self._in_use.item(i64, place)
+        for entry in self._entries():
+            yield self._slots + entry.load(i64)
