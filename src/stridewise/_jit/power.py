@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -28,29 +29,36 @@ from stridewise._jit.values import (
 )
 
 _LARGEST_EXPONENT = 2.0**100  # any larger one gives the same 0, 1 or infinity
-_QUARTER_OCTAVE = 21  # the bits of a float32 below those that tell its quarter of an octave
+_FRACTION = 23  # the bits of a float32 below those that tell its octave
+_FEWEST_TERMS = 10  # most exponents need no more, and so share a kernel
 
 
 class Table(NamedTuple):
-    """Powers at the centres of two registers' worth of quarter octaves, and the series around a centre."""
+    """The powers at the starts of a register's worth of octaves, and a polynomial for the way through one."""
 
     first_bits: Any
-    inverses: Any  # of the centres
     powers: Any
-    series: tuple[Any, ...]
+    series: tuple[Any, ...]  # of the power of `1.5 + offset`
 
     @staticmethod
     def of(exponent: float, dtype: DType, usual: float) -> Table | None:
-        if dtype != f32 or target().vector_bytes < 32 or abs(exponent) > 4 or not 1e-6 <= usual <= 1e6:
+        if dtype != f32 or target().vector_bytes < 32 or abs(exponent) > 2 or not 1e-6 <= usual <= 1e6:
             return None
-        first = int(np.float32(usual).view(i32)) >> _QUARTER_OCTAVE << _QUARTER_OCTAVE
-        halves = 2 * np.arange(2 * target().lanes(f32), dtype=i32) + 1
-        centres = first + (halves << (_QUARTER_OCTAVE - 1))
-        inverses, series = 1 / centres.view(f32), [1.0]
-        # A base is within 1/9 of its centre. Most exponents need eight terms, and so share a kernel.
-        while len(series) < 8 or abs(series[-1]) / 9 ** len(series) > 2**-25:
-            series.append(series[-1] * (exponent + 1 - len(series)) / len(series))
-        return Table(first, inverses, (inverses.astype(np.float64) ** -exponent).astype(f32), tuple(series))
+        first = math.frexp(usual)[1] - 1
+        powers = 2.0 ** (exponent * np.arange(first, first + target().lanes(f32)))
+        return Table((first + 127) << _FRACTION, powers.astype(f32), _fitted_series(exponent))
+
+
+@functools.lru_cache(64)
+def _fitted_series(exponent: float) -> tuple[float, ...]:
+    """Through Chebyshev's points, with so many terms that it errs by a quarter of a unit at most."""
+    terms, anywhere = _FEWEST_TERMS, np.linspace(-0.5, 0.5, 65)
+    while True:
+        offsets = np.cos(np.pi * (np.arange(terms) + 0.5) / terms) / 2
+        series = np.linalg.solve(np.vander(offsets), (1.5 + offsets) ** exponent)
+        if abs(np.polyval(series, anywhere) / (1.5 + anywhere) ** exponent - 1).max() < 2**-25:
+            return tuple(series[::-1].tolist())
+        terms += 2
 
 
 class Exponent(NamedTuple):
@@ -89,25 +97,25 @@ def power_function(exponent: Exponent) -> Callable[[Value], Value]:
     """
     if exponent.table is None:
         return lambda base: _power_by_logarithm(base, exponent)
-    table, entries = exponent.table, 2 * target().lanes(f32)
-    inverses, powers = (column.load(f32, entries) for column in (table.inverses, table.powers))
-    series = [1.0, *(term.to(f32) for term in table.series[1:])]
+    table, octaves = exponent.table, target().lanes(f32)
+    powers, series = table.powers.load(f32, octaves), [term.to(f32) for term in table.series]
 
     def power(base: Value) -> Value:
-        entry = (base.view(u32) - table.first_bits.wrap(u32)) >> _QUARTER_OCTAVE
-        offset = fma(base, _look_up(inverses, entry), -1.0)
-        result = Var(_look_up(powers, entry) * _polynomial(offset, series))
-        with when(any_of(entry >= entries)):
-            result.value = select(entry >= entries, _power_by_logarithm(base, exponent), result.value)
+        octave = (base.view(u32) - table.first_bits.wrap(u32)) >> _FRACTION
+        offset = (base.view(u32) & (2**_FRACTION - 1) | 127 << _FRACTION).view(f32) - 1.5
+        # Two short chains of dependent steps are done sooner than one long one.
+        even, odd = (_polynomial(offset * offset, series[first::2]) for first in (0, 1))
+        result = Var(_look_up(powers, octave) * fma(odd, offset, even))
+        with when(any_of(octave >= octaves)):
+            result.value = select(octave >= octaves, _power_by_logarithm(base, exponent), result.value)
         return result.value
 
     return power
 
 
 def _look_up(column: Value, entries: Value) -> Value:
-    lanes = target().lanes(f32)
-    registers = split(column, lanes)
-    return concat([permute(registers, widen(part, lanes))[: part.lanes] for part in split(entries, lanes)])
+    lanes = column.lanes
+    return concat([permute([column], widen(part, lanes))[: part.lanes] for part in split(entries, lanes)])
 
 
 def _power_by_logarithm(base: Value, exponent: Exponent) -> Value:
