@@ -2,12 +2,13 @@
 
 import math
 import struct
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stridewise._jit import builder, gcd, i64, loop, maximum, minimum
+from stridewise._jit import Scratch, builder, fail, gcd, i64, loop, maximum, minimum, when
 from stridewise._jit.symbols import pack_words, single
 from stridewise._runtime import tape
 from stridewise._runtime.tape import Tape
@@ -82,6 +83,24 @@ def test_a_replay_calls_builders():
         _, memory, is_replayed = replay(n)
         assert (memory[-1], is_replayed) == (pack_words([(n - 1) ** 2 + 1]), n > 1)
     assert memory[0] == pack_words([0, 1, 4, 9, 16])
+
+
+@builder
+def refuse(table, scratch):
+    with when(table.address != 0):
+        fail("this builder refuses")
+    return 0
+
+
+def test_a_builder_that_fails_frees_its_scratch():
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="refuses"):
+            refuse([8], Scratch(1 << 27))
+        held, most = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 1 << 27 <= most
 
 
 def test_a_long_tape_reads_its_last_registers():

@@ -126,6 +126,7 @@ def when(condition: Value | bool) -> Iterator[None]:
 
 def finish(result: Int = 0) -> None:
     """Return from the kernel."""
+    current().before_return()
     current().end(f"ret {as_value(result)}")
 
 

@@ -245,10 +245,10 @@ class Builder:
             memory = call("PyMem_RawMalloc", Pointer.at(words).load(i64) + CACHE_LINE)
             with when(memory == 0):
                 fail("no memory to build a table", MemoryError)
+            current().before_return = lambda: call("PyMem_RawFree", memory)
             scratch = Pointer.at(memory + (-memory & (CACHE_LINE - 1)))
             unpacker = _Unpacker(Pointer.at(words) + 8, scratch, scratch)
             result = self.function(*map(unpacker.unpack, forms), **constants)
-            call("PyMem_RawFree", memory)
             finish(~as_value(result))  # a failure is positive
 
         with compile_lock, using(host()):

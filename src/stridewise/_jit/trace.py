@@ -24,6 +24,7 @@ class Trace:
         self.streams = False
         self.halt = ""  # in a kernel, the address of the word that is set to stop its call
         self.polls = False  # whether each turn of each loop looks at that word
+        self.before_return: Callable[[], object] = lambda: None  # traced at each `finish`
         self._names = 0
 
     def name(self, prefix: str = "%v") -> str:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from stridewise._jit import Operand, Step, minimum
+from stridewise._jit import Step, minimum
 from stridewise._jit.control import failures
 from stridewise._jit.symbols import pack_words
 from stridewise._runtime import pool
@@ -79,16 +76,3 @@ class Program:
     def guarded(self, guard: bytes) -> Callable[..., int]:
         """`status = launch(threads, *arrays)`, for arrays that the guard admits. It keeps no table alive."""
         return functools.partial(launcher(), self.words, guard, 0)
-
-
-class Programs:
-    """Runs what `lower` gives for some arrays, and keeps that for others of their shapes and strides."""
-
-    def __init__(self, lower: Callable[..., list[Step]]) -> None:
-        self._lower, self._programs = lower, dict[Any, Program]()
-
-    def __call__(self, *arrays: np.ndarray[Any, Any]) -> None:
-        key = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
-        if key not in self._programs:
-            self._programs[key] = Program(self._lower(*itertools.starmap(Operand.of, enumerate(arrays))))
-        self._programs[key].run(*arrays)
