@@ -6,6 +6,7 @@ from arrays import FORMS, assert_same_bits, laid_out, random_array, seeds
 from hypothesis import given
 from pool_cases import FLOATS, INTEGERS, assert_rounds_to, awkward_values, one_of, random_case
 from reference import pool as reference
+from sampling import every
 
 import stridewise as sw
 
@@ -154,3 +155,30 @@ def test_the_gradient_of_maxima_of_many_small_planes_has_the_same_bits_when_they
     assert_same_bits(dense, gapped)
     kernels = sw.plan(sw.max_pool_backward, dy, indices, shape, size, **options).explain()
     assert ("spread_flat" in kernels) == (shape[2] > 2)
+
+
+@pytest.mark.parametrize("seed", every(6, range(60)))
+def test_small_overlapping_windows_on_dense_arrays(seed):
+    """A gapped copy goes to other kernels, whose sums must have the same bits."""
+    rng = np.random.default_rng(seed)
+    sizes = [one_of(rng, (2, 3, 3, 3)) for _ in range(one_of(rng, (1, 2, 2, 2)))]
+    strides = [one_of(rng, (1, size - 1)) for size in sizes]
+    padding = [tuple(rng.integers(0, size, 2).tolist()) for size in sizes]
+    spatial = [int(rng.integers(3, 12)), int(rng.integers(20, 80))][-len(sizes) :]
+    shape, first = one_of(rng, (((3, *spatial), 1), ((*spatial, one_of(rng, (9, 32))), 0)))
+    axes = tuple(range(first, first + len(sizes)))
+    taps = {
+        a: reference.window(shape[a], k, s, 1, p, False) for a, k, s, p in zip(axes, sizes, strides, padding)
+    }
+    x = awkward_values(rng, shape, one_of(rng, ("float32", "float32", "float64", "float16", "uint8")))
+    options, dense = dict(stride=strides, padding=padding, axes=axes), laid_out(x, "page end")
+    index = one_of(rng, ("window", "plane"))
+    values, indices = reference.argmax_pool(x, taps, index)
+    got = sw.argmax_pool(dense, sizes, index=index, **options)
+    assert_same_bits(got.values, values)
+    np.testing.assert_array_equal(got.indices, indices)
+    assert_same_bits(sw.max_pool(dense, sizes, **options), values)
+    assert_same_bits(
+        sw.avg_pool(dense, sizes, **options), sw.avg_pool(laid_out(x, "gapped"), sizes, **options)
+    )
+    assert "pool_stencil" in sw.plan(sw.avg_pool, dense, sizes, **options).explain()

@@ -11,8 +11,8 @@
 | code | a tap's index, less that of its window's first real tap |
 | result | an element that a kernel writes: at an output, or for a gradient at a position |
 
-Take `argmax_pool(x, 3, stride=2, padding=1)` on 56 x 56 x 64 floats. `forward` sees 64 channels side by side,
-and picks `pool_channels`. For each of the 28 x 28 outputs, that clips the window to the image, loads a vector
+Take `argmax_pool(x, 3, padding=1)` on 56 x 56 x 64 floats. `forward` sees 64 channels side by side,
+and picks `pool_channels`. For each of the 19 x 19 outputs, that clips the window to the image, loads a vector
 of channels at each of the nine taps or fewer, and keeps the greatest values with their codes. The formula
 `Maximum` makes indices of those codes, and both are stored. Had a tap been NaN, a slower reducer would redo
 that window.
@@ -21,6 +21,7 @@ that window.
 
 | Vectors lie along | Forward | Backward |
 |---|---|---|
+| channels or the row, for small windows that overlap | `stencil` | `spread` |
 | channels | `channels` | `spread` |
 | the row, for a short window | `rows` | `spread` |
 | the row, one axis at a time, for a wide window and all else | `separable` | `separable` |

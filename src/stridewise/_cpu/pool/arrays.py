@@ -80,7 +80,7 @@ class Arrays(NamedTuple):
             is_written = any(array.start is each for each in written)
             prefetches = writes if is_written else reads or self.is_large
             return array._replace(
-                ahead=known_if(ahead, AHEAD, 4 * AHEAD) if prefetches else None,
+                ahead=known_if(ahead, 0, AHEAD, 4 * AHEAD) if prefetches else None,
                 streams=streams and is_written,
             )
 

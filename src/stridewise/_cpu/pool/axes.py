@@ -50,6 +50,11 @@ class Axis(NamedTuple):
         """For a kernel that reads the padding too."""
         return self._replace(windows=self.windows._replace(clips=False)) if self.windows.clips else self
 
+    @property
+    def interior(self) -> Axis:
+        """For outputs whose windows hold no padding."""
+        return self._replace(windows=self.windows._replace(clips=False, counted=None))
+
     def compiled(self, *fixed: str, sizes: Sequence[int] = ()) -> Axis:
         """As a kernel's argument, with the `fixed` fields of its windows compiled in.
 

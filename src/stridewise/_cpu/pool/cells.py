@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 from stridewise._cpu.pool.arrays import Arrays
 from stridewise._cpu.pool.axes import Axis, dot
 from stridewise._cpu.pool.formulas import Average, Numbering, as_code
+from stridewise._cpu.pool.reducers import kept_if
 from stridewise._cpu.pool.vectors import Row, Vector
 from stridewise._cpu.pool.windows import narrowed
 from stridewise._geometry.spec import Shape
@@ -32,7 +33,6 @@ from stridewise._jit import (
     select,
     target,
     u64,
-    unsigned,
 )
 
 # By period, the spots that its window holds, each with its tap.
@@ -141,7 +141,7 @@ class Cell:
                 outputs = [clamp(at, 0, axis.windows.outputs - 1) for at, axis in zip(outputs, axes)]
             place = [*outputs, *vector.place]
             value = arrays.pooled.load(dot(place, [axis.pooled for axis in axes]), lanes, axes[-1].pooled)
-            value = _kept_if(has_all or self.has_window(periods), value.to(shares.dtype))
+            value = kept_if(has_all or self.has_window(periods), value.to(shares.dtype))
             held = itertools.product(*(reach[n] for reach, n in zip(reaches, periods)), along_row)
             if isinstance(rule, Average):
                 share = rule.divided(value, axes[:-1], [*outputs, vector.lanes[0]])
@@ -165,9 +165,3 @@ class Cell:
             return sums
 
         return nested(len(reaches))
-
-
-def _kept_if(condition: Any, value: Value) -> Value:
-    """Or else zeros, by an `and`: LLVM would make a branch of a choice between vectors."""
-    bits = unsigned(value.dtype.itemsize)
-    return (value.view(bits) & select(condition, -1, 0).wrap(bits)).view(value.dtype)

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Sequence
 
-from stridewise._cpu.pool import channels, rows, taps
+from stridewise._cpu.pool import channels, rows, stencil, taps
 from stridewise._cpu.pool.arrays import Arrays
 from stridewise._cpu.pool.formulas import STRANDS, Average, Maximum, Numbering
 from stridewise._cpu.pool.geometry import MOST_SHUFFLED, Geometry, axes_of, steps_of
@@ -90,6 +90,8 @@ def _choose(pooling: Pooling, geometry: Geometry, formula: Maximum | Average) ->
     if anchors := pooling.wide:
         anchors = anchors if isinstance(formula, Maximum) else tuple(by_axis(pooling, anchors))
         return Tiling(geometry, formula, anchors).plan()
+    if stencil.suits(geometry, formula):
+        return stencil.plan(geometry, formula)
     is_sliding, places = isinstance(row, Sliding), math.prod(axis.windows.size for axis in spatial)
     is_short = row.size <= STRANDS and row.span * maximum(interleaved, 1) <= LONGEST_SPAN
     # A large window that moves by one pixel costs less in two passes.

@@ -30,6 +30,7 @@ from stridewise._jit import (
     select,
     split,
     target,
+    unsigned,
 )
 
 State: TypeAlias = tuple[Value, ...]
@@ -67,6 +68,9 @@ class Reducer:
     def checked(self, state: State) -> State:
         """As a state of `plain`."""
         return state
+
+    def probe(self, values: Sequence[Value]) -> None:
+        """Note values that went to `plain` directly."""
 
     def result(self, state: State) -> Value:
         return state[0]
@@ -193,8 +197,14 @@ class Probed(Reducer):
     def moved(self, state: State, axes: Sequence[Axis], taps: Sequence[Int]) -> State:
         return (*self.plain.moved(state[:-1], axes, taps), state[-1])
 
+    def probe(self, values: Sequence[Value]) -> None:
+        while len(values) > 1:  # as a tree, so that no long chain holds them in registers
+            values = [functools.reduce(operator.add, values[at : at + 2]) for at in range(0, len(values), 2)]
+        for value in values:
+            self.total.value += functools.reduce(operator.add, split(value, self.lanes))
+
     def checked(self, state: State) -> State:
-        self.total.value += functools.reduce(operator.add, split(state[-1], self.lanes))
+        self.probe(state[-1:])
         for part in split(state[0].view(self.bits), self.lanes) if self.minds_zeros else ():
             self.least.value = minimum(self.least.value, part)
         return state[:-1]
@@ -218,6 +228,12 @@ def repeated(count: Int, step: Callable[[State, Any], State], state: State, star
 
 def choose(condition: Value, yes: State, no: State) -> State:
     return tuple(select(condition, a, b) for a, b in zip(yes, no))
+
+
+def kept_if(condition: Any, value: Value) -> Value:
+    """Or else zeros, by an `and`: LLVM would make a branch of a choice between vectors."""
+    bits = unsigned(value.dtype.itemsize)
+    return (value.view(bits) & select(condition, -1, 0).wrap(bits)).view(value.dtype)
 
 
 def usual_counts(runs: Sequence[Run]) -> Iterator[list[Int]]:

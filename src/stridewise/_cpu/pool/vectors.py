@@ -97,7 +97,7 @@ def sweep(
             stop = clamp(high, first, bottom)
         else:
             stop = select((places[n] >= low) & (places[n] < high), stop, first)
-        interior[n] = outer[n]._replace(windows=windows._replace(clips=False, counted=None))
+        interior[n] = outer[n].interior
     if is_tall:
         yield from ((interior, [*places, row], at) for at in along() for row in loop(first, stop))
     else:
