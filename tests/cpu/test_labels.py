@@ -115,8 +115,9 @@ def test_votes_with_a_nearest_axis_and_with_one_that_stays():
 def test_argmax_is_that_of_the_resized_scores(monkeypatch, dtype, options, layout):
     monkeypatch.setattr(argmax, "_TILE", 700)
     x = random_array([{"N": 2, "C": 5, "H": 13, "W": 20}[letter] for letter in layout], dtype)
-    expected = sw.resize(x, (37, 45), layout=layout, **options).argmax(layout.index("C"))
-    assert_same_bits(sw.resize_argmax(x, (37, 45), layout=layout, **options), expected.astype(np.uint8))
+    for size in [(37, 45), (19, 17)][: 1 + (layout == "NHWC")]:  # the second takes all classes at once
+        expected = sw.resize(x, size, layout=layout, **options).argmax(layout.index("C"))
+        assert_same_bits(sw.resize_argmax(x, size, layout=layout, **options), expected.astype(np.uint8))
 
 
 @given(form=forms, seed=seeds)
