@@ -42,6 +42,7 @@ CASES = [
     (sw.patches, (2, 163, 105, 9), "int16", "dense", (3,), LAST | {"stride": 2, "like": "torch", **WRAPS}),
     (sw.patches, (2, 9, 101, 53), "uint8", "dense", (3,), FIRST | {"padding": 1}),
     (sw.resize, (1301, 9, 7, 8), "uint8", "mirrored", ((4, 3),), FIRST | {"method": "cubic"}),
+    (sw.resize, (9, 513, 7, 7), "float32", "dense", ((1, 1),), FIRST | {"method": "area"}),
     (sw.resize, (9001, 2, 12), "int16", "dense", ((5,),), {"layout": "NCW"}),
 ]
 

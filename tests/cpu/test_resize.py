@@ -12,6 +12,7 @@ import stridewise as sw
 from stridewise._cpu.resize import lower
 from stridewise._cpu.resize.columns import Columns
 from stridewise._cpu.resize.float_columns import FloatColumns
+from stridewise._cpu.resize.signals import Signals
 from stridewise._cpu.resize.traffic import Traffic
 from stridewise._dispatch.numpy import runner_for
 from stridewise._jit import Operand, steps, target
@@ -185,6 +186,19 @@ def test_turned_strips_of_floats(shape, dtype, size):
     Program([step]).run(x, y)
     tolerance = 0 if y.dtype.kind == "i" else 8 * np.finfo(y.dtype).eps
     np.testing.assert_allclose(y.astype(float), expected.astype(float), tolerance, tolerance or 1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "like"), [("f4", 37, None), ("f8", 3, None), (">i2", 1500, None), ("u1", 93, "pillow")]
+)
+def test_a_signal_has_the_bits_that_it_has_among_many(dtype, size, like):
+    x, options = fenced(random_array((2, 1001), dtype)), dict(method="cubic", like=like)
+    if x.dtype.kind == "f":
+        x[0, 0], x[0, 500], x[-1, -1] = np.inf, np.nan, -np.inf
+    assert Signals in map(type, step_of(x, (size,), axes=(1,), **options).constants["variant"].stages)
+    many = sw.resize(np.tile(x.T, 32).astype(x.dtype, order="C"), (size,), axes=(0,), **options)
+    got = sw.resize(x, (size,), axes=(1,), out=fenced(np.ones((2, size), many.dtype)), **options)
+    np.testing.assert_array_equal(got, many.T[:2])
 
 
 @pytest.mark.parametrize("size", [(23, 5), (2, 5)])

@@ -206,5 +206,7 @@ def for_resize(problem: Resize, x: Operand, y: Operand) -> Repack | None:
         is_short = maximum(inputs, outputs) <= SHORT_BYTE_ROW and planes.bytes <= SMALL_PLANE
     else:
         is_narrow = x.dtype.itemsize < 4 and inputs <= 2 * SHORT_ROW
-        is_short = outputs <= SHORT_ROW and planes.bytes <= TINY_PLANE and (is_narrow or planes.is_scattered)
+        is_thin = outputs < SHORT_ROW // 2 and (inputs < SHORT_ROW or len(spatial) == 1)
+        gains = is_narrow or is_thin or planes.is_scattered
+        is_short = outputs <= SHORT_ROW and planes.bytes <= TINY_PLANE and gains
     return planes_last((x, y), spatial) if is_short else None

@@ -10,8 +10,8 @@ the five or so rows of the ring that an output row weighs, and writes that row. 
 between.
 
 `axes` describes the arrays; `schedule`, `choice`, `tiles` and `traffic` plan; `pipeline` and `chain` run. The
-stages are in `across`, `along`, `columns`, `float_columns`, `moves` and `stream`, and their arithmetic is in
-`sums`.
+stages are in `across`, `along`, `columns`, `float_columns`, `signals`, `moves` and `stream`, and their
+arithmetic is in `sums`.
 """
 
 from __future__ import annotations

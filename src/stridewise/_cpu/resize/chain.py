@@ -11,6 +11,7 @@ from stridewise._cpu.resize.along import Windows
 from stridewise._cpu.resize.columns import Columns
 from stridewise._cpu.resize.float_columns import FloatColumns
 from stridewise._cpu.resize.moves import Move, Sift
+from stridewise._cpu.resize.signals import Signals
 from stridewise._cpu.resize.stream import Stream
 from stridewise._cpu.resize.views import Taps, Tile, View
 from stridewise._jit import (
@@ -29,7 +30,7 @@ from stridewise._jit import (
 )
 
 Rearrangement: TypeAlias = Move | Sift | Stream  # a stage without a pass
-Stage: TypeAlias = Rows | Pixels | Windows | Columns | FloatColumns | Rearrangement
+Stage: TypeAlias = Rows | Pixels | Windows | Columns | FloatColumns | Signals | Rearrangement
 
 
 def slab_pitch(size: Any) -> Any:

@@ -11,6 +11,7 @@ from stridewise._cpu.resize.across import Pixels, Rows
 from stridewise._cpu.resize.along import Windows, permute_unit
 from stridewise._cpu.resize.columns import BLOCK, Columns, strip_rows
 from stridewise._cpu.resize.float_columns import FloatColumns
+from stridewise._cpu.resize.signals import Signals
 from stridewise._cpu.resize.sums import Floats, Sum
 from stridewise._geometry.tables import Table
 from stridewise._jit import CACHE_LINE, DType, fitting_lanes, i32, target, u8
@@ -18,6 +19,7 @@ from stridewise._jit import CACHE_LINE, DType, fitting_lanes, i32, target, u8
 ROWS = 4  # that share their weights
 _MOST_STEPS = 1024  # of windows, whose table is several times the size of the weights
 _MOST_COLUMNS = 2**14  # that one output reads: a turning holds several times as many
+_WIDE = 4  # taps, from which it pays to load those of one output together
 _LONGEST_JOINED = 1024  # short rows are joined into one, up to this many outputs
 _LONGEST_ROW = 2**28  # in bytes, so that offsets fit int32 even at four times the length
 
@@ -191,7 +193,7 @@ def _windows(slabs: SlabPass, pixel: int) -> Windows | None:
     )
 
 
-def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows | Columns | FloatColumns:
+def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows | Columns | FloatColumns | Signals:
     here, place, run = target(), slabs.place, max(slabs.place + 1, slabs.dense)
     length, lanes = math.prod(slabs.after[run:]), here.lanes(slabs.sum.lane)
     if not place or length >= 4 * lanes:
@@ -204,11 +206,14 @@ def stage_for(slabs: SlabPass) -> Rows | Pixels | Windows | Columns | FloatColum
         and (stage := _along(slabs, int(length)))
     ):
         return stage
+    is_signal = length == 1 and slabs.dense <= place and not slabs.sum.clips
+    if is_signal and slabs.width >= _WIDE and slabs.after[place] > 2:
+        return Signals(place, slabs.sum, fitting_lanes(slabs.width, min(lanes, 8)))
     together, rows = _together(slabs.after, [axis for axis in range(run) if axis != place])
     if not together and length * slabs.sum.result.itemsize % CACHE_LINE == 0:
         together, rows = place, 2  # whole lines gain less from sharing weights than from fewer slabs in cache
     elif rows == 1:
-        together, rows = place, ROWS
+        together, rows = place, ROWS if slabs.after[place] > 1 else 1
     if here.has_masks and length < lanes and length & length - 1:
         lanes, fit = 2 * fitting_lanes(length, lanes), "part"
     elif slabs.dense <= place and length < lanes and length & length - 1:

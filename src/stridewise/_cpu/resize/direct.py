@@ -109,10 +109,11 @@ def _gains(layout: Layout, passes: Passes, pixel: int, is_dense: bool, y: Operan
     # A pass along the rows skips inputs too, but only if it comes first and needs no copy of them.
     skips_too = is_dense and (first == inner or not sum.words)
     apart = along.width * maximum(_FAR_BYTES if skips_too else _APART_BYTES, 2 * pixel)
-    return (
-        along.reads * abs(along.x_stride) >= (along.outputs - 1) * apart
-        and _products(layout) <= _MOST_PRODUCTS
-    )
+    if along.outputs == 1:  # what it skips then lies between the rows
+        skips = not inner or abs(layout.axes[inner - 1].x_stride) >= apart
+    else:
+        skips = along.reads * abs(along.x_stride) >= (along.outputs - 1) * apart
+    return skips and _products(layout) <= _MOST_PRODUCTS
 
 
 def _products(layout: Layout) -> int:

@@ -12,6 +12,7 @@ from stridewise._cpu.resize.chain import Rearrangement, Stage, ring_slots, slab_
 from stridewise._cpu.resize.choice import SlabPass, row_lanes, stage_for
 from stridewise._cpu.resize.moves import SHORT_STRIDE, move
 from stridewise._cpu.resize.pipeline import Variant, resize
+from stridewise._cpu.resize.signals import Signals
 from stridewise._cpu.resize.stream import STREAM_TABLE_BYTES, Stream
 from stridewise._cpu.resize.sums import Passes, Sum, sums_of
 from stridewise._cpu.resize.tiles import tiled
@@ -123,7 +124,9 @@ def schedule(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step:
     stages = _stages(layout._replace(axes=axes), passes, slide, x_dense, y_dense)
 
     tables, slabs = _sizes(stages, axes[slide:], layout.tables, slide)
-    group = max([1 if isinstance(s, Rows | Rearrangement) or s.together else s.rows for s in stages])
+    group = max(
+        [1 if isinstance(s, Rows | Signals | Rearrangement) or s.together else s.rows for s in stages]
+    )
     if is_small := slide not in layout.tables and functools.reduce(maximum, slabs) <= _SMALL_SLAB:
         group = max(group, _SMALL_GROUP)
     run = math.prod(reads[x_dense:]) * x.dtype.itemsize
