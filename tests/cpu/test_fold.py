@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from patch_cases import cases, make_case, random_region
 from reference import patches as reference
+from sampling import every
 
 import stridewise as sw
 from stridewise._dispatch.numpy import runner_for
@@ -109,6 +110,24 @@ def test_each_kind_of_fold_and_its_gradient(kind):
     expected = expected.transpose(case.order)
     out = laid_out(np.ones_like(expected), "page end")
     assert_same_bits(runner_for(gradient)(laid_out(dy, "page end"), out=out), expected)
+
+
+BY_ROWS = [
+    ("f4", 3, dict(padding=1)),
+    ("f4", (3, 5), dict(padding=((1, 4), (3, 0)), stride=2)),
+    ("f8", (2, 4), dict(stride=(3, 3), dilation=(1, 2), padding=1)),
+    ("f4", (4, 7), dict(dilation=(2, 1), stride=(2, 1), inflate=(2, 1))),
+    ("i4", (3, 12), dict(padding=((0, 0), (20, 5)), stride=(1, 4))),
+    (">f4", 3, dict(padding=2, edge="reflect", stride=(1, 2))),
+]
+
+
+@pytest.mark.parametrize("kind", [*BY_ROWS[:2], *every(4, BY_ROWS[2:])])
+def test_plain_sums_of_planes_of_every_width(kind):
+    dtype, size, options = kind
+    for width in [*range(7, 50), 66, 67, 131]:
+        case = make_case("CHW", (2, 6, max(width, np.max(size))), size, order="ChwHW", **options)
+        check(case, dtype, form=("page start", "page end")[width % 2], seed=width)
 
 
 APART = {

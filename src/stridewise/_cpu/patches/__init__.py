@@ -11,7 +11,8 @@ a few vectors of the result, in registers.
 A fold writes each element of the image once. A *stretch* is a few vectors along a row of the image, and its
 *terms* are the pieces of the patches that fall on it. The fold adds up a stretch's terms and stores the sum.
 A *sweep* is the direction in which a vector's lanes run through the patches. The *echoes* of an element are
-the positions in the padding that repeat it.
+the positions in the padding that repeat it. `sums` serves any fold, and `planes` the plain sums of small
+windows with the channels first.
 
 Take the 3x3 patches of a float32 image of shape (56, 56, 64). The loops run over the rows and columns of
 patches, and over those of the window. An item is a pixel of 256 bytes. A line is three pixels, which take one

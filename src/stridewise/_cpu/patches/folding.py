@@ -9,20 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
+from stridewise._cpu.patches.planes import RowStretches, gather_rows
 from stridewise._cpu.patches.reach import Echoes, InverseWindow
 from stridewise._cpu.patches.sums import ImageRow, TapSearch, gather, spread
-from stridewise._cpu.patches.sweeps import AlongChannels, AlongGrid, AlongPatches, Sweep
+from stridewise._cpu.patches.sweeps import AlongChannels, AlongGrid, AlongPatches, Sweep, has_masked_loads
 from stridewise._cpu.transpose import copy, zero
 from stridewise._geometry.dtypes import is_float
 from stridewise._geometry.interval import Interval
 from stridewise._geometry.slide import Slide
-from stridewise._jit import Const, Operand, Step, Work, fitting_lanes, known_if, minimum, target
+from stridewise._jit import CACHE_LINE, Const, Operand, Step, Work, fitting_lanes, known_if, minimum, target
 from stridewise._problems.patches import Fold
-from stridewise._runtime.machine import LARGE_RESULT_BYTES
+from stridewise._runtime.machine import FIRST_CACHE_BYTES, LARGE_RESULT_BYTES
 from stridewise._runtime.tuning import choose
 
 MOST_PHASES = 32  # each has a vector of sums
 MOST_VECTORS = 4  # in a stretch, which share the search for its taps
+MOST_UNROLLED_TAPS = 64  # of an element and those in its other phases
 LONGEST_LINE = 2**30  # so that masks compare 32-bit lanes
 
 
@@ -30,10 +32,13 @@ def fold_patches(problem: Fold, patches: Operand, image: Operand) -> list[Step]:
     fill = np.frombuffer(problem.fill, np.uint8) if problem.mean else None
     readable = patches.nbytes if _is_dense(patches) else None
     is_far = image.nbytes > LARGE_RESULT_BYTES
-    return [
-        gather(*strip.arguments(), fill, readable, **strip.constants(), is_far=is_far)
-        for strip in _strips(problem, problem.cut.slides[-1], image, patches)
-    ]
+    steps = []
+    for strip in _strips(problem, problem.cut.slides[-1], image, patches):
+        if (step := strip.by_rows(is_far)) is None:
+            strip = strip.widened()
+            step = gather(*strip.arguments(), fill, readable, **strip.constants(), is_far=is_far)
+        steps.append(step)
+    return steps
 
 
 def put_back(problem: Fold, patches: Operand, image: Operand) -> list[Step] | None:
@@ -68,7 +73,7 @@ def spread_image(problem: Fold, image: Operand, patches: Operand) -> list[Step]:
     """The gradient of `problem`."""
     steps = [] if all(slide.is_inside for slide in problem.cut.slides) else zero(patches)
     whole = [slide._replace(grid=Interval(0, slide.window.outputs)) for slide in problem.cut.slides]
-    for strip in _strips(problem, whole[-1], image, patches) if image.size else ():
+    for strip in map(_Strip.widened, _strips(problem, whole[-1], image, patches)) if image.size else ():
         counted = strip.taps(whole) if problem.mean else None
         steps.append(spread(*strip.arguments(), counted, **strip.constants()))
     return steps
@@ -110,6 +115,41 @@ class _Strip(NamedTuple):
         work, row = Work(math.prod(each.pieces for each in loops), cost), self.row
         walk = [each.argument() for each in loops], ImageRow(row.length, known_if(row.image, size))
         return work, self.image, self.patches, *walk, self.taps(cut.slides)
+
+    def widened(self) -> _Strip:
+        """Two registers for each phase of a short stride may share the search for taps."""
+        stretch, window = self.vectors * self.lanes, self.problem.cut.slides[-1].window
+        if self.kind is not AlongGrid or self.vectors > 2 or self.held.length <= stretch:
+            return self
+        factors = (2, 1) if self.held.length <= 2 * stretch else (1, 2)
+        factor = choose("fold", factors, self.patches.nbytes, window.size, window.stride)
+        return self._replace(lanes=factor * self.lanes)
+
+    def by_rows(self, is_far: bool) -> Step | None:
+        """`gather_rows`, where it applies."""
+        problem, size = self.problem, self.problem.dtype.itemsize
+        if self.kind is not AlongGrid or len(problem.cut.slides) != 2 or not has_masked_loads(problem.dtype):
+            return None
+        if problem.mean or problem.weights is not None or problem.sums.compensated:
+            return None
+        if (self.row.image, self.row.patches) != (size, size) or self.row.length * size > TASK_BYTES:
+            return None
+        down, along = (slide.window for slide in problem.cut.slides)
+        apart = down.stride // math.gcd(down.stride, down.dilation)  # the places that read one row
+        counts = tuple(sorted({down.size // apart, -(-down.size // apart)}))
+        if counts[-1] * along.size > MOST_UNROLLED_TAPS or Echoes.bounds(problem.cut.slides[0]):
+            return None
+        (reach,), sweep, _ = self.taps(problem.cut.slides)
+        assert isinstance(sweep, AlongGrid)
+        if (row := RowStretches.of(sweep, self.row.length, self.lanes)) is None:
+            return None
+        work, image, patches, loops, *_ = self._replace(lanes=self.row.length).arguments()
+        # A prefetch along a small plane would soon run off it, so it asks for the next channel's instead.
+        channel = next((each.patches for each in self.loops[::-1] if each.axis is None), 0)
+        ahead = channel if 0 < channel <= FIRST_CACHE_BYTES // 2 else 2 * CACHE_LINE
+        return gather_rows(
+            work, image, patches, loops, reach, row, ahead, **self.constants(), counts=counts, is_far=is_far
+        )
 
     def constants(self) -> dict[str, Any]:
         return {"dtype": self.problem.dtype, "sums": self.problem.sums, "lanes": self.lanes}
@@ -192,12 +232,6 @@ def _lay_lanes(problem: Fold, image: Operand, patches: Operand, held: Interval, 
         others = [each for each in others if each is not channels]
         return _Strip(*start, others, row, channels.length, AlongPatches, lanes, vectors)
     if in_phases and (to_patch == size or (channels is alone and window.size <= lanes)):
-        stretch = window.stride * lanes
-        if (
-            window.stride <= 2 and held.length > stretch
-        ):  # two registers for each phase share the search for taps
-            factors = (2, 1) if held.length <= 2 * stretch else (1, 2)
-            lanes *= choose("fold", factors, patches.nbytes, window.size, window.stride)
         return _Strip(*start, others, along._replace(patches=to_patch), 1, AlongGrid, lanes, window.stride)
     row = Loop(1, size, size) if channels is alone else channels
     lanes = int(minimum(lanes, 1 << (row.length - 1).bit_length()))

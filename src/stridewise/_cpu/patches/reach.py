@@ -147,22 +147,35 @@ class InverseWindow(NamedTuple):
             Echoes.of(slide),
         )
 
+    @property
+    def tap_step(self) -> Int:
+        """The bytes from one tap that reads a position to the next."""
+        return self.stride * self.steps[1] - self.dilation * self.steps[0]
+
+    def position(self, element: Value) -> Value:
+        return self.first + element * self.inflate
+
+    def places(self, position: Value) -> tuple[Value, Value, Value]:
+        """The first place in the window that reads a position, where they stop, and its tap's offset."""
+        # Solve patch * stride + place * dilation = distance.
+        distance, off_grid = divmod(position - self.start, self.common)
+        least = maximum(-(((self.patches - 1) * self.stride - distance) // self.dilation), 0)
+        first = least + (distance % self.stride * self.inverse - least) % self.stride
+        stop = select(off_grid == 0, minimum(distance // self.dilation + 1, self.size), 0)
+        patch = (distance - first * self.dilation) // self.stride
+        return first, stop, patch * self.steps[0] + first * self.steps[1]
+
     def taps(self, element: Value) -> Iterator[tuple[Value, Value]]:
         """Loop over the offset of each tap that reads an element, and of its weight, in the order of sums."""
         for position in self._positions(element):
-            # Solve patch * stride + place * dilation = distance.
-            distance, off_grid = divmod(position - self.start, self.common)
-            least = maximum(-(((self.patches - 1) * self.stride - distance) // self.dilation), 0)
-            first = least + (distance % self.stride * self.inverse - least) % self.stride
-            stop = select(off_grid == 0, minimum(distance // self.dilation + 1, self.size), 0)
-            patch = (distance - first * self.dilation) // self.stride
-            offset = Var(patch * self.steps[0] + first * self.steps[1])
+            first, stop, start = self.places(position)
+            offset = Var(start)
             for place in loop(first, stop, self.stride):
                 yield offset.value, place * self.steps[2]
-                offset.value += self.stride * self.steps[1] - self.dilation * self.steps[0]
+                offset.value += self.tap_step
 
     def _positions(self, element: Value) -> Iterator[Value]:
-        own = self.first + element * self.inflate
+        own = self.position(element)
         if self.echoes is None:
             yield own
             return

@@ -56,7 +56,7 @@ class ImageRow(NamedTuple):
         ]
 
 
-def _stretches(
+def stretches(
     tasks: Tasks, image: Pointer, patches: Pointer, loops: list[Loop], axes: int, lanes: int
 ) -> Iterator[Stretch]:
     """The last loop counts a row's stretches."""
@@ -101,7 +101,7 @@ def gather(
 ) -> None:
     """The sum of each element's taps; with `fill`, their mean."""
     wide = sums.dtype
-    for stretch in _stretches(tasks, image, patches, loops, len(taps.reaches), lanes):
+    for stretch in stretches(tasks, image, patches, loops, len(taps.reaches), lanes):
         summed, totals = _zeros(taps, sums, lanes), _zeros(taps, sums, lanes)
         for term, start, weight in taps.of(stretch, wide):
             term.line.prefetch(start, term.ahead)
@@ -144,7 +144,7 @@ def spread(
     Taps just past the end of a row may get zero.
     """
     wide = sums.dtype
-    for stretch in _stretches(tasks, image, patches, loops, len(taps.reaches), lanes):
+    for stretch in stretches(tasks, image, patches, loops, len(taps.reaches), lanes):
         lines = row.lines(stretch, taps.sweep.vectors)
         shares, covered = (
             [line.load(stretch.image, dtype).to(wide) for line in lines],

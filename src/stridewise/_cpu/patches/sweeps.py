@@ -35,6 +35,10 @@ from stridewise._jit import (
 AHEAD = 8 * CACHE_LINE  # of a load along its line, where a prefetch hides the memory's latency
 
 
+def has_masked_loads(dtype: DType) -> bool:
+    return target().has_masks or (dtype.itemsize >= 4 and "avx2" in target().features)
+
+
 class LinePiece(NamedTuple):
     """`lanes` elements from index `at` of a line, which may start before it and end after it."""
 
@@ -50,8 +54,7 @@ class LinePiece(NamedTuple):
         return iota(self.lanes, u32) + self.at.wrap(u32) < self.length.wrap(u32)
 
     def _masks_are_cheap(self, dtype: DType) -> bool:
-        wide = dtype.itemsize >= 4 and "avx2" in target().features
-        return self.lanes > 1 and not isinstance(self.step, Value) and (wide or target().has_masks)
+        return self.lanes > 1 and not isinstance(self.step, Value) and has_masked_loads(dtype)
 
     def _each_lane(self) -> Iterator[Value]:
         return loop(maximum(-self.at, 0), minimum(self.length - self.at, self.lanes))
