@@ -70,6 +70,21 @@ def test_the_dtype_and_the_memory_format_are_torchs():
     torch.testing.assert_close(found, expected, check_stride=True)
 
 
+def test_a_repeated_call_skips_the_operator_but_no_check_of_the_grid(monkeypatch):
+    x, grid = torch.randn(1, 2, 5, 5), torch.rand(1, 2, 2, 2)
+    for _ in range(4):
+        expected = ours.grid_sample(x, grid)
+    assert torch.equal(ours.grid_sample(x, torch._neg_view(-grid)), expected)
+    assert torch.equal(ours.grid_sample(x, grid.transpose(1, 2)), expected.transpose(2, 3))
+    assert ours.grid_sample(x, grid.clone().requires_grad_()).requires_grad
+    shrunk = grid.clone()
+    shrunk.untyped_storage().resize_(8)
+    with pytest.raises(ValueError, match="shrunk"):
+        ours.grid_sample(x, shrunk)
+    monkeypatch.setattr("stridewise.torch._warps.warp", None)
+    assert torch.equal(ours.grid_sample(x, grid.flip(1)), expected.flip(2))
+
+
 def test_a_matrix_from_numpy_serves_a_tensor():
     x = torch.arange(6.0).reshape(2, 3).requires_grad_()
     y = sw.warp(x, np.array([[0, 1.0, 0], [1, 0, 0]]), (3, 2))

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from stridewise._dispatch.call import Array
 from stridewise._ops.resize import resize
 
 
-def affine_grid(theta: Array, size: Sequence[Any], align_corners: bool, stack: Any) -> Array:
-    """`size` is `(N, C, *spatial)`. `stack` joins arrays of the kind of `theta` along a new axis."""
+def affine_grid(
+    theta: Array, size: Sequence[Any], align_corners: bool, corners_of: Callable[[Any, list[Any]], Array]
+) -> Array:
+    """`size` is `(N, C, *spatial)`.
+
+    `corners_of(theta, reaches)` gives the points `(N, 2, ..., 2, d)` of the coordinates that are `-reach` or
+    `reach` along each axis. The last axis has the first coordinate.
+    """
     spatial, rank = size[2:], len(size) - 2
     if rank < 1 or theta.ndim != 3 or tuple(theta.shape) != (size[0], rank, rank + 1):
         raise ValueError(
@@ -20,12 +25,7 @@ def affine_grid(theta: Array, size: Sequence[Any], align_corners: bool, stack: A
         )
     if not all([length > 0 for length in spatial]):
         raise ValueError(f"size is {tuple(size)}; each spatial length must be at least 1")
-    # The last axis has the first coordinate. A lone sample lies at 0.
+    # A lone sample lies at 0.
     reaches = [(1.0 if length > 1 else 0.0) if align_corners else 1 - 1 / length for length in spatial]
-    columns = [theta[:, :, rank - 1 - axis] * reach for axis, reach in enumerate(reaches)]
-    corners = [
-        sum([column * side for column, side in zip(columns, sides)]) + theta[:, :, rank]
-        for sides in itertools.product((-1, 1), repeat=rank)
-    ]
-    box = stack(corners, 1).reshape(size[0], *[2] * rank, rank)
-    return resize(box, list(spatial), coords="align_corners", antialias=False, axes=list(range(1, rank + 1)))
+    corners, axes = corners_of(theta, reaches), list(range(1, rank + 1))
+    return resize(corners, list(spatial), coords="align_corners", antialias=False, axes=axes)

@@ -24,8 +24,13 @@ class GridSample(OpRun):
         return (remap(x, grid, method=mode, edge=padding_mode, coords=coords, axes=axes, like="onnx"),)
 
 
+def _corners(theta: Any, reaches: list[float]) -> Any:
+    ends = np.meshgrid(*[(-reach, reach) for reach in reaches], indexing="ij")[::-1]
+    return np.einsum("nkj,j...->n...k", theta, np.array([*ends, np.ones_like(ends[0])], theta.dtype))
+
+
 class AffineGrid(OpRun):
     def _run(self, theta: Any, size: Any, align_corners: int) -> tuple[Any]:
         wide = theta.astype(accumulator(theta.dtype))
-        grid = affine_grid(wide, arguments.shape("size", size), bool(align_corners), np.stack)
+        grid = affine_grid(wide, arguments.shape("size", size), bool(align_corners), _corners)
         return (grid.astype(theta.dtype, copy=False),)

@@ -11,6 +11,7 @@ from stridewise._ops import warp
 from stridewise._workflows import affine_grid as grids
 from stridewise.torch._arguments import rank_of, widened
 from stridewise.torch._drop_in import drop_in
+from stridewise.torch._repeats import noted
 
 _MODES, _PADDINGS = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
 
@@ -38,7 +39,9 @@ def grid_sample(
     if torch.is_autocast_enabled(input.device.type) and (input.is_cpu or input.dtype != grid.dtype):
         input = widened(input, "cpu", "cuda")
     coords = "align_corners" if align_corners else "half_pixel"
-    return warp.remap(input, grid, method=mode, edge=padding_mode, coords=coords, like="torch").contiguous()
+    return noted(
+        warp.remap, input, grid, method=mode, edge=padding_mode, coords=coords, like="torch"
+    ).contiguous()
 
 
 @drop_in
@@ -47,5 +50,16 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     if not isinstance(theta, Tensor) or not theta.is_floating_point():
         given = f"has dtype {theta.dtype}" if isinstance(theta, Tensor) else f"is a {type(theta).__name__}"
         raise TypeError(f"theta {given}; it must be a tensor of floats")
-    wide = theta.to(torch.promote_types(theta.dtype, torch.float32))
-    return grids.affine_grid(wide, size, bool(align_corners), torch.stack).to(theta.dtype)
+    if theta.dtype in (torch.float32, torch.float64):
+        return grids.affine_grid(theta, size, bool(align_corners), _corners)
+    return grids.affine_grid(theta.float(), size, bool(align_corners), _corners).to(theta.dtype)
+
+
+def _corners(theta: Tensor, reaches: list[float]) -> Tensor:
+    """In few of torch's operations, which take most of a small grid's time."""
+    rank = len(reaches)
+    *columns, corners = theta.reshape(theta.shape[0], *[1] * rank, rank, rank + 1).unbind(-1)
+    for axis, column in zip(range(rank, 0, -1), columns):
+        reach = reaches[axis - 1]
+        corners = torch.cat([corners.add(column, alpha=-reach), corners.add(column, alpha=reach)], axis)
+    return corners

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,9 @@ _COORDINATES = ("matrix", "points")  # geometry is often worked out in NumPy, an
 PLAIN = (Tensor, torch.nn.Parameter)
 _dispatch_modes, _is_jit_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 
+# While it holds a list, each call adds its job, its tensors and its result.
+watched_calls: ContextVar[list[Any] | None] = ContextVar("watched_calls", default=None)
+
 
 def is_recording() -> bool:
     """Whatever records torch's operations would miss a kernel that writes through a pointer."""
@@ -62,7 +66,10 @@ def explain(problem: Problem) -> str:
 
 def _run(job: TensorJob, tensors: tuple[Tensor, ...]) -> Any:
     channels_last = job.outline.keeps_channels_last and is_channels_last(tensors[0])
-    return pack(job.outline.pair, autograd.run(job, tensors, channels_last))
+    y = pack(job.outline.pair, autograd.run(job, tensors, channels_last))
+    if (calls := watched_calls.get()) is not None:
+        calls.append((job, tensors, y))
+    return y
 
 
 def _shortcut(
