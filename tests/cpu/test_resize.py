@@ -121,6 +121,18 @@ def test_outputs_that_share_nothing(shape, dtype, size, options):
     check(x[::-1, ::-1], size, layout="HWC", **options)
 
 
+@pytest.mark.parametrize(
+    ("x", "options"),
+    [
+        (random_array((11, 15, 21), "f2").transpose(2, 0, 1), dict(antialias=False)),
+        (random_array((2, 60, 140), "i2")[..., ::2], dict(method="nearest")),
+    ],
+)
+def test_views_that_are_read_without_a_copy(x, options):
+    assert "directly" in step_of(x, (3, 7), layout="CHW", **options).code.name
+    check(x, (3, 7), layout="CHW", **options)
+
+
 def test_nearest_volume():
     check(fenced(random_array((5, 30, 70), "u2")), (9, 21, 99), method="nearest")
 

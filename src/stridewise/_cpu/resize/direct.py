@@ -40,6 +40,7 @@ _FEW_CHANNELS = 4
 _FEW_PRODUCTS, _MOST_PRODUCTS = 9, 64  # of an output
 # For each tap, from one output to the next: from here, blending whole rows takes longer; and so do windows.
 _APART_BYTES, _FAR_BYTES = 32, 128
+_SPARSE_PICKS = 64  # inputs for each output
 _LONGEST_TASK = 2**14  # outputs
 _LARGE_PIXEL = 16  # bytes: no permute moves several of these at once
 
@@ -63,12 +64,13 @@ def resize_directly(
     y: Pointer,
     axes: list[Axis],
     run: Int,
+    y_step: Int,
     *,
     passes: Passes,
     split: int,
     lanes: int,
 ) -> None:
-    """A task is one place on the axes up to `split`. Each output is `run` elements, side by side."""
+    """A task is one place on the axes up to `split`. Each output is `run` elements, side by side in `x`."""
     sums, first, last = dict(passes), passes[0][1], passes[-1][1]
 
     def visit(source: Pointer, result: Pointer, windows: dict[int, Window], outputs: Sequence[Any]) -> None:
@@ -77,7 +79,7 @@ def resize_directly(
         if not outputs:
             for at in cover(run, lanes):
                 values = _sample(source + at * first.source.itemsize, [windows[own] for own in sums], lanes)
-                (result + at * last.result.itemsize).store(values, last.result)
+                (result + at * y_step).store(values, last.result, step=y_step)
             return
         for output in outputs[0]:
             axis, index = axes[place], output
@@ -106,6 +108,10 @@ def _gains(layout: Layout, passes: Passes, pixel: int, is_dense: bool, y: Operan
             layout.axes, passes
         ):  # it has no ring to keep
             return True
+    if not sum.words and not is_dense:  # the stages would first copy all that it skips
+        shrink = math.prod([layout.axes[place].reads / layout.axes[place].outputs for place in layout.tables])
+        if shrink >= _SPARSE_PICKS:
+            return True
     # A pass along the rows skips inputs too, but only if it comes first and needs no copy of them.
     skips_too = is_dense and (first == inner or not sum.words)
     apart = along.width * maximum(_FAR_BYTES if skips_too else _APART_BYTES, 2 * pixel)
@@ -123,10 +129,14 @@ def _products(layout: Layout) -> int:
 def directly(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step | None:
     """None, if the other kernel does better."""
     axes, inner, size = layout.axes, max(layout.tables), x.dtype.itemsize
-    has_run = inner < len(axes) - 1 and (axes[-1].x_stride, axes[-1].y_stride) == (size, y.dtype.itemsize)
-    axes, run = (axes[:-1], axes[-1].outputs) if has_run else (axes, 1)
-    if not _gains(layout, passes, run * size, axes[-1].x_stride == run * size, y):
+    has_run = inner < len(axes) - 1 and axes[-1].x_stride == size
+    pixel = axes[-1].outputs * size if has_run and axes[-1].y_stride == y.dtype.itemsize else size
+    if not _gains(layout, passes, pixel, axes[-2 if pixel > size else -1].x_stride == pixel, y):
         return None
+    # Where only `x` has the run, its sums must be long enough to pay for storing it lane by lane.
+    has_run = has_run and (pixel > size or (passes[0][1].lane.kind == "f" and _products(layout) >= 4))
+    y_step = known_if(axes[-1].y_stride if has_run else y.dtype.itemsize, y.dtype.itemsize)
+    axes, run = (axes[:-1], axes[-1].outputs) if has_run else (axes, 1)
     lanes = int(run) if run <= _FEW_CHANNELS else fitting_lanes(run, 2 * target().lanes(passes[0][1].lane))
     axes = [
         axis._replace(width=known_if(axis.width, *_KNOWN_WIDTHS)) if place in layout.tables else axis
@@ -136,4 +146,4 @@ def directly(layout: Layout, passes: Passes, x: Operand, y: Operand) -> Step | N
     cost = y.size // run * (_products(layout) + 1) * (16 + run * size)
     work = Work(math.prod([axis.outputs for axis in axes[: split + 1]]), cost)
     known_run = Const(run) if run <= 2 * lanes else run
-    return resize_directly(work, x, y, axes, known_run, passes=passes, split=split, lanes=lanes)
+    return resize_directly(work, x, y, axes, known_run, y_step, passes=passes, split=split, lanes=lanes)
