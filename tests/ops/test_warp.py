@@ -79,13 +79,23 @@ def _awkward_matrices(rng, count):
     )  # these terms cancel in row 5
 
 
-@pytest.mark.parametrize(("method", "dtype", "fill"), [("nearest", "u1", (1, 2, 3)), ("linear", "f4", (5,))])
-def test_an_affine_matrix_reads_what_its_points_do(method, dtype, fill, rng):
+@pytest.mark.parametrize(
+    ("method", "dtype", "edge", "fill", "rows"),
+    [
+        ("nearest", "u1", "constant", (1, 2, 3), 2),
+        ("linear", "f4", "constant", (5,), 3),
+        ("nearest", "i2", "edge", (5,), 3),
+    ],
+)
+def test_a_matrix_reads_what_its_points_do(method, dtype, edge, fill, rows, rng):
     x = against_unmapped_page((20, 150, len(fill)), dtype)
     x[...] = random_array(x.shape, dtype)
-    options = dict(method=method, fill=fill, layout="HWC")
+    options = dict(method=method, edge=edge, fill=fill, layout="HWC")
     for matrix in _awkward_matrices(rng, 300):
         size = rng.integers(9, 24), rng.choice([16, 37, 130, 141, 150])
+        if rows == 3:
+            divisor = *rng.choice([0, 0, 0.003, -0.0021, -0.0173], 2), 1
+            matrix = np.vstack([matrix, divisor]) * rng.choice([1, 1, 1, -2, 2.0**-600, 2.0**800])
         with np.errstate(all="ignore"):
             expected = sw.remap(x, reference.points_of(np.array(matrix), size), **options)
         np.testing.assert_allclose(sw.warp(x, np.array(matrix), size, **options), expected, rtol=0, atol=1e-5)

@@ -5,7 +5,7 @@ item of the batch. Planes that share a mapping also share their windows.
 
 Take the rotation of an RGB image. For each tile, `tiles` finds the windows of every block and keeps them in
 scratch memory. `sample` then goes over those blocks for each of the three planes, and sums the weighted
-inputs. Under an affine matrix, `stretches` tells beforehand which blocks lie far from any edge, and those
+inputs. For a matrix, `stretches` tells beforehand which blocks lie far from any edge, and those
 take a shorter way.
 
 The gradients go over the same blocks: `spread` gives that of x, and `slope` that of the mapping. For a

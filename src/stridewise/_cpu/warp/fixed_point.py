@@ -68,14 +68,12 @@ def nearest(rule: Interpolation, point: Jet, extent: Extent, sums: DType) -> Int
     return Interior(holds, Window(start, [point.language.jet(constant(1, sums))]))
 
 
-def nearest_offsets(
-    rule: Interpolation, point: Sequence[Jet], extents: Sequence[Extent], strides: Sequence[Int]
-) -> Value:
-    """In int32, of points in the interior and below BIAS. The sum is exact in float64, and quicker there."""
+def offsets_of(pixel: Sequence[Value], extents: Sequence[Extent], strides: Sequence[Int]) -> Value:
+    """In int32, of pixels in the array and below BIAS. The sum is exact in float64, and quicker there."""
     steps = [as_value(stride).to(f64) for stride in strides]
     total = as_value(_WHOLE - sum([extent.low.to(f64) * step for extent, step in zip(extents, steps)]))
-    for at, step in zip(point, steps):
-        total = fma(rounded(rule, at).value, step, total)
+    for at, step in zip(pixel, steps):
+        total = fma(at, step, total)
     return total.view(i32)[0::2]
 
 

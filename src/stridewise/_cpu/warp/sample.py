@@ -82,7 +82,8 @@ def sample(problem: Warp, x: Operand, y: Operand, mappings: Sequence[Operand]) -
     is_packed = loads.channels[-1] >= 0 and (len(loads.channels) == 1 or grid.strides[1][-1] == size)
     options["copies"] = bool(picks and run is _sample and x.dtype == y.dtype and is_packed)
     options["stretches"] = run is _sample and len(mappings) == 1 and method in ("nearest", "linear")
-    if picks and x.dtype.itemsize == 1 and len(loads.channels) == 3:  # one load of four bytes takes a pixel
+    if picks and x.dtype.itemsize == 1 and len(loads.channels) == 3 and problem.rule.edge != "edge":
+        # One load of four bytes can then take a pixel.
         options["is_inset"] = any(x.strides[axis] != 0 for axis in problem.axes.spatial)
     walk, style = plan_reading_walk(problem, x, y, mappings, loads, **options)
     tasks = math.prod(walk.samples) * _count_shares(planes) * count_tiles(walk, style)

@@ -114,9 +114,7 @@ class Tiles:
 
     def inside(self, x: Pointer, y: Pointer) -> Iterator[tuple[Block, Pointer]]:
         """Each block in a stretch of the interior, and its place in y. It asks for the tile below's lines."""
-        across, height = self.style.across, float(self.style.height)
-        moves = [] if across is None else [(row[across].value * height).to(i64) for row in self.matrix]
-        below = x + dot(moves, self.walk.strides)
+        below = x + dot(self._lines.descent(), self.walk.strides)
         for block in self._inside:
             (below + block.get("offsets", 0).wrap(i64)).prefetch(2)
             self.prefetch_below(result := y + block.get("y"), self.walk.y)
@@ -183,10 +181,11 @@ class Tiles:
     def _find_inside(self, block: Block, index: Sequence[Value], whole: Sequence[Jet]) -> None:
         style = self.style
         if not style.weighs and style.indices == i32:
-            point = project(self.matrix, whole)[0]
-            block.put(
-                "offsets", fixed_point.nearest_offsets(style.rule, point, self.extents, self.walk.strides)
-            )
+            pixel = [windows.rounded(style.rule, at).value for at in project(self.matrix, whole)[0]]
+            if style.clamps:
+                ends = [(low.to(f64), (low + held - 1).to(f64)) for _, low, held in self.extents]
+                pixel = [clamp(at, *pair) for at, pair in zip(pixel, ends)]
+            block.put("offsets", fixed_point.offsets_of(pixel, self.extents, self.walk.strides))
             return
         found = [axis.window for axis in self._point(index, whole)[1]]
         block.put("offsets", self._offsets(found))

@@ -80,6 +80,9 @@ class Style(NamedTuple):
     slopes: bool = False  # whether each coordinate is an unknown
     stretches: bool = False  # whether rows are cut into stretches, so that most blocks need no check
     is_inset: bool = False  # whether each pixel in a stretch of the interior has neighbours on all sides
+    clamps: bool = (
+        False  # whether that stretch is the whole row, whose points are clamped to the nearest pixel
+    )
 
     @property
     def blocks(self) -> int:
@@ -159,8 +162,9 @@ def plan_walk(
         points=problem.point_dtype,
         sums=problem.sums,
     )._replace(**options)
-    if rows != rank or lanes == 1:  # the points of a row lie evenly on a line only under an affine matrix
-        style = style._replace(stretches=False)
+    stretches = style.stretches and rows > 0 and lanes > 1
+    clamps = stretches and not style.weighs and style.indices == i32 and style.rule.fill_margin is None
+    style = style._replace(stretches=stretches, clamps=clamps and style.rule.edge == "edge")
     steps: list[Any] = [y.strides[axis] for axis in axes.targets]
     steps[along] = known_if(steps[along], y.dtype.itemsize, group * y.dtype.itemsize)
     walk = Walk(
