@@ -9,7 +9,9 @@ from patch_cases import EDGES, cases, make_case
 from reference import patches as reference
 
 import stridewise as sw
-from stridewise._cpu.patches import cutting
+from stridewise._cpu.patches import cutting, staging
+from stridewise._jit import Operand
+from stridewise._runtime.program import Program
 
 
 def check(case, dtype="f4", form="page end", out_form="page end", seed=0):
@@ -98,7 +100,7 @@ def test_a_result_that_is_streamed(offset, monkeypatch):
     [("CHW", (3, 150, 131), "ChwHW"), ("HWC", (30, 31, 101), None), ("W", (50_001,), "wW")],
 )
 def test_a_result_that_is_streamed_by_way_of_a_stage(layout, shape, order, offset, monkeypatch):
-    monkeypatch.setattr(cutting, "_way_to_write", lambda *_: "stage")
+    monkeypatch.setattr(cutting, "_way_to_write", lambda *_: ("stage", 1))
     monkeypatch.setattr(cutting, "STREAMING_BYTES", 100_000)
     case = make_case(layout, shape, 3, padding=1, order=order)
     x = random_array(shape, "u1")
@@ -109,6 +111,20 @@ def test_a_result_that_is_streamed_by_way_of_a_stage(layout, shape, order, offse
         assert np.array_equal(sw.patches(x, 3, fill=5 + offset, out=out, **case.options), expected)
     out[...] = 0
     assert not memory.any()
+
+
+@pytest.mark.parametrize(("channels", "options"), [(3, {}), (67, {}), (80, dict(dilation=2, edge="wrap"))])
+def test_any_number_of_rows_and_patches_on_four_fronts(monkeypatch, channels, options):
+    monkeypatch.setattr(cutting, "_way_to_write", lambda *_: ("store", 4))
+    monkeypatch.setattr(staging, "is_cold", lambda cost: True)
+    for length in range(8, 14):
+        case = make_case("NHWC", (2, length - 5, length + 9, channels), 3, padding=2, **options)
+        x = random_array(case.shape)
+        expected = reference.patches(x, case.tables, 0).transpose(case.order)
+        out = laid_out(np.ones_like(expected), "page end")
+        problem = sw.patches._definition.body(sw.Spec(x.shape, x.dtype), 3, **case.options).problem
+        Program(cutting.cut_patches(problem, Operand.of(0, x), Operand.of(1, out))).run(x, out)
+        assert_same_bits(out, expected)
 
 
 @pytest.mark.parametrize("channels", [3, 64])

@@ -42,3 +42,8 @@ LARGE_RESULT_BYTES = 4 * SECOND_CACHE_BYTES
 # A call that reads and writes more than this does not stay in the last cache, so streaming its result saves
 # reading the lines that it overwrites. Below it, streaming throws away a result that the next call wants.
 STREAMING_BYTES = LAST_CACHE_BYTES * 3 // 4
+
+
+def is_cold(cost: int) -> bool:
+    """Whether some of a call that moves so many bytes is likely to come from memory."""
+    return 3 * cost > LAST_CACHE_BYTES

@@ -6,7 +6,8 @@ those loops. Where patches neither overlap nor reach the padding, both direction
 An *item* is the bytes that are adjacent in both the image and the patches. A *line* is the items that the
 innermost loop moves. To cut patches, `lines` copies one line after another. Where lines are short, `bricks`
 first copies the tile's part of the padded image into scratch memory. It then assembles each *brick*, which is
-a few vectors of the result, in registers.
+a few vectors of the result, in registers. Either may write at several *fronts* by turns, because the hardware
+fetches lines faster for several runs of stores than for one.
 
 A fold writes each element of the image once. A *stretch* is a few vectors along a row of the image, and its
 *terms* are the pieces of the patches that fall on it. The fold adds up a stretch's terms and stores the sum.

@@ -145,6 +145,18 @@ def best_bricks(unit: int, sides: tuple[BrickSide, ...], machine: Target) -> lis
     return ranked
 
 
+def _brick_places(counts: Sequence[Int], turns: int, fronts: int) -> Iterator[list[Any]]:
+    """Loop over bricks, each `turns` of the last count. The `fronts` share out the count before it."""
+    if fronts == 1 or len(counts) == 1:
+        for indices in nest([(0, count) for count in counts[:-1]]):
+            yield from ([*indices, turn] for turn in cover(counts[-1], turns))
+        return
+    part = -(-counts[-2] // fronts)
+    for *indices, first in nest([(0, count) for count in (*counts[:-2], part)]):
+        for turn in cover(counts[-1], turns):
+            yield from ([*indices, row, turn] for row in loop(first, counts[-2], part))
+
+
 @kernel
 def copy_bricks(
     tasks: Tasks,
@@ -161,6 +173,7 @@ def copy_bricks(
     passing: tuple[int, ...],
     brick: Brick,
     prefetches: bool,
+    fronts: int,
 ) -> None:
     """Each task copies its part of the padded image into scratch, then writes bricks from there.
 
@@ -187,15 +200,12 @@ def copy_bricks(
         copy_box(source, tile, staging, [(0, length) for length in shape], moved, item)
         ready = phases.sort(tile, brick.unit) if phases else tile
 
-        for indices in nest([(0, count) for count in counts[:line]]):
-            for turn in cover(counts[line], brick.sides[0].length):
-                origin, start = ready, into
-                for number, (index, (pitch, stride)) in enumerate(zip([*indices, turn], walk)):
-                    crosses = phases and number == phases.window
-                    origin += (
-                        phases.offset(index * pitch, brick.unit) if phases and crosses else index * pitch
-                    )
-                    start += index * stride
-                if prefetches:
-                    start.will_write(math.prod(side.length for side in brick.sides) * brick.unit)
-                brick.write(origin, rows, start)
+        for indices in _brick_places(counts[: line + 1], brick.sides[0].length, fronts):
+            origin, start = ready, into
+            for number, (index, (pitch, stride)) in enumerate(zip(indices, walk)):
+                crosses = phases and number == phases.window
+                origin += phases.offset(index * pitch, brick.unit) if phases and crosses else index * pitch
+                start += index * stride
+            if prefetches:
+                start.will_write(math.prod(side.length for side in brick.sides) * brick.unit)
+            brick.write(origin, rows, start)

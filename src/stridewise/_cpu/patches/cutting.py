@@ -9,9 +9,21 @@ from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
 from stridewise._cpu.patches.staging import by_bricks
 from stridewise._cpu.transpose import copy
 from stridewise._geometry.slide import Slide
-from stridewise._jit import CACHE_LINE, Operand, Scratch, Step, Work, clamp, gcd, maximum, minimum
+from stridewise._jit import (
+    CACHE_LINE,
+    Const,
+    Operand,
+    Scratch,
+    Step,
+    Work,
+    clamp,
+    gcd,
+    maximum,
+    minimum,
+    target,
+)
 from stridewise._problems.patches import Cut, Patches
-from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, STREAMING_BYTES
+from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, STREAMING_BYTES, is_cold
 from stridewise._runtime.tuning import choose
 
 LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
@@ -37,8 +49,10 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     if run < LONG_RUN and (step := by_bricks(x, y, loops, axes, size, problem.fill, cost)):
         return [step]
 
-    way, stage = _way_to_write(loops, size, y, cost, joins_lines), None
+    (way, fronts), stage = _way_to_write(loops, size, y, cost, joins_lines), None
     share = STAGE_BYTES if way == "stage" else clamp(y.nbytes // ENOUGH_TASKS, TASK_BYTES, MOST_TASK_BYTES)
+    if fronts > 1:  # each needs some length to get going
+        share = maximum(share, minimum(y.nbytes // 16, 8 * TASK_BYTES))
     loops = tiled(loops, [1] * len(loops), (math.prod, share // size))
     tasks, streamed = math.prod(each.pieces for each in loops), None
     if way in ("stream", "stage"):
@@ -47,6 +61,7 @@ def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:
     item = item._replace(
         most_lines=maximum(FIRST_CACHE_BYTES // 4 // (loops[-1].length * size), 1),
         joins_lines=joins_lines and loops[-1].pieces == 1 and way != "stream",
+        fronts=Const(fronts),
         prefetches=way in ("prefetch", "stream"),
     )
     work = Work(tasks, cost + SEARCH_COST * _searches(loops, slides, item))
@@ -64,14 +79,22 @@ def _searches(loops: list[Loop], slides: list[Slide], item: Item) -> int:
     return items // (slide.window.length + padding) * padding
 
 
-def _way_to_write(loops: list[Loop], size: int, y: Operand, cost: int, joins_lines: bool) -> str:
-    """A plain "store", or a "prefetch" first; or past the caches, as a "stream" or by way of a "stage"."""
-    ways = ["prefetch", "store"] if cost > NEAR_BYTES else ["store"]
+def _way_to_write(loops: list[Loop], size: int, y: Operand, cost: int, joins_lines: bool) -> tuple[str, int]:
+    """A plain "store", or a "prefetch" first; or past the caches, as a "stream" or by way of a "stage".
+
+    And on how many fronts.
+    """
+    ways = [("store", 1)]
+    if cost > NEAR_BYTES:
+        has_fronts = loops[-1].axis is None or loops[-1].window
+        fronts = [("store", count) for count in ((4, 2) if is_cold(cost) else (2, 4)) if has_fronts]
+        ways = [*fronts, *ways]
+        ways.insert(int(has_fronts and target().vector_bytes < CACHE_LINE), ("prefetch", 1))
     if cost > STREAMING_BYTES * 3 // 4:  # nearly all of this traffic is writing
         is_dense = size + sum((each.length - 1) * each.patches for each in loops) == y.nbytes
-        past = ["stream"] * (gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0)
-        past += ["stage"] * (is_dense and size <= STAGE_BYTES)
-        ways = [*past, *ways]
+        past = [("stream", 1)] * (gcd(size, *(each.patches for each in loops)) % CACHE_LINE == 0)
+        past += [("stage", 1)] * (is_dense and size <= STAGE_BYTES)
+        ways = [*past, *ways][:4]
     return choose("lines", ways, cost, joins_lines)
 
 

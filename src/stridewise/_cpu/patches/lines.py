@@ -106,6 +106,8 @@ class Item(NamedTuple):
         False  # they follow each other without a gap in the patches, and as closely in the image
     )
     prefetches: bool = False  # the lines that it is about to write
+    fronts: Any = Const(1)  # parts of a row of patches that are written side by side
+    apart: tuple[Int, Int] | None = None  # in a kernel: the bytes from one front to the next, in both arrays
 
     @staticmethod
     def of(line: Loop, axes: Sequence[ImageAxis], size: int, fill: bytes) -> Item:
@@ -136,11 +138,14 @@ def _copy_bytes(
     """A source of None is padding. For a long run, it pays if it `aligns` its stores."""
     vector = target().vector_bytes
 
-    def move(at: Int, width: int, starts_line: bool = True) -> None:
-        if item.prefetches and starts_line and width == vector and not streams:
+    def move(at: Int, width: int) -> None:
+        if item.prefetches and width >= vector and not streams:
             (into + at).will_write()
-        start = source + at if source else item.fill + (at if isinstance(size, int) else 0)
-        (Pointer.stream if streams else Pointer.store)(into + at, start.load(u8, width))
+        start, place = source + at if source else item.fill + (at if isinstance(size, int) else 0), into + at
+        for _ in range(item.fronts if item.apart else 1):
+            (Pointer.stream if streams else Pointer.store)(place, start.load(u8, width))
+            if item.apart:
+                start, place = start + item.apart[0], place + item.apart[1]
 
     def move_few(width: int) -> None:
         """Fewer than two of `width`, and maybe none."""
@@ -156,8 +161,8 @@ def _copy_bytes(
             move(at, width)
     elif item.grain >= vector:
         for at in loop(0, size, item.grain):
-            for part in range(0, item.grain, vector):
-                move(at + part, vector, part % CACHE_LINE == 0)
+            for part in range(0, item.grain, width := min(item.grain, CACHE_LINE)):
+                move(at + part, width)
     else:
         for enough in branch(size >= vector):
             if enough:
@@ -331,15 +336,18 @@ def _copy_patches(
             if number != grid.axis:
                 high = select((axis.first <= start) & (start < axis.first + axis.held), high, low)
         moved = [axis._replace(start=start) for axis, start in zip(axes, starts)]
+        part = (high - low) // item.fronts
+        high = low + part * item.fronts
+        abreast = item._replace(apart=(part * _source_step(grid, axes), part * grid.patches))
         for end in loop(2):
             first, stop = select(end == 0, 0, high), select(end == 0, low, count)
             with when(first < stop):
                 copy_box(origin, into, loops[at:], [(first, stop - first), *others], moved, item, streams)
-            for turns in nest([(low, select(end == 0, high - low, 0)), *box[1:-1]]):
+            for turns in nest([(low, select(end == 0, part, 0)), *box[1:-1]]):
                 read = sum(turn * _source_step(each, axes) for turn, each in zip(turns, loops[at:]))
                 written = sum(turn * each.patches for turn, each in zip(turns, loops[at:]))
                 steps = _source_step(line, axes), line.patches
-                _copy_items(source + read, into + written, box[-1][1], steps, item, streams)
+                _copy_items(source + read, into + written, box[-1][1], steps, abreast, streams)
     return None
 
 

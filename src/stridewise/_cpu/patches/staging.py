@@ -29,7 +29,7 @@ from stridewise._jit import (
     pinned,
     target,
 )
-from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, SECOND_CACHE_BYTES
+from stridewise._runtime.machine import FIRST_CACHE_BYTES, NEAR_BYTES, SECOND_CACHE_BYTES, is_cold
 from stridewise._runtime.tuning import choose
 
 TILE_BYTES = FIRST_CACHE_BYTES * 3 // 4
@@ -83,9 +83,15 @@ def by_bricks(
         tile.phases = int(loops[-1].image)
         sides = (*sides[:-2], sides[-2]._replace(step=1), sides[-1])
     first, *others = best_bricks(unit, sides, target())
-    is_far = cost > NEAR_BYTES
-    options = [(first, is_far, 1), (first, False, 4), *[(other, is_far, 1) for other in others[:1]]]
-    brick, prefetches, growth = choose("bricks", options, cost)
+    fronts = 4 if is_cold(cost) else 1
+    options = [
+        (first, False, 1, fronts),
+        (first, False, 4, 2),
+        *[(other, False, 1, fronts) for other in others[:1]],
+    ]
+    if cost > NEAR_BYTES:
+        options.insert(int(target().vector_bytes < CACHE_LINE), (first, True, 1, 1))
+    brick, prefetches, growth, fronts = choose("bricks", options, cost)
     line = len(loops) + 1 - len(brick.sides)  # the loop around the brick
     whole_from = min(line, tile.spatial[-1]) + 1
     least = [each.length if each.window or at >= whole_from else 1 for at, each in enumerate(loops)]
@@ -124,6 +130,7 @@ def by_bricks(
         passing=tuple(passing),
         brick=brick,
         prefetches=prefetches,
+        fronts=fronts,
     )
 
 

@@ -110,7 +110,7 @@ def _for_short_vectors(move: Move, matrix: _Matrix) -> list[Schedule]:
     ahead = _AHEAD * move.is_far, _AHEAD * (move.is_far and size >= 3)
     thin, strips = _bands(1, *ahead), _bands(1, *ahead)._replace(strip_width=CACHE_LINE)
     bursts = _columns(0, _AHEAD, 32)._replace(looks_across=True, burst=4)
-    is_cold = 3 * move.cost > machine.LAST_CACHE_BYTES  # some of it comes from memory
+    is_cold = machine.is_cold(move.cost)
 
     if matrix.is_plain and matrix.height <= matrix.brick_rows and (matrix.is_crowded or move.is_far):
         return _with_other_prefetches(
