@@ -1,8 +1,8 @@
 """A quicker way from a matrix to windows in the interior, where the weights are float32.
 
 Next to BIAS, a float64 has 32 bits after the point. So a coordinate that BIAS is added to holds its fraction
-in its low word and its index in its high one. Less BIAS, it is a point that gives the same windows the slow
-way.
+in its low word and its index in its high one. The fraction's last bit is dropped, because AVX2 converts only
+signed integers in one instruction.
 """
 
 from __future__ import annotations
@@ -20,7 +20,21 @@ from stridewise._geometry.warps.windows import (
     rounded,
     tap_weights,
 )
-from stridewise._jit import DType, Int, Value, as_value, clamp, constant, f32, f64, fma, i32, minimum, u32
+from stridewise._jit import (
+    DType,
+    Int,
+    Value,
+    as_value,
+    clamp,
+    constant,
+    f32,
+    f64,
+    fma,
+    i32,
+    i64,
+    minimum,
+    u32,
+)
 
 BIAS = 2.0**20
 _WHOLE = 1.5 * 2.0**52  # next to it, the low word of a float64 is an integer
@@ -49,9 +63,14 @@ def project(matrix: Matrix, index: Sequence[Jet]) -> list[Value]:
     return sums if is_affine else [fma(each, 1.0 / sums[-1], BIAS) for each in sums[:-1]]
 
 
+def point_of(biased: Value) -> Value:
+    """The coordinate that gives the same windows the slow way."""
+    return (biased.view(i64) & ~1).view(f64) - BIAS
+
+
 def interior(rule: Interpolation, point: Jet, biased: Value, extent: Extent) -> Interior:
     holds, start = _start(rule, biased, extent)
-    fraction = point.to(f32).with_value(biased.view(u32)[0::2].to(f32) * 2.0**-32)
+    fraction = point.to(f32).with_value((biased.view(u32)[0::2] >> 1).view(i32).to(f32) * 2.0**-31)
     if rule.clips and len(point.parts) > 1:
         holds &= start > 0
     return Interior(holds, Window(start, tap_weights(rule, fraction)))

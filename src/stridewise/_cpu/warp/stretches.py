@@ -82,13 +82,10 @@ class Lines:
         for place, cut in enumerate((zero, low, start, stop, high, width)):
             (self._cuts + 4 * style.height * place).store(splat(cut, style.height).wrap(i32))
 
-    def descent(self) -> list[Value]:
-        """About how many pixels the points move from the tile that was cut last to the one below."""
-        across, (*points, divisor) = self._style.across, self._corner
-        if across is None:
-            return []
-        scale, tilt = self._style.height / divisor, self._rows[-1][across] / divisor
-        return [((row[across] - at * tilt) * scale).to(i64) for row, at in zip(self._rows, points)]
+    def shift(self, moves: Sequence[float]) -> list[Value]:
+        """About how many pixels the points of the tile that was cut last shift, if its index `moves`."""
+        (*points, divisor), (*steps, tilt) = self._corner, (dot(row, moves) for row in self._rows)
+        return [((step - at * tilt / divisor) / divisor).to(i64) for step, at in zip(steps, points)]
 
     def stretches(self, row: Value, numbers: range) -> Iterator[tuple[Value, Value]]:
         """The start and stop within the tile of each of these stretches of a row, unless it is empty."""

@@ -113,10 +113,18 @@ class Tiles:
                     block.put("y", dot(row, walk.y.targets))
 
     def inside(self, x: Pointer, y: Pointer) -> Iterator[tuple[Block, Pointer]]:
-        """Each block in a stretch of the interior, and its place in y. It asks for the tile below's lines."""
-        below = x + dot(self._lines.descent(), self.walk.strides)
+        """Each block in a stretch of the interior, and its place in y.
+
+        It asks for the lines of the tile below. In a volume, the plane before has fetched those, so it asks
+        for that tile a few planes on.
+        """
+        style = self.style
+        outer = [axis for axis in range(style.targets) if axis not in (style.along, style.across)]
+        moves = {style.across: style.height} | dict.fromkeys(outer[-1:], _PLANES_AHEAD)
+        shift = self._lines.shift([moves.get(axis, 0) for axis in range(style.targets)])
+        ahead = x + dot(shift, self.walk.strides)
         for block in self._inside:
-            (below + block.get("offsets", 0).wrap(i64)).prefetch(2)
+            (ahead + block.get("offsets", 0).wrap(i64)).prefetch(2)
             self.prefetch_below(result := y + block.get("y"), self.walk.y)
             yield block, result
 
@@ -167,7 +175,7 @@ class Tiles:
         style, rule, extents = self.style, self.style.rule, self.extents
         if self._is_fixed:
             biased = [shuffle(at, self._order) for at in fixed_point.project(self.matrix, whole)]
-            point = self._unknowns([self.language.jet(at - fixed_point.BIAS) for at in biased])
+            point = self._unknowns([self.language.jet(fixed_point.point_of(at)) for at in biased])
             return point, [fixed_point.interior(rule, *axis) for axis in zip(point, biased, extents)]
         if style.rows:
             point = self._unknowns(project(self.matrix, whole)[0])
