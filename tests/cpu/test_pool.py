@@ -182,3 +182,34 @@ def test_small_overlapping_windows_on_dense_arrays(seed):
         sw.avg_pool(dense, sizes, **options), sw.avg_pool(laid_out(x, "gapped"), sizes, **options)
     )
     assert "pool_stencil" in sw.plan(sw.avg_pool, dense, sizes, **options).explain()
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride", "padding", "index", "kernel"),
+    [
+        ((90, 7, 7), 3, 1, 0, "plane", "scatter_columns"),
+        ((90, 6, 5), (2, 4), 1, 1, "window", "scatter_columns"),
+        ((3, 9, 45), 3, 2, 1, "plane", "spread_woven"),
+        ((3, 10, 44), 3, 2, 0, "window", "spread_woven"),
+    ],
+)
+def test_kernels_for_dense_gradients_add_in_the_order_of_the_others(
+    shape, size, stride, padding, index, kernel
+):
+    options = dict(stride=stride, padding=padding, layout="CHW", index=index)
+    indices = laid_out(sw.argmax_pool(random_array(shape), size, **options).indices, "page end")
+    dy = laid_out(random_array(indices.shape, seed=1), "page start")
+    gapped = np.zeros((*shape[:2], 2 * shape[2]), np.float32)[..., ::2]
+    sw.max_pool_backward(dy, indices, shape, size, **options, out=gapped)
+    plan = sw.plan(sw.max_pool_backward, dy, indices, shape, size, **options)
+    assert kernel in plan.explain()
+    assert_same_bits(plan(dy, indices), gapped)
+
+
+@pytest.mark.parametrize("error", [3, -(2**16), 2**16, 2**31, 2**32, 2**48, -(2**63)])
+def test_no_bit_of_a_position_escapes_the_check(error):
+    options = dict(stride=2, padding=1, layout="CHW", index="plane")
+    values, indices = sw.argmax_pool(random_array((3, 9, 45)), 3, **options)
+    indices[1, 2, 13] += error
+    with pytest.raises(ValueError, match="out of range"):
+        sw.max_pool_backward(values, indices, (3, 9, 45), 3, **options)

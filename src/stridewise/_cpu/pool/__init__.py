@@ -21,16 +21,17 @@ that window.
 
 | Vectors lie along | Forward | Backward |
 |---|---|---|
-| channels or the row, for small windows that overlap | `stencil` | `spread` |
+| channels, for small windows that overlap | `stencil` | `spread` |
+| the row, for those | `stencil` | `woven` for a stride of two, else `spread` |
 | channels | `channels` | `spread` |
 | the row, for a short window | `rows` | `spread` |
 | the row, one axis at a time, for a wide window and all else | `separable` | `separable` |
 | the whole array, for the maxima of windows that move by one | | `flat` |
 | the taps of one long window | `taps` | |
-| the indices, which are then followed one by one | | `indexed` |
+| the indices, which are then followed one by one | | `indexed`, or on tiny planes `columns` |
 
 All of them take their arithmetic from `formulas` and `reducers`, and their geometry from `axes` and
-`windows`. `tiling` plans for `separable`, and `walker` for `indexed`.
+`windows`. `tiling` plans for `separable`, and `walker` for `indexed` and `checks`.
 """
 
 from __future__ import annotations

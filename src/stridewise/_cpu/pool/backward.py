@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 
-from stridewise._cpu.pool import flat, spread
+from stridewise._cpu.pool import columns, flat, spread, woven
 from stridewise._cpu.pool.arrays import Array, Arrays
 from stridewise._cpu.pool.axes import Axis
 from stridewise._cpu.pool.cells import Shares
@@ -25,6 +25,7 @@ from stridewise._problems.pool import AvgPoolBackward, Gather, Scatter
 
 _MOST_SEARCHED = 16  # windows that an element looks through for its index; past that, scattering is faster
 _SPARSE = 8  # elements for each window; from there too
+_MOST_WOVEN = 4  # but so few may be searched along a row in the order of a scatter, which keeps its bits
 
 
 def _is_one_window(axis: Axis) -> bool:
@@ -94,25 +95,40 @@ def _is_flat(problem: Scatter, geometry: Geometry, by_distance: bool) -> bool:
     return is_relative and geometry.readers > 1 and not problem.pooling.blocks and flat.suits(geometry)
 
 
+def _is_by_columns(problem: Scatter, geometry: Geometry) -> bool:
+    """For a problem that `_searches`."""
+    if problem.pooling.blocks or geometry.readers == 1 or _is_flat(problem, geometry, problem.checks):
+        return False
+    return columns.suits(geometry, bool(problem.encoding.steps))
+
+
 def _scatter(
     problem: Scatter, values: Operand, indices: Operand, image: Operand, by_distance: bool = False
 ) -> list[Step]:
     geometry, encoding = _geometry(problem, values, indices, image), problem.encoding
     own, overlaps = Sums(dtypes.native(geometry.arrays.image.dtype)), geometry.readers > 1
     sums = sums_for(geometry.readers, problem.dtype) if problem.adds else own
-    if _searches(problem, geometry):
+    if (searches := _searches(problem, geometry)) or by_distance:
         size = next((n for n in (1, 2, 4) if n >= sums.dtype.itemsize and encoding.limit * 2 < 256**n), 8)
         numbering = Numbering(unsigned(size), encoding.steps is not None, offset=encoding.offset)
-        kernels = flat if _is_flat(problem, geometry, by_distance) else spread
-        return [kernels.plan(geometry, Shares(sums.dtype, overlaps, numbering, by_distance))]
+        shares = Shares(sums.dtype, overlaps, numbering, by_distance)
+        if not searches:
+            return [woven.plan(geometry, shares, in_sequence=True)]
+        if not by_distance and _is_by_columns(problem, geometry):
+            return [columns.plan(geometry, shares)]
+        return [(flat if _is_flat(problem, geometry, by_distance) else spread).plan(geometry, shares)]
     walker = Walker(problem, geometry.arrays)
     return [walker.scatter_wider(sums)] if overlaps and sums != own else walker.scatter()
 
 
 def _repacked(problem: Scatter, *operands: Operand, by_distance: bool = False) -> list[Step]:
-    """Tiny planes slow neither the flat search nor the following of positions, so those stay as they lie."""
+    """Tiny planes slow neither the flat search nor the following of indices, so those stay as they lie."""
     geometry, encoding = _geometry(problem, *operands), problem.encoding
-    stays = _is_flat(problem, geometry, by_distance) if _searches(problem, geometry) else bool(encoding.steps)
+    stays = bool(encoding.steps)
+    if _searches(problem, geometry):
+        stays = _is_flat(problem, geometry, by_distance) or (
+            not by_distance and _is_by_columns(problem, geometry)
+        )
     repack = None if stays else for_unpooling(problem.pooling, encoding, operands)
     return with_repack(repack, functools.partial(_scatter, by_distance=by_distance), problem, operands)
 
@@ -124,7 +140,13 @@ def _gains_by_distances(problem: Scatter, geometry: Geometry) -> bool:
     if not is_long or problem.pooling.blocks or problem.crop or geometry.arrays.is_large:
         return False
     greatest = sum((axis.windows.span - 1) * axis.index_step for axis in geometry.spatial)
-    return geometry.readers > 1 and greatest < 2**16 and _searches(problem, geometry)
+    if geometry.readers == 1 or greatest >= 2**16:
+        return False
+    if _searches(problem, geometry):
+        return not _is_by_columns(problem, geometry)
+    return (
+        problem.adds and geometry.readers <= _MOST_WOVEN and spread.suits(geometry) and woven.suits(geometry)
+    )
 
 
 def lower_scatter(problem: Scatter, values: Operand, indices: Operand, image: Operand) -> list[Step]:

@@ -11,11 +11,11 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from stridewise._cpu.pool.arrays import Arrays
-from stridewise._cpu.pool.axes import Axis, dot
+from stridewise._cpu.pool.axes import Axis, Box, dot
 from stridewise._cpu.pool.formulas import Average, Numbering, as_code
 from stridewise._cpu.pool.reducers import kept_if
 from stridewise._cpu.pool.vectors import Row, Vector
@@ -29,6 +29,8 @@ from stridewise._jit import (
     as_value,
     clamp,
     known_if,
+    maximum,
+    minimum,
     opaque,
     select,
     target,
@@ -46,6 +48,16 @@ class Shares(NamedTuple):
     overlaps: bool
     rule: Numbering | Average
     by_distance: bool = False  # positions are counted from their window's first tap
+
+    @property
+    def register(self) -> int:
+        """The lanes of one."""
+        return target().lanes(self.rule.code if isinstance(self.rule, Numbering) else self.dtype)
+
+
+def load_code(arrays: Arrays, numbering: Numbering, offset: Int, lanes: int, step: Int) -> Value:
+    """Opaque, or LLVM compares narrow lanes and widens each result."""
+    return opaque(as_code(arrays.indices.load(offset, lanes, step), numbering.code))
 
 
 def compiled_pattern(axis: Axis, shares: Shares) -> Axis:
@@ -83,11 +95,19 @@ class Cell:
     def __init__(self, axes: Sequence[Axis], periods: Shape, corner: Sequence[Int]) -> None:
         self.axes, self.periods, self.corner = axes, periods, corner
         self.spots = [range(n * axis.windows.stride) for n, axis in zip(periods, axes)]
+        self.reaches = [reach_of(axis.windows, spots) for axis, spots in zip(axes, self.spots)]
 
     def place(self, spot: Sequence[int]) -> list[Any]:
         """In the image array."""
         along = zip(self.axes, self.corner, spot)
         return [q * axis.windows.stride - axis.windows.before - axis.shift + at for axis, q, at in along]
+
+    @property
+    def box(self) -> Box:
+        """Of its results."""
+        firsts = self.place([0] * len(self.axes))
+        ends = zip(firsts, self.spots, self.axes)
+        return [(maximum(at, 0), minimum(at + len(spots), axis.results)) for at, spots, axis in ends]
 
     def _outputs(self, periods: Sequence[int]) -> list[Any]:
         return list(map(operator.add, self.corner, periods))
@@ -113,12 +133,11 @@ class Cell:
         first, last = [0] * len(self.axes), [spots[-1] for spots in self.spots]
         return self.has_all_windows & self.has(first) & self.has(last)
 
-    def sums(
+    def _giver(
         self, arrays: Arrays, shares: Shares, row: Row, vector: Vector, taps: Sequence[int], has_all: bool
-    ) -> dict[Shape, Value]:
+    ) -> Callable[..., Iterator[tuple[Shape, Value]]]:
         """What a vector of windows gives to each spot, and to each of these `taps` along the row."""
         rule, axes, lanes = shares.rule, [*self.axes, *vector.axes], vector.lanes[1].lanes
-        reaches = [reach_of(axis.windows, spots) for axis, spots in zip(self.axes, self.spots)]
         along_row = [(tap * row.axis.windows.gap, tap) for tap in taps]
         # The zero that is cheapest to choose: by a masked add, or by an `and`. `finished` drops its sign.
         nothing = -0.0 if shares.dtype.kind == "f" and target().has_masks else 0
@@ -142,19 +161,31 @@ class Cell:
             place = [*outputs, *vector.place]
             value = arrays.pooled.load(dot(place, [axis.pooled for axis in axes]), lanes, axes[-1].pooled)
             value = kept_if(has_all or self.has_window(periods), value.to(shares.dtype))
-            held = itertools.product(*(reach[n] for reach, n in zip(reaches, periods)), along_row)
+            held = itertools.product(*(reach[n] for reach, n in zip(self.reaches, periods)), along_row)
             if isinstance(rule, Average):
                 share = rule.divided(value, axes[:-1], [*outputs, vector.lanes[0]])
                 yield from ((tuple(spot for spot, _ in pairs), share) for pairs in held)
                 return
-            index = arrays.indices.load(dot(place, [axis.indices for axis in axes]), lanes, axes[-1].indices)
-            index = opaque(as_code(index, rule.code))  # or LLVM compares narrow lanes, and widens each result
+            index = load_code(
+                arrays, rule, dot(place, [axis.indices for axis in axes]), lanes, axes[-1].indices
+            )
             for spot, tap in (zip(*pairs) for pairs in held):
                 if rule.by_position and not shares.by_distance:
                     own = index_at(*spot)
                 else:
                     own = narrowed(dot(tap, map(rule.weight, axes)), rule.code)
                 yield spot, select(index == own, value, nothing)
+
+        return given
+
+    def terms(self, *source: Any) -> list[dict[Shape, Value]]:
+        """For each window in row-major order. The arguments are those of `_giver`."""
+        given = self._giver(*source)
+        return [dict(given(*periods)) for periods in itertools.product(*self.reaches)]
+
+    def sums(self, *source: Any) -> dict[Shape, Value]:
+        """Of the `terms`."""
+        given, reaches = self._giver(*source), self.reaches
 
         def nested(open_axes: int, *periods: int) -> dict[Shape, Value]:
             if not open_axes:

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 from stridewise._cpu.pool.arrays import Arrays
 from stridewise._cpu.pool.axes import Axis, dot
-from stridewise._cpu.pool.cells import Shares, compiled_pattern
-from stridewise._cpu.pool.formulas import Numbering, as_code, finished
+from stridewise._cpu.pool.cells import Shares, compiled_pattern, load_code
+from stridewise._cpu.pool.formulas import Numbering, finished
 from stridewise._cpu.pool.geometry import Geometry
 from stridewise._cpu.pool.reducers import State, Sum
 from stridewise._cpu.pool.windows import narrowed
@@ -27,9 +27,7 @@ from stridewise._jit import (
     known_if,
     loop,
     maximum,
-    opaque,
     select,
-    target,
 )
 
 _TASK = 4096  # elements
@@ -60,7 +58,7 @@ def spread_flat(
             output = at + before - dot([tap * axis.windows.gap for tap, axis in zip(taps, axes)], strides)
             read = output if is_inside else clamp(output, 0, length - 1)
             value = arrays.pooled.load(read * size, lanes, size).to(shares.dtype)
-            index = opaque(as_code(arrays.indices.load(read * index_size, lanes, index_size), rule.code))
+            index = load_code(arrays, rule, read * index_size, lanes, index_size)
             is_named = index == narrowed(dot(taps, map(rule.weight, axes)), rule.code)
             return (select(is_named if is_inside else is_named & (read == output), value, 0),)
 
@@ -100,7 +98,6 @@ def suits(geometry: Geometry) -> bool:
 
 def plan(geometry: Geometry, shares: Shares) -> Step:
     arrays, length = geometry.arrays, geometry.arrays.image.start.size
-    assert isinstance(shares.rule, Numbering)
     axes = [axis._replace(image=axis.image // arrays.sizes[0]) for axis in geometry.spatial]
     return spread_flat(
         Work(maximum(length // _TASK, 1), geometry.cost(geometry.taps)),
@@ -109,5 +106,5 @@ def plan(geometry: Geometry, shares: Shares) -> Step:
         [compiled_pattern(axis, shares)._replace(image=known_if(axis.image, 1)) for axis in axes],
         length,
         _reach(geometry),
-        lanes=target().lanes(shares.rule.code),
+        lanes=shares.register,
     )

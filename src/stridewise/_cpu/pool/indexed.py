@@ -1,4 +1,4 @@
-"""Kernels that follow each index to its element: a check, scatters and gathers.
+"""Kernels that follow each index to its element: scatters and gathers.
 
 A task *owns* a box of the image. It visits the windows that reach the box in row-major order, and passes over
 the indices that point elsewhere. So each element has one writer, and a bad index is never followed.
@@ -6,8 +6,6 @@ the indices that point elsewhere. So each element has one writer, and a bad inde
 
 from __future__ import annotations
 
-import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,12 +24,10 @@ from stridewise._jit import (
     Tasks,
     Value,
     Var,
-    any_of,
     as_value,
     clamp,
     constant,
     cover,
-    fail,
     i64,
     iota,
     kernel,
@@ -100,15 +96,16 @@ class Destination(NamedTuple):
     scale: Any  # the offset for each unit of an index, if that is all there is to decoding; else None
 
 
-class _Codes(NamedTuple):
+class Codes(NamedTuple):
     """Those of a vector of indices, and on each axis their windows' taps and what a tap adds."""
 
     codes: Value
+    first: Value  # the index of code 0
     reads: list[Run]
     weights: list[Any]
 
 
-def _load_codes(arrays: Arrays, walk: Walk, outputs: Sequence[Int]) -> tuple[Value, _Codes]:
+def load_codes(arrays: Arrays, walk: Walk, outputs: Sequence[Int]) -> tuple[Value, Codes]:
     """And first the indices themselves."""
     numbering, code, strides = walk.numbering, walk.numbering.code, [axis.indices for axis in walk.axes]
     indices = arrays.indices.load(dot(outputs, strides), walk.lanes, strides[-1])
@@ -120,76 +117,29 @@ def _load_codes(arrays: Arrays, walk: Walk, outputs: Sequence[Int]) -> tuple[Val
     reads = [axis.windows.reads(place) for axis, place in zip(axes, places)]
     for n in walk.digits if walk.anywhere else ():
         reads[n] = Run(0, axes[n].windows.length)
-    codes = as_code(indices, code) - numbering.first_index(axes, reads)
-    return indices, _Codes(codes, reads, list(map(numbering.weight, axes)))
+    first = numbering.first_index(axes, reads)
+    return indices, Codes(as_code(indices, code) - first, first, reads, list(map(numbering.weight, axes)))
 
 
-def _decode(walk: Walk, codes: _Codes) -> tuple[Value, list[Any]]:
+def decode(walk: Walk, codes: Codes) -> tuple[Value, list[Any]]:
     """Whether each of a vector of indices is in range, and the position that it names on every axis."""
-    (rest, reads, weights), repeats_edge = codes, walk.numbering.repeats_edge
-    valid = _is_below(rest, walk.limit) if repeats_edge else as_value(True)
+    (rest, _, reads, weights), repeats_edge = codes, walk.numbering.repeats_edge
+    valid = is_below(rest, walk.limit) if repeats_edge else as_value(True)
     positions = [run.first for run in reads]
     for n in walk.digits:
         weight = walk.axes[n].index_step if walk.anywhere else weights[n]
         tap = quotient(rest, narrowed(weight, rest.dtype), walk.real)
         rest -= tap * narrowed(weight, rest.dtype)
         tap = clamp(tap - reads[n].skipped, 0, reads[n].count - 1) if repeats_edge else tap
-        valid &= _is_below(tap, reads[n].count)
+        valid &= is_below(tap, reads[n].count)
         positions[n] = reads[n].at(tap)
     return valid & (rest == 0), positions
 
 
-def _is_below(number: Value, limit: Int) -> Value:
+def is_below(number: Value, limit: Int) -> Value:
     """And not negative."""
     bits = unsigned(number.dtype.itemsize)
     return number.view(bits) < as_value(limit).wrap(bits)
-
-
-def _is_in_a_row(walk: Walk, found: _Codes) -> Value:
-    """What `_decode` says, with no division, for a window of a few rows of neighbouring indices."""
-    (codes, reads, weights), (*sides, last) = found, walk.digits
-    rows = [
-        [minimum(tap, reads[n].count - 1) * weights[n] for tap in range(walk.axes[n].windows.size)]
-        for n in sides
-    ]
-    bits = unsigned(codes.dtype.itemsize)
-    places = [(codes - sum(starts)).view(bits) for starts in itertools.product(*rows)]
-    return _is_below(functools.reduce(minimum, places), reads[last].count)
-
-
-@kernel
-def check_indices(
-    tasks: Tasks,
-    arrays: Arrays,
-    walk: Walk,
-    *,
-    message: str,
-    inner: int | None,
-    by_rows: bool,
-    leaves_distances: bool,
-) -> None:
-    """The innermost loop may run along an unpooled axis `inner`, which has the same windows throughout.
-
-    Any distances that it leaves go into the pooled array.
-    """
-    code, dtype = walk.numbering.code, arrays.indices.dtype.newbyteorder("=")
-    sound, bits = Var(constant(-1, code, walk.lanes)), Var(constant(0, dtype, walk.lanes))
-    for box in walk.each_box(tasks):
-        *rows, (start, stop) = walk.outputs(box)
-        for outputs in each_in([(0, 1) if n == inner else ends for n, ends in enumerate(rows)]):
-            for at in cover(walk.row_stop(outputs, stop), walk.lanes, start):
-                for plane in [0] if inner is None else loop(*rows[inner]):
-                    place = [*(plane if n == inner else o for n, o in enumerate(outputs)), maximum(at, 0)]
-                    indices, found = _load_codes(arrays, walk, place)
-                    valid = _is_in_a_row(walk, found) if by_rows else _decode(walk, found)[0]
-                    if leaves_distances:
-                        distances = found.codes + dot([run.skipped for run in found.reads], found.weights)
-                        arrays.store_pooled([distances.wrap(arrays.pooled.dtype)], walk.axes, place)
-                    sound.value, bits.value = select(valid, sound.value, 0), bits.value | indices
-    if dtype.itemsize > code.itemsize:  # a code drops these
-        sound.value = select(bits.value >> 8 * code.itemsize == 0, sound.value, 0)
-    with when(any_of(sound.value == 0)):
-        fail(message)
 
 
 def _each_named(
@@ -219,7 +169,7 @@ def _each_named(
                 index = (indices.start + dot(place, [axis.indices for axis in axes])).load(indices.dtype)
                 index = index.wrap(i64) - first
                 plane = [0 if told else o - low for o, low, told in zip(place, lows, is_told)]
-                with when(_is_below(index, count)):
+                with when(is_below(index, count)):
                     yield place[-1], dot([*plane, index], [*destination.strides, destination.scale])
 
     def decoded(outputs: list[Int], stop: Int) -> Iterator[tuple[Int, Value]]:
@@ -229,10 +179,10 @@ def _each_named(
             first = start + turned(chunk, 0, chunks) * _CHUNK
             last = minimum(first + _CHUNK, stop)
             for at in (maximum(at, 0) for at in cover(last, walk.lanes, first)):
-                valid, positions = _decode(walk, _load_codes(arrays, walk, [*outputs, at])[1])
+                valid, positions = decode(walk, load_codes(arrays, walk, [*outputs, at])[1])
                 places = [position - as_value(low).wrap(code) for position, low in zip(positions, lows)]
                 for n in walk.digits:
-                    valid &= _is_below(places[n], box[n][1] - box[n][0])
+                    valid &= is_below(places[n], box[n][1] - box[n][0])
                 offset = dot(places, narrowed(tuple(destination.strides), code))
                 (offsets + (at - first) * size).store(select(valid, offset, nowhere))
             for at in (turned(at, first, last) for at in loop(first, last)):

@@ -11,22 +11,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stridewise._cpu.pool import woven
 from stridewise._cpu.pool.arrays import Arrays
-from stridewise._cpu.pool.axes import NO_AXIS, Axis, each_place
+from stridewise._cpu.pool.axes import NO_AXIS, Axis, dot, each_in, each_place
 from stridewise._cpu.pool.cells import (
     Cell,
     Shares,
     compiled_pattern,
     count_periods,
     depth,
+    load_code,
     period_of,
     reach_of,
 )
 from stridewise._cpu.pool.channels import SLAB_BYTES
 from stridewise._cpu.pool.formulas import Numbering, finished
 from stridewise._cpu.pool.geometry import FEW_CHANNELS, STRIDED_LANES, Geometry, even_part
+from stridewise._cpu.pool.reducers import State, Sum
 from stridewise._cpu.pool.vectors import Row, Vector
-from stridewise._cpu.pool.windows import Binned
+from stridewise._cpu.pool.windows import Binned, Readers, Run, narrowed
 from stridewise._geometry.spec import Shape
 from stridewise._jit import (
     Int,
@@ -47,7 +50,7 @@ from stridewise._jit import (
     maximum,
     minimum,
     pick,
-    target,
+    select,
     when,
 )
 from stridewise._jit.barrier import anchored
@@ -56,6 +59,31 @@ _MOST_PLACES = 128  # in a window
 _MOST_SPOTS = 16  # vectors in one period
 _DEEPEST_ROW = 4096  # windows that start before a period and reach it
 _ROW_BYTES, _BAND_BYTES = 2048, 8192
+
+
+def _search(arrays: Arrays, shares: Shares, axes: Sequence[Axis], place: Sequence[Int], lanes: int) -> Value:
+    """A vector of a maximum's gradient, by loops over the windows that exist. They nest as in `cells`."""
+    rule, positions = shares.rule, [at + axis.shift for at, axis in zip(place, axes)]
+    assert isinstance(rule, Numbering)
+    reads = [
+        Readers(axis.windows, axis.shift).reads(at) if axis.is_pooled else Run(position, 1)
+        for axis, at, position in zip(axes, place, positions)
+    ]
+
+    def share(*turns: Int) -> State:
+        outputs = [run.at(turn) for run, turn in zip(reads, reversed(turns))]
+        value = arrays.pooled.load(dot(outputs, [axis.pooled for axis in axes]), lanes, axes[-1].pooled)
+        index = load_code(
+            arrays, rule, dot(outputs, [axis.indices for axis in axes]), lanes, axes[-1].indices
+        )
+        if rule.by_position and not shares.by_distance:
+            own = rule.number(axes, [*positions[:-1], axes[-1].lanes_from(positions[-1], range(lanes))])
+        else:
+            taps = [(at - a.windows.start(o)) // a.windows.gap for a, at, o in zip(axes, positions, outputs)]
+            own = narrowed(dot(taps, map(rule.weight, axes)), rule.code)
+        return (select(index == own, value.to(shares.dtype), 0),)
+
+    return Sum(shares.dtype).fold(lanes, [run.count for run in reversed(reads)], share)[0]
 
 
 @kernel
@@ -70,14 +98,23 @@ def spread_channels(
     *,
     periods: Shape,
     lanes: int,
+    edge_lanes: int | None,
 ) -> None:
-    """A task is one cell of a slab of channels."""
+    """A task is one cell of a slab of channels. With `edge_lanes`, one that lacks windows is searched."""
     row, zero = Row(NO_AXIS, channel), constant(0, shares.dtype, lanes)
     for part, *numbers in each_place(counts, tasks):
         corner = [period_of(axis, 0) + number * n for axis, number, n in zip(axes, numbers, periods)]
         cell = Cell(axes, periods, corner)
+        start, stop = part * slab, minimum((part + 1) * slab, channel.results)
         for is_interior in branch(cell.is_interior):
-            for at in cover(minimum((part + 1) * slab, channel.results), lanes, part * slab):
+            if edge_lanes and not is_interior:
+                for place in (
+                    [*outer, at] for outer in each_in(cell.box) for at in cover(stop, edge_lanes, start)
+                ):
+                    total = _search(arrays, shares, [*axes, channel], place, edge_lanes)
+                    arrays.store_image(finished(total, shares.overlaps), [*axes, channel], place)
+                continue
+            for at in cover(stop, lanes, start):
                 vector = Vector(0, at, (NO_AXIS, channel), (0, channel.lanes_from(at, range(lanes))))
                 sums = cell.sums(arrays, shares, row, vector, [0], is_interior)
                 for spot in itertools.product(*cell.spots):
@@ -206,8 +243,10 @@ def suits_rows(geometry: Geometry) -> bool:
 
 
 def plan(geometry: Geometry, shares: Shares) -> Step:
-    register = target().lanes(shares.rule.code if isinstance(shares.rule, Numbering) else shares.dtype)
-    return (_plan_rows if suits_rows(geometry) else _plan_channels)(geometry, shares, register)
+    # An average's windows that overlap would each be divided several times.
+    if (isinstance(shares.rule, Numbering) or not shares.overlaps) and woven.suits(geometry):
+        return woven.plan(geometry, shares)
+    return (_plan_rows if suits_rows(geometry) else _plan_channels)(geometry, shares)
 
 
 def _periods(axes: Sequence[Axis], most_axes: int) -> Shape:
@@ -217,13 +256,14 @@ def _periods(axes: Sequence[Axis], most_axes: int) -> Shape:
     return (*[1] * (len(axes) - len(sharing)), *(2 if shares else 1 for shares in sharing))
 
 
-def _plan_channels(geometry: Geometry, shares: Shares, register: int) -> Step:
-    arrays, size = geometry.arrays, geometry.arrays.sizes[0]
+def _plan_channels(geometry: Geometry, shares: Shares) -> Step:
+    arrays, size, register = geometry.arrays, geometry.arrays.sizes[0], shares.register
     batch, channel, most = geometry.along_batch(register)
     axes, is_dense = [*batch, *geometry.spatial], channel.image == size
     lanes = fitting_lanes(channel.results, most * (4 if is_dense and not geometry.row.is_pooled else 1))
     slab, periods = SLAB_BYTES // size if is_dense else lanes, _periods(axes, 2)
     counts = [-(-channel.results // slab), *(-(-count_periods(axis) // n) for axis, n in zip(axes, periods))]
+    edge_lanes = fitting_lanes(channel.results, lanes * (4 if is_dense else 1))
     idle = -(-register // lanes) if is_dense else register
     return spread_channels(
         Work(math.prod(counts), geometry.cost(geometry.taps) * idle),
@@ -235,12 +275,13 @@ def _plan_channels(geometry: Geometry, shares: Shares, register: int) -> Step:
         slab,
         periods=periods,
         lanes=lanes,
+        edge_lanes=edge_lanes if shares.overlaps and isinstance(shares.rule, Numbering) else None,
     )
 
 
-def _plan_rows(geometry: Geometry, shares: Shares, register: int) -> Step:
+def _plan_rows(geometry: Geometry, shares: Shares) -> Step:
     arrays, row, stride = geometry.arrays, geometry.row, int(geometry.row.windows.stride)
-    is_dense = 0 < geometry.interleaved <= min(FEW_CHANNELS, _MOST_SPOTS // stride)
+    register, is_dense = shares.register, 0 < geometry.interleaved <= min(FEW_CHANNELS, _MOST_SPOTS // stride)
     channels, most = (geometry.interleaved, register) if is_dense else (1, STRIDED_LANES)
     batch, channel = geometry.beside(channels)
     outer, size = [*batch, *geometry.sides] or [NO_AXIS], shares.dtype.itemsize

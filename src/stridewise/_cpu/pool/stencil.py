@@ -19,7 +19,7 @@ from stridewise._cpu.pool.channels import SLAB_BYTES
 from stridewise._cpu.pool.formulas import Average, Maximum
 from stridewise._cpu.pool.geometry import Geometry, even_part
 from stridewise._cpu.pool.reducers import Reducer, State, Sum, kept_if
-from stridewise._cpu.pool.strips import Side, Strip, strips
+from stridewise._cpu.pool.strips import LEAST_ROOM, Side, Strip, padding_of, room_of, strips
 from stridewise._cpu.pool.windows import Sliding
 from stridewise._geometry.spec import Shape
 from stridewise._jit import (
@@ -44,7 +44,6 @@ from stridewise._runtime.machine import PAGE, SECOND_CACHE_BYTES
 
 _LONGEST = 7  # side of a window
 _MOST_ROLLED, _MOST_LOADED, _MOST_SUMMED = 49, 27, 9  # places: along the row, along channels, and in a sum
-_LEAST_ROOM = 8  # outputs of a row whose windows hold no padding
 _ROW_BYTES = _BAND_BYTES = 16384
 _LEAST_ROWS, _MOST_PIXELS = 8, 128  # of a band
 
@@ -268,16 +267,6 @@ def pool_stencil(
                     _write(arrays, formula, reducer, cell, strip, {})
 
 
-def _padding(windows: Sliding) -> tuple[int, int]:
-    after = windows.read_by(0, windows.outputs)[1] - windows.length
-    return int(maximum(windows.before, 0)), int(maximum(after, 0))
-
-
-def _room(windows: Sliding) -> int:
-    """How many windows hold no padding."""
-    return windows.outputs - sum(-(-n // windows.stride) for n in _padding(windows))
-
-
 def suits(geometry: Geometry, formula: Maximum | Average) -> bool:
     windows, row = [axis.windows for axis in geometry.spatial], geometry.row
     if not all(isinstance(each, Sliding) and each.gap == 1 and each.size <= _LONGEST for each in windows):
@@ -301,9 +290,10 @@ def suits(geometry: Geometry, formula: Maximum | Average) -> bool:
     ):
         return False
     is_short = (
-        row.windows.stride <= minimum(row.windows.size, 2) and max(_padding(row.windows)) <= formula.register
+        row.windows.stride <= minimum(row.windows.size, 2)
+        and max(padding_of(row.windows)) <= formula.register
     )
-    return is_short and _room(row.windows) >= _LEAST_ROOM
+    return is_short and room_of(row.windows) >= LEAST_ROOM
 
 
 def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
@@ -312,12 +302,12 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
     along = axes.pop(len(geometry.batch) - 1 if geometry.has_channels else -1)
     axes = axes or [NO_AXIS]
     sides, last = (
-        [Side(1, *[max(_padding(a.windows))] * 2) if a.is_pooled else Side(1) for a in axes],
+        [Side(1, *[max(padding_of(a.windows))] * 2) if a.is_pooled else Side(1) for a in axes],
         axes[-1],
     )
     if along.is_pooled:
         vector, tile = (
-            Side(fitting_lanes(_room(along.windows), register), *_padding(along.windows)),
+            Side(fitting_lanes(room_of(along.windows), register), *padding_of(along.windows)),
             along.results,
         )
         band = maximum(_BAND_BYTES // (along.windows.length * last.windows.stride * size), _LEAST_ROWS)

@@ -1,4 +1,4 @@
-"""Vectors of outputs for `stencil`, along the channels or along a dense row whose padding is compiled in.
+"""Vectors of outputs along the channels, or along a dense row whose padding is compiled in.
 
 A *spot* is a position counted from the start of the first window. For a maximum, padding repeats the nearest
 element, and for a sum it is zero. No load leaves the row: those beside the padding are shuffled into place.
@@ -14,7 +14,10 @@ import numpy as np
 
 from stridewise._cpu.pool.axes import Axis
 from stridewise._cpu.pool.reducers import Reducer, State, Sum
-from stridewise._jit import Int, constant, i64, loop, maximum, minimum, opaque, pick, shuffle, when
+from stridewise._cpu.pool.windows import Sliding
+from stridewise._jit import Int, Value, constant, i64, loop, maximum, minimum, opaque, pick, shuffle, when
+
+LEAST_ROOM = 8  # outputs of a row whose windows hold no padding
 
 
 class Side(NamedTuple):
@@ -38,7 +41,7 @@ class Strip(NamedTuple):
         spot = max(tap - (tap - windows.size) % windows.stride, 0)
         return range(spot, spot + windows.stride * lanes, lanes)
 
-    def _inside(self, spot: int) -> int:
+    def inside(self, spot: int) -> int:
         """That of the nearest vector without padding."""
         lanes, before, after = self.side
         return min(max(spot, before), self.axis.windows.most_read(lanes) - after - lanes)
@@ -46,8 +49,17 @@ class Strip(NamedTuple):
     @property
     def loads(self) -> list[int]:
         """The spots of its vectors."""
-        return sorted(
-            {self._inside(at) for tap in range(self.axis.windows.size) for at in self._holding(tap)}
+        return sorted({self.inside(at) for tap in range(self.axis.windows.size) for at in self._holding(tap)})
+
+    def padded(self, spot: int, inside: Value, with_zeros: bool) -> Value:
+        """The vector from a spot, made of the nearest one `inside` the row."""
+        if spot == self.inside(spot):
+            return inside
+        lanes, picks = inside.lanes, np.arange(inside.lanes) + spot - self.inside(spot)
+        if not with_zeros:
+            return shuffle(inside, picks.clip(0, lanes - 1).tolist())
+        return opaque(
+            shuffle((inside, constant(0, inside.dtype, lanes)), np.where(picks < 0, lanes, picks).tolist())
         )
 
     def _order(self, reducer: Reducer) -> Any:
@@ -59,18 +71,11 @@ class Strip(NamedTuple):
 
     def reduced(self, reducer: Reducer, vectors: Mapping[int, State]) -> State:
         """Its windows, from the vectors at its `loads`. Their lanes have yet to be put `in_order`."""
-        (lanes, before, _), stride, order = self.side, self.axis.windows.stride, self._order(reducer)
+        before, stride, order = self.side.before, self.axis.windows.stride, self._order(reducer)
 
         def padded(spot: int) -> State:
-            state, picks = vectors[self._inside(spot)], np.arange(lanes) + spot - self._inside(spot)
-            if spot in vectors:
-                return state
-            if isinstance(reducer, Sum):
-                picks[picks < 0] = lanes
-                return tuple(
-                    opaque(shuffle(pair, picks.tolist())) for pair in zip(state, reducer.empty(lanes))
-                )
-            return tuple(shuffle(part, picks.clip(0, lanes - 1).tolist()) for part in state)
+            state = vectors[self.inside(spot)]
+            return tuple(self.padded(spot, part, with_zeros=isinstance(reducer, Sum)) for part in state)
 
         def tap(number: int) -> State:
             spots = self._holding(number)
@@ -85,6 +90,17 @@ class Strip(NamedTuple):
     def in_order(self, reducer: Reducer, state: State) -> State:
         picks = np.argsort(self._order(reducer)).tolist()
         return state if picks == sorted(picks) else tuple(shuffle(opaque(part), picks) for part in state)
+
+
+def padding_of(windows: Sliding) -> tuple[int, int]:
+    """How many spots of padding the windows hold, before and after the axis."""
+    after = windows.read_by(0, windows.outputs)[1] - windows.length
+    return int(maximum(windows.before, 0)), int(maximum(after, 0))
+
+
+def room_of(windows: Sliding) -> int:
+    """How many windows hold no padding."""
+    return windows.outputs - sum(-(-n // windows.stride) for n in padding_of(windows))
 
 
 def strips(axis: Axis, side: Side, start: Int, stop: Int) -> Iterator[Strip]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from stridewise._cpu.pool import indexed
+from stridewise._cpu.pool import checks, indexed
 from stridewise._cpu.pool.arrays import AHEAD, Arrays
 from stridewise._cpu.pool.axes import Axis, merged
 from stridewise._cpu.pool.formulas import Numbering
@@ -28,6 +28,7 @@ from stridewise._jit import (
     known_if,
     maximum,
     target,
+    u16,
 )
 from stridewise._problems.pool import Scatter
 from stridewise._runtime.machine import LARGE_RESULT_BYTES
@@ -37,7 +38,7 @@ _HALOS = 8  # a box is this many windows long, for it visits those at its ends t
 _JOINED_ROW = 40
 _FEW_ROWS = 5  # of a window, that a check tries one by one
 _PLANES = 16  # that a check takes together
-_CHECKING_COST, _FOLLOWING_COST = 8, 32  # of one index, in bytes of copying
+_CHECKING_COST, FOLLOWING_COST = 8, 32  # of one index, in bytes of copying
 
 
 class Walker:
@@ -109,7 +110,11 @@ class Walker:
             last, shortest = divmod(blocks.channels, blocks.block)
             unused = Const(self.block_axis), last, shortest
         boxes = [-(-axis.results // n) for axis, n in zip(self.axes, self.box)]
-        lanes = target().lanes(i32) if row.indices == arrays.sizes[2] else STRIDED_LANES
+        lanes = (
+            target().lanes(u16 if constants.get("by_rows") else i32)
+            if row.indices == arrays.sizes[2]
+            else STRIDED_LANES
+        )
         walk = Walk(
             [*(axis.compiled(*fixed) for axis in outer), row.compiled(*fixed, sizes=arrays.sizes)],
             self.numbering,
@@ -123,7 +128,7 @@ class Walker:
             f32 if maximum(limit, shortest) < 2**21 else f64,
             Const(fitting_lanes(shortest, lanes)),
         )
-        cost = arrays.pooled.start.size * (_CHECKING_COST if self.is_check else _FOLLOWING_COST)
+        cost = arrays.pooled.start.size * (_CHECKING_COST if self.is_check else FOLLOWING_COST)
         work = Work(math.prod(boxes), cost + arrays.image.start.nbytes * (not self.is_check))
         tuned = arrays.tuned(backward=True, reads=True, ahead=AHEAD // 4)._replace(pooled=arrays.pooled)
         return kernel(work, tuned, walk, *arguments, **constants)
@@ -149,8 +154,9 @@ class Walker:
             inner = max((n for n, axis in enumerate(outer) if not axis.is_pooled), default=None)
         by_rows = not (problem.anywhere or problem.pooling.adaptive or self.numbering.repeats_edge)
         by_rows &= self.numbering.weight(last) == 1 and math.prod(a.windows.size for a in sides) <= _FEW_ROWS
+        by_rows &= sum(a.windows.size * self.numbering.weight(a) for a in (*sides, last)) < checks.SHORT_CODES
         return self._step(
-            indexed.check_indices,
+            checks.check_indices,
             fixed=["size"] * by_rows,
             message=str(problem.bad_index()),
             inner=inner,
