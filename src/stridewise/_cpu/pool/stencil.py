@@ -38,6 +38,7 @@ from stridewise._jit import (
     maximum,
     minimum,
     select,
+    target,
 )
 from stridewise._jit.barrier import anchored
 from stridewise._runtime.machine import PAGE, SECOND_CACHE_BYTES
@@ -310,6 +311,8 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
             Side(fitting_lanes(room_of(along.windows), register), *padding_of(along.windows)),
             along.results,
         )
+        if isinstance(formula, Average) and not target().has_masks and geometry.taps % 2:
+            formula = formula._replace(factor=formula.factor or 1)  # the divider is idle, so it divides
         band = maximum(_BAND_BYTES // (along.windows.length * last.windows.stride * size), _LEAST_ROWS)
         arrays = arrays.tuned(
             backward=False, ahead=0, reads=arrays.image.start.nbytes > 2 * SECOND_CACHE_BYTES
