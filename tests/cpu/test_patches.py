@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from patch_cases import EDGES, cases, make_case
 from reference import patches as reference
+from sampling import every
 
 import stridewise as sw
 from stridewise._cpu.patches import cutting, staging
+from stridewise._cpu.patches.sweeps import has_masked_loads
 from stridewise._jit import Operand
 from stridewise._runtime.program import Program
 
@@ -40,7 +42,7 @@ def kernel_of(case, dtype="f4"):
         ("bricks", "f4", "HWC", (12, 35, 3), 5, dict(padding=8, dilation=4)),
         ("bricks", "u1", "HWC", (9, 70, 3), 3, dict(padding=1, stride=2, edge="reflect")),
         ("bricks", "f4", "CHW", (19, 6, 7), 3, dict(padding=1)),
-        ("bricks", "f4", "NCHW", (2, 3, 28, 27), 3, dict(padding=1, stride=2, order="NChwHW")),
+        ("bricks", "f4", "NCHW", (2, 3, 28, 135), 3, dict(padding=1, stride=2, order="NChwHW")),
         ("bricks", "f2", "CHW", (2, 5, 45), 3, dict(padding=2, inflate=2, order="ChwHW")),
         ("bricks", "f4", "CHW", (2, 70, 301), 7, dict(padding=3, stride=2, order="ChwHW")),  # from phases
         ("bricks", "u1", "CHW", (3, 17, 40), 5, dict(padding=4, stride=3, dilation=2, order="ChwHW")),
@@ -65,6 +67,25 @@ def test_each_kind_of_cut(kernel, dtype, layout, shape, size, options):
     assert f"copy_{kernel}" in kernel_of(case, dtype)
     check(case, dtype)
     check(case, dtype, "page start", "page start")
+
+
+SHORT_ROWS = [
+    ("f4", "NCHW", (2, 3, 6), 3, dict(padding=1, stride=2, order="NChwHW")),
+    ("f8", "CDHW", (2, 3, 4), (2, 3, 4), dict(padding=(1, 5), dilation=(1, 2, 3), order="dhwCDHW")),
+    (">i4", "CW", (5,), 5, dict(padding=(11, 2), stride=2, dilation=3, order="CwW")),
+    ("u1", "CHW", (2, 5), 3, dict(padding=2, inflate=(2, 1), order="ChHwW")),
+]
+
+
+@pytest.mark.parametrize("kind", every(4, SHORT_ROWS))
+def test_planes_with_short_rows_of_every_length(kind):
+    dtype, layout, shape, size, options = kind
+    for width in range(6, 70, 3):
+        check(
+            make_case(layout, (*shape, width), size, **options), dtype, ("page start", "page end")[width % 2]
+        )
+    case = make_case(layout, (*shape, 7), size, **options)
+    assert ("short_rows" in kernel_of(case, dtype)) == has_masked_loads(np.dtype(dtype))
 
 
 def test_a_long_item_is_shared_among_tasks():

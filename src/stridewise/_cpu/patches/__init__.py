@@ -7,7 +7,7 @@ An *item* is the bytes that are adjacent in both the image and the patches. A *l
 innermost loop moves. To cut patches, `lines` copies one line after another. Where lines are short, `bricks`
 first copies the tile's part of the padded image into scratch memory. It then assembles each *brick*, which is
 a few vectors of the result, in registers. Either may write at several *fronts* by turns, because the hardware
-fetches lines faster for several runs of stores than for one.
+fetches lines faster for several runs of stores than for one. Planes with `short_rows` need no scratch memory.
 
 A fold writes each element of the image once. A *stretch* is a few vectors along a row of the image, and its
 *terms* are the pieces of the patches that fall on it. The fold adds up a stretch's terms and stores the sum.
@@ -24,7 +24,7 @@ terms.
 
 from __future__ import annotations
 
-from stridewise._cpu.patches.cutting import cut_patches
+from stridewise._cpu.patches.cutting import cut_patches, cut_short_rows
 from stridewise._cpu.patches.folding import fold_patches, put_back, spread_image
 from stridewise._cpu.repack import with_repack
 from stridewise._cpu.repack.choice import for_fold, for_patches
@@ -34,7 +34,9 @@ from stridewise._problems.patches import Fold, FoldGradient, Patches
 
 def lower(problem: Patches | Fold | FoldGradient, x: Operand, y: Operand) -> list[Step]:
     if isinstance(problem, Patches):
-        return with_repack(for_patches(problem.cut, x, y), cut_patches, problem, (x, y))
+        return cut_short_rows(problem, x, y) or with_repack(
+            for_patches(problem.cut, x, y), cut_patches, problem, (x, y)
+        )
     if isinstance(problem, Fold):
         return put_back(problem, x, y) or with_repack(
             for_fold(problem.cut, x, y), fold_patches, problem, (x, y)

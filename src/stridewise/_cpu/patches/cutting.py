@@ -1,4 +1,4 @@
-"""Chooses how patches are cut: as a plain copy, line by line, or in bricks from a padded tile."""
+"""Chooses how patches are cut: as a plain copy, by short rows, line by line, or in bricks from a tile."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 
 from stridewise._cpu.patches.lines import ImageAxis, Item, copy_lines, line_arguments
 from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
+from stridewise._cpu.patches.short_rows import by_short_rows
 from stridewise._cpu.patches.staging import by_bricks
 from stridewise._cpu.transpose import copy
 from stridewise._geometry.slide import Slide
@@ -30,6 +31,14 @@ LONG_RUN = 256  # bytes; a shorter run takes less time to copy than to find
 SEARCH_COST = 32  # bytes that a plain copy moves while one item is found
 STAGE_BYTES = FIRST_CACHE_BYTES // 2
 ENOUGH_TASKS, MOST_TASK_BYTES = 256, 16 << 20
+
+
+def cut_short_rows(problem: Patches, x: Operand, y: Operand) -> list[Step] | None:
+    """Where this applies, it is faster than repacking the planes."""
+    loops, slides, x = _loops(problem.cut, x, y)
+    axes = [ImageAxis.of(slide, x.strides[slide.axis]) for slide in slides]
+    step = by_short_rows(x, y, loops, axes, problem.fill) if loops else None
+    return [step] if step else None
 
 
 def cut_patches(problem: Patches, x: Operand, y: Operand) -> list[Step]:

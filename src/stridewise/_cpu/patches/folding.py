@@ -12,7 +12,14 @@ from stridewise._cpu.patches.nest import TASK_BYTES, Loop, merged, tiled
 from stridewise._cpu.patches.planes import RowStretches, gather_rows
 from stridewise._cpu.patches.reach import Echoes, InverseWindow
 from stridewise._cpu.patches.sums import ImageRow, TapSearch, gather, spread
-from stridewise._cpu.patches.sweeps import AlongChannels, AlongGrid, AlongPatches, Sweep, has_masked_loads
+from stridewise._cpu.patches.sweeps import (
+    LONGEST_LINE,
+    AlongChannels,
+    AlongGrid,
+    AlongPatches,
+    Sweep,
+    has_masked_loads,
+)
 from stridewise._cpu.transpose import copy, zero
 from stridewise._geometry.dtypes import is_float
 from stridewise._geometry.interval import Interval
@@ -25,7 +32,6 @@ from stridewise._runtime.tuning import choose
 MOST_PHASES = 32  # each has a vector of sums
 MOST_VECTORS = 4  # in a stretch, which share the search for its taps
 MOST_UNROLLED_TAPS = 64  # of an element and those in its other phases
-LONGEST_LINE = 2**30  # so that masks compare 32-bit lanes
 
 
 def fold_patches(problem: Fold, patches: Operand, image: Operand) -> list[Step]:

@@ -253,7 +253,7 @@ def _runs_of_lines(
         counter.value = turn + turns
 
 
-def _moved(
+def moved_by(
     x: Pointer, y: Pointer, axes: Sequence[ImageAxis], turns: Iterable[tuple[Loop, Int]]
 ) -> tuple[Pointer, Pointer, list[Value]]:
     """The arrays, and the position along each spatial axis, after so many turns of each loop."""
@@ -285,7 +285,7 @@ def copy_box(
     (top, height), (first, count) = [(0, 1), *bounds][-2:]
     steps = (_source_step(outer, axes), outer.patches)
     for indices in nest(bounds[:-2]):
-        origin, into, starts = _moved(x, y, axes, zip([*loops[:-2], outer, line], [*indices, top, first]))
+        origin, into, starts = moved_by(x, y, axes, zip([*loops[:-2], outer, line], [*indices, top, first]))
         for turn, turns in _runs_of_lines(outer, line, axes, starts, height, item):
             row, positions = origin + (turn * outer.image if outer.axis is None else 0), list(starts)
             if outer.axis is not None:
@@ -326,7 +326,7 @@ def _copy_patches(
                 held=tight[each.axis].held - (length - 1) * each.image
             )
     for indices in nest(bounds[:at]):
-        origin, into, starts = _moved(
+        origin, into, starts = moved_by(
             x, y, axes, zip(loops, [*indices, *(first for first, _ in bounds[at:])])
         )
         low, high = tight[grid.axis].interior(starts[grid.axis], grid.image, count)

@@ -33,6 +33,7 @@ from stridewise._jit import (
 )
 
 AHEAD = 8 * CACHE_LINE  # of a load along its line, where a prefetch hides the memory's latency
+LONGEST_LINE = 2**30  # so that masks compare 32-bit lanes
 
 
 def has_masked_loads(dtype: DType) -> bool:
