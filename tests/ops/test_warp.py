@@ -174,6 +174,11 @@ def test_a_point_keeps_its_fraction_when_it_is_folded(edge, rng):
     np.testing.assert_allclose(sw.remap(x, points, edge=edge), expected, rtol=0, atol=2e-15)
 
 
+def test_a_far_point_keeps_its_last_bit():
+    got = sw.warp(np.float32([0, 4096, 0, 0]), np.array([[0, 2.0**40 + 2.0**-12]]), 8, edge="wrap")
+    assert (got == 1).all()
+
+
 def test_a_long_spline_is_filtered_in_parts():
     x = random_array((100, 6200))
     np.testing.assert_allclose(sw.warp(x, SAME, method="spline", edge="wrap"), x, atol=3e-6)

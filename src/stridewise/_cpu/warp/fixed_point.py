@@ -33,6 +33,7 @@ from stridewise._jit import (
     i32,
     i64,
     minimum,
+    select,
     u32,
 )
 
@@ -64,8 +65,8 @@ def project(matrix: Matrix, index: Sequence[Jet]) -> list[Value]:
 
 
 def point_of(biased: Value) -> Value:
-    """The coordinate that gives the same windows the slow way."""
-    return (biased.view(i64) & ~1).view(f64) - BIAS
+    """The coordinate that gives the same windows the slow way. A far one needs its last bit."""
+    return select(abs(biased) < 2 * BIAS, (biased.view(i64) & ~1).view(f64), biased) - BIAS
 
 
 def interior(rule: Interpolation, point: Jet, biased: Value, extent: Extent) -> Interior:
