@@ -124,13 +124,19 @@ def test_outputs_that_share_nothing(shape, dtype, size, options):
 @pytest.mark.parametrize(
     ("x", "options"),
     [
-        (random_array((11, 15, 21), "f2").transpose(2, 0, 1), dict(antialias=False)),
+        (random_array((11, 45, 21), "f2").transpose(2, 0, 1), dict(antialias=False)),
         (random_array((2, 60, 140), "i2")[..., ::2], dict(method="nearest")),
     ],
 )
 def test_views_that_are_read_without_a_copy(x, options):
     assert "directly" in step_of(x, (3, 7), layout="CHW", **options).code.name
     check(x, (3, 7), layout="CHW", **options)
+
+
+def test_channels_out_of_order_are_not_taken_for_skipped_inputs():
+    x = random_array((40, 40, 21))
+    for view, layout in ((x[..., ::-1], "HWC"), (x[..., ::2], "HWC"), (x.transpose(2, 0, 1), "CHW")):
+        assert "directly" not in step_of(view, 10, layout=layout).code.name
 
 
 def test_nearest_volume():

@@ -114,7 +114,10 @@ def _gains(layout: Layout, passes: Passes, pixel: int, is_dense: bool, y: Operan
             return True
     # A pass along the rows skips inputs too, but only if it comes first and needs no copy of them.
     skips_too = is_dense and (first == inner or not sum.words)
-    apart = along.width * maximum(_FAR_BYTES if skips_too else _APART_BYTES, 2 * pixel)
+    channels = layout.axes[-1].reads if inner < len(layout.axes) - 1 else 1  # in any order, they are no gap
+    apart = along.width * maximum(
+        _FAR_BYTES if skips_too else _APART_BYTES, 2 * channels * sum.source.itemsize
+    )
     if along.outputs == 1:  # what it skips then lies between the rows
         skips = not inner or abs(layout.axes[inner - 1].x_stride) >= apart
     else:
