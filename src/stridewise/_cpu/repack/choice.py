@@ -188,7 +188,8 @@ def for_patches(cut: Cut, x: Operand, y: Operand) -> Repack | None:
         if own[-1] in spatial and x.dtype.itemsize > 1:
             return None
     has_few_channels = own[-1] not in spatial and x.shape[own[-1]] * x.dtype.itemsize <= 16
-    if not x.size < y.size <= (32 if has_few_channels else 7) * x.size:
+    ends_in_channels = order[-1] not in spatial
+    if not x.size < y.size <= (32 if has_few_channels or ends_in_channels else 7) * x.size:
         return None
     return gathered((x, y), 1, order, cuts, cut.order.index(own[-1]), UNCUT_BYTES)
 
