@@ -24,7 +24,7 @@ from stridewise._cpu.pool.formulas import Average, finished
 from stridewise._cpu.pool.reducers import Reducer, State, Sum, choose, repeated
 from stridewise._cpu.pool.scans import Buffer, Rows, Source, kept, scanned
 from stridewise._cpu.pool.vectors import Row, Vector, first_taps, sweep
-from stridewise._cpu.pool.windows import Readers, narrowed
+from stridewise._cpu.pool.windows import Readers, Stretches, narrowed
 from stridewise._jit import (
     Int,
     Pointer,
@@ -285,13 +285,34 @@ class _Tile:
         for outer, results, vector in sweep(self.outer, places, rows, self._result_vectors, is_tall, splits):
             state = self._windows(reducer, self._taker(reducer, vector, results[-1] - rows[0]))
             state = reducer.moved(state, [row], [taps.dropped])
-            axes, place = [*outer, *vector.axes], [*results, *vector.place]
+            axes = [*outer, *vector.axes]
             if self.backward:
-                self.arrays.store_image(finished(reducer.result(state), self.schedule.overlaps), axes, place)
+                total, (first, stop) = finished(reducer.result(state), self.schedule.overlaps), self._rows_of(results[-1])
+                with when(stop > first):
+                    self.arrays.store_image(total, axes, [*places, first, *vector.place])
             else:
                 outputs = [*results, *vector.lanes]
                 found = self.formula.results(state, [*outer, row, self.row.channel], outputs)
-                self.arrays.store_pooled(found, axes, place)
+                self.arrays.store_pooled(found, axes, [*results, *vector.place])
+        if isinstance(self.outer[-1].windows, Stretches):
+            self._repeat(places, rows)
+
+    def _rows_of(self, result: Int) -> Ends:
+        """Those of the image that a result on the last outer axis stands for."""
+        if isinstance(windows := self.outer[-1].windows, Stretches):
+            return windows.first_result(result), windows.first_result(result + 1)
+        return result, result + 1
+
+    def _repeat(self, places: list[Int], stretches: Ends) -> None:
+        """Copy the first row of each to its others."""
+        image = self.arrays.image
+        for first, stop in map(self._rows_of, loop(*stretches)):
+            for row in loop(first + 1, stop):
+                for vector in self._result_vectors():
+                    axes = [*self.outer, *vector.axes]
+                    source = image.start + dot([*places, first, *vector.place], [axis.image for axis in axes])
+                    values = source.load(image.dtype, self.schedule.lanes, step=axes[-1].image)
+                    self.arrays.store_image(values, axes, [*places, row, *vector.place])
 
 
 @kernel

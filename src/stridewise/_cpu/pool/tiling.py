@@ -14,7 +14,7 @@ from stridewise._cpu.pool.rows import AHEAD, UNROLLED_ROWS
 from stridewise._cpu.pool.scans import Buffer
 from stridewise._cpu.pool.separable import Band, Cut, RowTaps, Schedule, pool_separably
 from stridewise._cpu.pool.vectors import Row
-from stridewise._cpu.pool.windows import Binned, Readers
+from stridewise._cpu.pool.windows import Binned, Readers, Stretches
 from stridewise._geometry.dtypes import DType
 from stridewise._geometry.pooling import Anchor
 from stridewise._geometry.spec import dense_strides
@@ -23,6 +23,7 @@ from stridewise._runtime.machine import SECOND_CACHE_BYTES
 
 LONGEST_SPAN = 8192  # elements of a row's window that is padded in scratch, unless it is wide
 _ROW_BYTES = _BAND_BYTES = 8192
+_LONG_BIN = 5  # rows; from there, a gradient copies those that are equal
 _HALOS = 6  # a tile is at least this many windows long
 _MOST_PERMUTED, _SHORT_ROW = 4, 8  # vectors
 
@@ -100,6 +101,9 @@ class Tiling:
 
         batch, self.channel = geometry.beside(self.channels)
         sides = [a._replace(windows=Readers(a.windows, a.shift)) if backward else a for a in geometry.sides]
+        if backward and sides and isinstance(bins := geometry.sides[-1].windows, Binned) and bins.size >= _LONG_BIN:
+            stretches = Stretches(bins, sides[-1].shift, sides[-1].results)
+            sides[-1] = sides[-1]._replace(windows=stretches, results=2 * bins.outputs - 1)
         self.outer = [*batch, *sides] or [NO_AXIS]
         self.order = tuple(range(len(batch), len(batch) + len(sides)))[:: 1 if backward else -1]
         scans = may_reorder and not any(isinstance(axis.windows, Binned) for axis in geometry.sides)

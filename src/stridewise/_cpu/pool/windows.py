@@ -15,6 +15,7 @@ from stridewise._jit import (
     DType,
     Int,
     Value,
+    clamp,
     f64,
     floor,
     fma,
@@ -217,6 +218,45 @@ class Readers(NamedTuple):
         if isinstance(windows := self.windows, Binned):
             return results * windows.bins // windows.whole + 2
         return (results + windows.span - 2) // windows.stride + 1
+
+
+class Stretches(NamedTuple):
+    """`Readers` of long bins, with one result for each *stretch* of positions that have the same readers.
+
+    Stretch 2n lies in bin n alone. Stretch 2n + 1 is the position, if any, that it shares with the next bin.
+    """
+
+    windows: Binned
+    shift: Any
+    results: Any  # positions
+
+    size = halo = 2  # type: ignore[misc]
+    gap = reader_gap = clips = 1  # type: ignore[misc]
+
+    @property
+    def length(self) -> Any:
+        return self.windows.outputs
+
+    def compiled(self, *fixed: str) -> Stretches:
+        return self
+
+    def reads(self, stretch: Int) -> Run:
+        return Run(stretch // 2, 1 + stretch % 2)
+
+    def divisor(self, output: Int) -> Int:
+        return self.windows.divisor(output)
+
+    def read_by(self, start: Int, stop: Int) -> tuple[Any, Any]:
+        return start // 2, stop // 2 + 1
+
+    def most_read(self, stretches: int) -> int:
+        return stretches // 2 + 2
+
+    def first_result(self, stretch: Int) -> Any:
+        """Where the bin before it stops, or where its own second bin starts."""
+        bins = self.windows
+        scaled = (bins.first + (stretch + 1) // 2) * bins.whole + (1 - stretch % 2) * (bins.bins - 1)
+        return clamp(quotient(scaled, bins.bins) - bins.origin - self.shift, 0, self.results)
 
 
 def windows_of(window: Window | Bins, count_padding: bool) -> tuple[Any, int]:
