@@ -89,6 +89,9 @@ class Tiling:
         anchor_of = {id(axis): anchor for axis, anchor in zip(geometry.spatial, anchors or ())}
         sums_integers = isinstance(formula, Average) and formula.dtype.kind != "f"
         may_reorder = bool(anchors) or isinstance(formula, Maximum) or sums_integers
+        if isinstance(formula, Maximum) and not (anchors or formula.has_pairs or geometry.has_channels):
+            # Scans and quarters have too much to set up for a row of a few vectors.
+            may_reorder = geometry.row.windows.length * geometry.interleaved > _SHORT_ROW * formula.register
 
         self.taps = taps = _row_taps(geometry.row, anchor_of.get(id(geometry.row)), backward, may_reorder)
         self.is_unrolled = not (taps.differ or anchors) and taps.quarter is None
