@@ -74,6 +74,16 @@ def test_gradients_of_averages(seed):
     assert_rounds_to(got, reference.avg_pool_backward(dy, case.shape, case.taps, *same))
 
 
+@pytest.mark.parametrize(("height", "bins"), [(23, 4), (26, 6)], ids=["all overlap", "two bins only touch"])
+def test_the_gradient_of_long_bins_repeats_the_right_rows(height, bins):
+    shape, dy = (2, height, 19), random_array((2, bins, 3))
+    taps = {1: reference.bins(height, bins), 2: reference.bins(19, 3)}
+    got = sw.adaptive_avg_pool_backward(
+        dy, shape, layout="CHW", out=laid_out(random_array(shape), "page end")
+    )
+    assert_rounds_to(got, reference.avg_pool_backward(dy, shape, taps))
+
+
 @given(seeds)
 def test_gradients_of_maxima_and_unpooling(seed):
     rng = np.random.default_rng(seed)

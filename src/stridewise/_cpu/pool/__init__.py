@@ -10,6 +10,7 @@
 | state | what some taps come to: a sum, a maximum, or a maximum and its code |
 | code | a tap's index, less that of its window's first real tap |
 | result | an element that a kernel writes: at an output, or for a gradient at a position |
+| cell, spot | a few neighbouring windows that are straight code, and a position counted from their start |
 
 Take `argmax_pool(x, 3, padding=1)` on 56 x 56 x 64 floats. `forward` sees 64 channels side by side,
 and picks `pool_channels`. For each of the 19 x 19 outputs, that clips the window to the image, loads a vector
@@ -21,17 +22,17 @@ that window.
 
 | Vectors lie along | Forward | Backward |
 |---|---|---|
-| channels, for small windows that overlap | `stencil` | `spread` |
-| the row, for those | `stencil` | `woven` for a stride of two, else `spread` |
+| channels or the row, for small windows that overlap | `stencil` | `spread` |
 | channels | `channels` | `spread` |
-| the row, for a short window | `rows` | `spread` |
+| the row, for a short window | `rows` | `spread`, or for a stride of two `woven` |
 | the row, one axis at a time, for a wide window and all else | `separable` | `separable` |
 | the whole array, for the maxima of windows that move by one | | `flat` |
 | the taps of one long window | `taps` | |
 | the indices, which are then followed one by one | | `indexed`, or on tiny planes `columns` |
 
 All of them take their arithmetic from `formulas` and `reducers`, and their geometry from `axes` and
-`windows`. `tiling` plans for `separable`, and `walker` for `indexed` and `checks`.
+`windows`. `tiling` plans for `separable`, and `walker` for `indexed` and `checks`, which decode
+indices by `walks`.
 """
 
 from __future__ import annotations

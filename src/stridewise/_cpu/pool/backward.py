@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from types import ModuleType
 
 from stridewise._cpu.pool import columns, flat, spread, woven
 from stridewise._cpu.pool.arrays import Array, Arrays
@@ -90,16 +91,14 @@ def _searches(problem: Scatter, geometry: Geometry) -> bool:
     return problem.adds and terms <= _MOST_SEARCHED and (spacing < _SPARSE or is_half(problem.dtype))
 
 
-def _is_flat(problem: Scatter, geometry: Geometry, by_distance: bool) -> bool:
-    is_relative = by_distance or not problem.encoding.steps
-    return is_relative and geometry.readers > 1 and not problem.pooling.blocks and flat.suits(geometry)
-
-
-def _is_by_columns(problem: Scatter, geometry: Geometry) -> bool:
-    """For a problem that `_searches`."""
-    if problem.pooling.blocks or geometry.readers == 1 or _is_flat(problem, geometry, problem.checks):
-        return False
-    return columns.suits(geometry, bool(problem.encoding.steps))
+def _searcher(problem: Scatter, geometry: Geometry, by_distance: bool) -> ModuleType:
+    """The kernels for a problem that `_searches`. They all give the same bits."""
+    if problem.pooling.blocks or geometry.readers == 1:
+        return spread
+    by_position = bool(problem.encoding.steps) and not by_distance
+    if not by_position and flat.suits(geometry):
+        return flat
+    return columns if not by_distance and columns.suits(geometry, by_position) else spread
 
 
 def _scatter(
@@ -108,27 +107,25 @@ def _scatter(
     geometry, encoding = _geometry(problem, values, indices, image), problem.encoding
     own, overlaps = Sums(dtypes.native(geometry.arrays.image.dtype)), geometry.readers > 1
     sums = sums_for(geometry.readers, problem.dtype) if problem.adds else own
-    if (searches := _searches(problem, geometry)) or by_distance:
-        size = next((n for n in (1, 2, 4) if n >= sums.dtype.itemsize and encoding.limit * 2 < 256**n), 8)
-        numbering = Numbering(unsigned(size), encoding.steps is not None, offset=encoding.offset)
-        shares = Shares(sums.dtype, overlaps, numbering, by_distance)
-        if not searches:
-            return [woven.plan(geometry, shares, in_sequence=True)]
-        if not by_distance and _is_by_columns(problem, geometry):
-            return [columns.plan(geometry, shares)]
-        return [(flat if _is_flat(problem, geometry, by_distance) else spread).plan(geometry, shares)]
+    size = next((n for n in (1, 2, 4) if n >= sums.dtype.itemsize and encoding.limit * 2 < 256**n), 8)
+    numbering = Numbering(unsigned(size), encoding.steps is not None, offset=encoding.offset)
+    shares = Shares(sums.dtype, overlaps, numbering, by_distance)
+    if _searches(problem, geometry):
+        return [_searcher(problem, geometry, by_distance).plan(geometry, shares)]
+    if by_distance:
+        return [woven.plan(geometry, shares, in_sequence=True)]
     walker = Walker(problem, geometry.arrays)
     return [walker.scatter_wider(sums)] if overlaps and sums != own else walker.scatter()
 
 
 def _repacked(problem: Scatter, *operands: Operand, by_distance: bool = False) -> list[Step]:
-    """Tiny planes slow neither the flat search nor the following of indices, so those stay as they lie."""
+    """Tiny planes slow only `spread` and the decoding of places, so the others stay as they lie."""
     geometry, encoding = _geometry(problem, *operands), problem.encoding
-    stays = bool(encoding.steps)
-    if _searches(problem, geometry):
-        stays = _is_flat(problem, geometry, by_distance) or (
-            not by_distance and _is_by_columns(problem, geometry)
-        )
+    stays = (
+        _searcher(problem, geometry, by_distance) != spread
+        if _searches(problem, geometry)
+        else encoding.steps
+    )
     repack = None if stays else for_unpooling(problem.pooling, encoding, operands)
     return with_repack(repack, functools.partial(_scatter, by_distance=by_distance), problem, operands)
 
@@ -143,7 +140,7 @@ def _gains_by_distances(problem: Scatter, geometry: Geometry) -> bool:
     if geometry.readers == 1 or greatest >= 2**16:
         return False
     if _searches(problem, geometry):
-        return not _is_by_columns(problem, geometry)
+        return not columns.suits(geometry, by_position=True) or flat.suits(geometry)
     return (
         problem.adds and geometry.readers <= _MOST_WOVEN and spread.suits(geometry) and woven.suits(geometry)
     )

@@ -17,6 +17,7 @@ from stridewise._jit import (
     Int,
     Step,
     Tasks,
+    Value,
     Work,
     clamp,
     cover,
@@ -27,6 +28,7 @@ from stridewise._jit import (
     select,
     target,
 )
+from stridewise._jit.barrier import anchored
 
 SLAB_BYTES = 4096  # of one pixel's channels, in a task
 _TASK_BYTES = 16 << 20  # under a window
@@ -49,11 +51,16 @@ def pool_channels(
 ) -> None:
     """A task is one window of a slab of channels. `nesting` orders the tasks, and not the taps."""
 
+    size = axes[-1].windows.size
+    is_broad = isinstance(size, int) and size > 2  # then a pointer for each tap would not fit the registers
+
     def window(reducer: Reducer, reads: Sequence[Run], counts: Sequence[Int], at: Int) -> State:
         def read(*taps: Int) -> State:
-            value = arrays.image.load(
-                image_offset(axes, reads, taps) + at * channel.image, lanes, channel.image
-            )
+            start = arrays.image.start + image_offset(axes, reads, [*taps[:-1], 0]) + at * channel.image
+            offset = taps[-1] * reads[-1].gap * axes[-1].image
+            if isinstance(taps[-1], int) and isinstance(offset, Value) and is_broad:
+                start, offset = anchored(start), anchored(offset) if taps[-1] else 0
+            value = arrays.image._replace(start=start).load(offset, lanes, channel.image)
             if isinstance(formula, Maximum) and formula.numbering.repeats_edge:  # the first place wins
                 taps = tuple(select(tap == 0, 0, tap + run.skipped) for tap, run in zip(taps, reads))
             return reducer.moved(reducer.of(value), axes, taps)

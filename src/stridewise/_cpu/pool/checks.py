@@ -9,7 +9,7 @@ import numpy as np
 
 from stridewise._cpu.pool.arrays import Arrays
 from stridewise._cpu.pool.axes import dot, each_in
-from stridewise._cpu.pool.indexed import Codes, Walk, decode, load_codes
+from stridewise._cpu.pool.walks import Codes, Walk, decode, load_codes
 from stridewise._cpu.pool.windows import narrowed
 from stridewise._jit import (
     Tasks,

@@ -287,7 +287,10 @@ class _Tile:
             state = reducer.moved(state, [row], [taps.dropped])
             axes = [*outer, *vector.axes]
             if self.backward:
-                total, (first, stop) = finished(reducer.result(state), self.schedule.overlaps), self._rows_of(results[-1])
+                total, (first, stop) = (
+                    finished(reducer.result(state), self.schedule.overlaps),
+                    self._rows_of(results[-1]),
+                )
                 with when(stop > first):
                     self.arrays.store_image(total, axes, [*places, first, *vector.place])
             else:

@@ -19,7 +19,7 @@ from stridewise._cpu.pool.channels import SLAB_BYTES
 from stridewise._cpu.pool.formulas import Average, Maximum
 from stridewise._cpu.pool.geometry import Geometry, even_part
 from stridewise._cpu.pool.reducers import Reducer, State, Sum, kept_if
-from stridewise._cpu.pool.strips import LEAST_ROOM, Side, Strip, padding_of, room_of, strips
+from stridewise._cpu.pool.strips import LEAST_ROOM, Extent, Strip, padding_of, room_of, strips
 from stridewise._cpu.pool.windows import Sliding
 from stridewise._geometry.spec import Shape
 from stridewise._jit import (
@@ -55,13 +55,13 @@ class _Cell(NamedTuple):
     """The outputs from a `corner`, with only one along the last axis."""
 
     axes: Sequence[Axis]
-    sides: Sequence[Side]
+    extents: Sequence[Extent]
     corner: Sequence[Any]
     follows: bool = False  # another cell, which has looked for NaN in the spots that they share
 
     def real(self, n: int, spot: int) -> Any:
         """The nearest spot on the nth axis that is not padding."""
-        windows, (outputs, before, after) = self.axes[n].windows, self.sides[n]
+        windows, (outputs, before, after) = self.axes[n].windows, self.extents[n]
         start = windows.start(self.corner[n])
         real = maximum(spot, -start) if spot < before else spot
         return (
@@ -72,16 +72,22 @@ class _Cell(NamedTuple):
         """Whether it lies past the windows of the cell before this one."""
         return spot >= self.axes[n].windows.size - self.axes[n].windows.stride
 
-    def band(self, stop: Int, leading: int) -> Iterator[_Cell]:
+    def band(self, stop: Int, leading: int, is_sum: bool = False) -> Iterator[_Cell]:
         """Up to `stop` on the last axis. Past `leading` ones, those without padding get plainer code."""
         (*outer, last), (*corner, start) = self.axes, self.corner
         low = clamp(last.windows.reaching(-1, 0)[1], start + leading, stop)
         high = clamp(last.windows.reaching(last.windows.length, 0)[0], low, stop)
+        extents = [*self.extents[:-1], Extent(1)]
+        for n, (axis, extent, at) in enumerate(zip(outer, self.extents, corner) if is_sum else ()):
+            if extent.before:  # on this axis too, it would cost a sum some masks
+                first, end = axis.windows.read_by(at, at + extent.outputs)
+                high = select((first >= 0) & (end <= axis.windows.length), high, low)
+                outer[n], extents[n] = axis.interior, Extent(extent.outputs)
         for turn in loop(2):
             for at in loop(select(turn == 0, start, high), select(turn == 0, low, stop)):
                 yield self._replace(corner=[*corner, at])
             for at in loop(select(turn == 0, low, high), high):
-                yield _Cell([*outer, last.interior], [*self.sides[:-1], Side(1)], [*corner, at], follows=True)
+                yield _Cell([*outer, last.interior], extents, [*corner, at], follows=True)
 
 
 class _Windows:
@@ -135,7 +141,7 @@ class _Windows:
             self.cell.axes[n].windows.stride,
         )
         start, joined = place[n] * stride, functools.partial(self.joined, depth - 1, _with(place, n, 0), at)
-        if isinstance(self.reducer, Sum) or size - stride < 2 or self.cell.sides[n].outputs == 1:
+        if isinstance(self.reducer, Sum) or size - stride < 2 or self.cell.extents[n].outputs == 1:
             return joined(start, start + size)
         cut = size - stride if place[n] else stride  # so that two outputs join their common spots only once
         earlier, later = joined(start, start + cut), joined(start + cut, start + size)
@@ -160,7 +166,7 @@ class _Windows:
         real = self.cell.real(n, place[n])
         if isinstance(self.reducer, Sum) and isinstance(real, Value):
             return tuple(kept_if(real == place[n], part) for part in state)
-        if place[n] < self.cell.sides[n].before:  # a later copy never wins, so its code does not matter
+        if place[n] < self.cell.extents[n].before:  # a later copy never wins, so its code does not matter
             return self.reducer.moved(state, [self.cell.axes[n]], [real - place[n]])
         return state
 
@@ -191,9 +197,9 @@ def _write(
     known: dict[Line, State],
 ) -> _Windows:
     windows, axes = _Windows(arrays.image, reducer.plain, cell, strip, known), [*cell.axes, strip.axis]
-    for numbers in itertools.product(*(range(side.outputs) for side in cell.sides)):
+    for numbers in itertools.product(*(range(extent.outputs) for extent in cell.extents)):
         outputs = list(map(operator.add, cell.corner, numbers))
-        each_lane = [*outputs, strip.axis.lanes_from(strip.first, range(strip.side.outputs))]
+        each_lane = [*outputs, strip.axis.lanes_from(strip.first, range(strip.extent.outputs))]
         results = formula.results(windows.window(numbers), axes, each_lane)
         arrays.store_pooled(results, axes, [*outputs, strip.first])
     reducer.probe(windows.probes)
@@ -219,7 +225,7 @@ def _roll(
         reducer.probe(windows.probes)
         for cell in top.band(stop, leading=0):
             for n, (array, offset) in enumerate(zip(filter(None, arrays), ahead)):
-                elements = strip.side.outputs * (1 if n else last.stride * strip.axis.windows.stride)
+                elements = strip.extent.outputs * (1 if n else last.stride * strip.axis.windows.stride)
                 array.prefetch(offset.value, elements, write=n > 0)
                 offset.value += elements * array.dtype.itemsize
             known = {line: tuple(each.value for each in parts) for line, parts in held.items()}
@@ -240,29 +246,32 @@ def pool_stencil(
     band: Int,
     tile: Int,
     *,
-    sides: tuple[Side, ...],
-    vector: Side,
+    extents: tuple[Extent, ...],
+    vector: Extent,
 ) -> None:
     """A task is a band of cells on the last of `axes`, for a tile of the axis that vectors lie `along`."""
     for *numbers, which_band, part in each_place(counts, tasks):
         corner = [
-            minimum(n * side.outputs, a.results - side.outputs) for n, a, side in zip(numbers, axes, sides)
+            minimum(n * extent.outputs, a.results - extent.outputs)
+            for n, a, extent in zip(numbers, axes, extents)
         ]
         start, stop = which_band * band, minimum((which_band + 1) * band, axes[-1].results)
         top, ends = (
-            _Cell(axes, sides, [*corner, start]),
+            _Cell(axes, extents, [*corner, start]),
             (part * tile, minimum((part + 1) * tile, along.results)),
         )
         cells: Iterator[_Cell]
         for reducer in formula.attempts(vector.outputs, in_order=True):
             if reducer.is_rare:
-                box = [*((at, at + side.outputs) for at, side in zip(corner, sides)), (start, stop)]
-                cells = (_Cell(axes, [side._replace(outputs=1) for side in sides], at) for at in each_in(box))
+                box = [*((at, at + extent.outputs) for at, extent in zip(corner, extents)), (start, stop)]
+                cells = (
+                    _Cell(axes, [extent._replace(outputs=1) for extent in extents], at) for at in each_in(box)
+                )
             elif along.is_pooled:
                 _roll(arrays, formula, reducer, top, stop, strips(along, vector, *ends))
                 continue
             else:
-                cells = top.band(stop, leading=1)
+                cells = top.band(stop, leading=1, is_sum=isinstance(formula, Average))
             for cell in cells:
                 for strip in strips(along, vector, *ends):
                     _write(arrays, formula, reducer, cell, strip, {})
@@ -302,30 +311,30 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
     axes = [*geometry.batch, *geometry.spatial]
     along = axes.pop(len(geometry.batch) - 1 if geometry.has_channels else -1)
     axes = axes or [NO_AXIS]
-    sides, last = (
-        [Side(1, *[max(padding_of(a.windows))] * 2) if a.is_pooled else Side(1) for a in axes],
+    extents, last = (
+        [Extent(1, *[max(padding_of(a.windows))] * 2) if a.is_pooled else Extent(1) for a in axes],
         axes[-1],
     )
     if along.is_pooled:
         vector, tile = (
-            Side(fitting_lanes(room_of(along.windows), register), *padding_of(along.windows)),
+            Extent(fitting_lanes(room_of(along.windows), register), *padding_of(along.windows)),
             along.results,
         )
-        if isinstance(formula, Average) and not target().has_masks and geometry.taps % 2:
-            formula = formula._replace(factor=formula.factor or 1)  # the divider is idle, so it divides
         band = maximum(_BAND_BYTES // (along.windows.length * last.windows.stride * size), _LEAST_ROWS)
         arrays = arrays.tuned(
             backward=False, ahead=0, reads=arrays.image.start.nbytes > 2 * SECOND_CACHE_BYTES
         )
     else:
         wide = min(2 * register, max(CACHE_LINE // size, register))  # only whole cache lines can stream
-        vector = Side(wide if along.results % wide == 0 else fitting_lanes(along.results, register))
+        vector = Extent(wide if along.results % wide == 0 else fitting_lanes(along.results, register))
         tile, band = SLAB_BYTES // size, _MOST_PIXELS
         arrays = arrays.tuned(backward=False, streams=True)
         if len(axes) > 1 and axes[-2].windows.most_readers > 1 and axes[-2].results > 1:
-            sides[-2] = sides[-2]._replace(outputs=2)
+            extents[-2] = extents[-2]._replace(outputs=2)
+    if isinstance(formula, Average) and not target().has_masks and geometry.taps % 2:
+        formula = formula._replace(factor=formula.factor or 1)  # the divider is idle, so it divides
     band = even_part(last.results, band)
-    lengths = [*(side.outputs for side in sides[:-1]), band, tile]
+    lengths = [*(extent.outputs for extent in extents[:-1]), band, tile]
     counts = [-(-axis.results // n) for axis, n in zip([*axes, along], lengths)]
     return pool_stencil(
         Work(math.prod(counts), geometry.cost(geometry.taps // 2)),
@@ -336,6 +345,6 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
         [known_if(count, 1) for count in counts],
         band,
         tile,
-        sides=tuple(sides),
+        extents=tuple(extents),
         vector=vector,
     )

@@ -20,7 +20,7 @@ from stridewise._jit import Int, Value, constant, i64, loop, maximum, minimum, o
 LEAST_ROOM = 8  # outputs of a row whose windows hold no padding
 
 
-class Side(NamedTuple):
+class Extent(NamedTuple):
     """Some neighbouring outputs along an axis, and how many of their first and last spots may be padding."""
 
     outputs: int
@@ -29,21 +29,21 @@ class Side(NamedTuple):
 
 
 class Strip(NamedTuple):
-    """A vector of outputs from `first`. Its side tells exactly which spots are padding."""
+    """A vector of outputs from `first`. Its extent tells exactly which spots are padding."""
 
     axis: Axis
     first: Any
-    side: Side
+    extent: Extent
 
     def _holding(self, tap: int) -> range:
         """The spots of the vectors that hold a tap of each window. The taps of one stride share them."""
-        windows, lanes = self.axis.windows, self.side.outputs
+        windows, lanes = self.axis.windows, self.extent.outputs
         spot = max(tap - (tap - windows.size) % windows.stride, 0)
         return range(spot, spot + windows.stride * lanes, lanes)
 
     def inside(self, spot: int) -> int:
         """That of the nearest vector without padding."""
-        lanes, before, after = self.side
+        lanes, before, after = self.extent
         return min(max(spot, before), self.axis.windows.most_read(lanes) - after - lanes)
 
     @property
@@ -64,14 +64,14 @@ class Strip(NamedTuple):
 
     def _order(self, reducer: Reducer) -> Any:
         """The output in each lane. A stride of two is cheapest to undo within each 16 bytes."""
-        lanes, half = np.arange(self.side.outputs), 8 // reducer.dtype.itemsize
+        lanes, half = np.arange(self.extent.outputs), 8 // reducer.dtype.itemsize
         if self.axis.windows.stride == 1 or len(lanes) <= 2 * half:
             return lanes
         return lanes.reshape(2, -1, half).swapaxes(0, 1).ravel()
 
     def reduced(self, reducer: Reducer, vectors: Mapping[int, State]) -> State:
         """Its windows, from the vectors at its `loads`. Their lanes have yet to be put `in_order`."""
-        before, stride, order = self.side.before, self.axis.windows.stride, self._order(reducer)
+        before, stride, order = self.extent.before, self.axis.windows.stride, self._order(reducer)
 
         def padded(spot: int) -> State:
             state = vectors[self.inside(spot)]
@@ -103,14 +103,14 @@ def room_of(windows: Sliding) -> int:
     return windows.outputs - sum(-(-n // windows.stride) for n in padding_of(windows))
 
 
-def strips(axis: Axis, side: Side, start: Int, stop: Int) -> Iterator[Strip]:
+def strips(axis: Axis, extent: Extent, start: Int, stop: Int) -> Iterator[Strip]:
     """Those that cover these outputs. The two that meet the padding get code of their own."""
-    (lanes, before, after), last = side, axis.results - side.outputs
+    (lanes, before, after), last = extent, axis.results - extent.outputs
     if before:
         with when(start == 0):
-            yield Strip(axis, 0, Side(lanes, before, 0))
+            yield Strip(axis, 0, Extent(lanes, before, 0))
     for at in loop(maximum(start, lanes) if before else start, minimum(stop, last) if after else stop, lanes):
-        yield Strip(axis.interior, minimum(at, last + -after // axis.windows.stride), Side(lanes))
+        yield Strip(axis.interior, minimum(at, last + -after // axis.windows.stride), Extent(lanes))
     if after:
         with when(stop == axis.results):
-            yield Strip(axis, last, Side(lanes, 0, after))
+            yield Strip(axis, last, Extent(lanes, 0, after))

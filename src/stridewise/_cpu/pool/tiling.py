@@ -104,7 +104,12 @@ class Tiling:
 
         batch, self.channel = geometry.beside(self.channels)
         sides = [a._replace(windows=Readers(a.windows, a.shift)) if backward else a for a in geometry.sides]
-        if backward and sides and isinstance(bins := geometry.sides[-1].windows, Binned) and bins.size >= _LONG_BIN:
+        if (
+            backward
+            and sides
+            and isinstance(bins := geometry.sides[-1].windows, Binned)
+            and bins.size >= _LONG_BIN
+        ):
             stretches = Stretches(bins, sides[-1].shift, sides[-1].results)
             sides[-1] = sides[-1]._replace(windows=stretches, results=2 * bins.outputs - 1)
         self.outer = [*batch, *sides] or [NO_AXIS]

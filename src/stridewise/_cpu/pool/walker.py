@@ -1,4 +1,4 @@
-"""The order and the boxes in which the kernels of `indexed` visit the indices."""
+"""The order and the boxes in which the kernels of `indexed` and `checks` visit the indices."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from stridewise._cpu.pool.arrays import AHEAD, Arrays
 from stridewise._cpu.pool.axes import Axis, merged
 from stridewise._cpu.pool.formulas import Numbering
 from stridewise._cpu.pool.geometry import FEW_CHANNELS, STRIDED_LANES, axes_of, even_part, steps_of
-from stridewise._cpu.pool.indexed import Destination, Walk
+from stridewise._cpu.pool.indexed import Destination
+from stridewise._cpu.pool.walks import Walk
 from stridewise._cpu.transpose import zero
 from stridewise._geometry.spec import dense_strides
 from stridewise._geometry.sums import Sums
 from stridewise._jit import (
     Const,
+    DType,
     Scratch,
     Step,
     Work,
@@ -103,18 +105,16 @@ class Walker:
                 break
         return box
 
-    def _step(self, kernel: Any, *arguments: Any, fixed: Sequence[str] = (), **constants: Any) -> Step:
+    def _step(
+        self, kernel: Any, *arguments: Any, fixed: Sequence[str] = (), lane: DType = i32, **constants: Any
+    ) -> Step:
         arrays, (*outer, row), limit = self.arrays, self.axes, self.problem.encoding.limit
         shortest, unused = row.windows.outputs * (outer[-1].windows.outputs if self.joins_rows else 1), None
         if blocks := self.problem.pooling.blocks:
             last, shortest = divmod(blocks.channels, blocks.block)
             unused = Const(self.block_axis), last, shortest
         boxes = [-(-axis.results // n) for axis, n in zip(self.axes, self.box)]
-        lanes = (
-            target().lanes(u16 if constants.get("by_rows") else i32)
-            if row.indices == arrays.sizes[2]
-            else STRIDED_LANES
-        )
+        lanes = target().lanes(lane) if row.indices == arrays.sizes[2] else STRIDED_LANES
         walk = Walk(
             [*(axis.compiled(*fixed) for axis in outer), row.compiled(*fixed, sizes=arrays.sizes)],
             self.numbering,
@@ -158,6 +158,7 @@ class Walker:
         return self._step(
             checks.check_indices,
             fixed=["size"] * by_rows,
+            lane=u16 if by_rows else i32,
             message=str(problem.bad_index()),
             inner=inner,
             by_rows=by_rows,

@@ -19,7 +19,7 @@ from stridewise._cpu.pool.axes import NO_AXIS, Axis, each_place
 from stridewise._cpu.pool.cells import Cell, Shares, compiled_pattern, count_periods, period_of, reach_of
 from stridewise._cpu.pool.formulas import finished
 from stridewise._cpu.pool.geometry import Geometry
-from stridewise._cpu.pool.strips import LEAST_ROOM, Side, Strip, padding_of, room_of, strips
+from stridewise._cpu.pool.strips import LEAST_ROOM, Extent, Strip, padding_of, room_of, strips
 from stridewise._cpu.pool.vectors import Row
 from stridewise._cpu.pool.windows import Sliding
 from stridewise._jit import (
@@ -51,7 +51,7 @@ def spread_woven(
     readers: Axis,
     counts: Sequence[Int],
     *,
-    side: Side,
+    extent: Extent,
     phase: int,
     missing: int,
     in_sequence: bool,
@@ -60,7 +60,7 @@ def spread_woven(
 
     Terms are added as `cells` nests them, or else `in_sequence`, as following each index would add them.
     """
-    windows, lanes = row.axis.windows, side.outputs
+    windows, lanes = row.axis.windows, extent.outputs
     reach = list(reach_of(windows, range(phase, phase + windows.stride)).values())
     order = np.arange(lanes * windows.stride).reshape(-1, lanes).T.ravel()
 
@@ -84,7 +84,7 @@ def spread_woven(
 
         for spot in itertools.product(*cell.spots):
             totals = [total(spot, along) for along in range(phase, phase + windows.stride)]
-            pixels = lanes * windows.stride - (missing if strip.side.after else 0)
+            pixels = lanes * windows.stride - (missing if strip.extent.after else 0)
             with when(is_interior or cell.has(spot)):
                 for vector in row.parts(strip.first * windows.stride, pixels, lanes):
                     values = pick(totals, order[vector.element : vector.element + lanes].tolist())
@@ -93,7 +93,7 @@ def spread_woven(
     for numbers in each_place(counts, tasks):
         cell = Cell(outer, (1,) * len(outer), [period_of(axis, 0) + n for axis, n in zip(outer, numbers)])
         for is_interior in branch(cell.is_interior):
-            for strip in strips(readers, side, 0, readers.results):
+            for strip in strips(readers, extent, 0, readers.results):
                 write(cell, strip, is_interior)
 
 
@@ -131,7 +131,7 @@ def plan(geometry: Geometry, shares: Shares, in_sequence: bool = False) -> Step:
         Row(row, NO_AXIS).compiled("size", "stride", "gap", sizes=arrays.sizes),
         Axis(readers, readers.outputs).compiled("size", "stride"),
         [known_if(count, 1) for count in counts],
-        side=Side(fitting_lanes(room_of(readers), shares.register), *padding_of(readers)),
+        extent=Extent(fitting_lanes(room_of(readers), shares.register), *padding_of(readers)),
         phase=phase,
         missing=missing,
         in_sequence=in_sequence,
