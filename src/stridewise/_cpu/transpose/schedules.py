@@ -133,8 +133,7 @@ def _for_short_vectors(move: Move, matrix: _Matrix) -> list[Schedule]:
         return _with_other_prefetches(thin, _bands(1), _bands(4, *ahead) if matrix.is_spread else strips)
     options = [bursts._replace(source_ahead=2 * _AHEAD, burst=1)]
     if matrix.is_plain:
-        high = _columns(square, _AHEAD)._replace(tile_height=2048)
-        options = [high, bursts._replace(square_bytes=square), *options]
+        options.insert(0, _columns(square, _AHEAD)._replace(tile_height=2048))
     is_one_stream = matrix.stride <= 8 * CACHE_LINE  # the source
     return [_bands(1, _AHEAD, _AHEAD), *options] if is_one_stream or not matrix.is_plain else options
 

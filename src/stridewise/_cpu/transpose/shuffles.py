@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from stridewise._cpu.transpose.move import Move, MoveAxis, plus_zero
 from stridewise._jit import (
+    CACHE_LINE,
     DType,
     Grid,
     Int,
@@ -225,7 +226,8 @@ def shuffles(move: Move, zeroed_block: int = 0, most: int = MOST_ELEMENTS) -> St
     grid = Grid.of(*zip(*[(*axis, 0) for axis in outer], pieces))
     work = Work(grid.size, move.cost)
     is_far = move.is_far and along.length * along.target >= _LONG_ROW
-    is_far = is_far and choose("shuffles", (True, False), move.cost, source, result)
+    guess = move.streams or target().vector_bytes == CACHE_LINE
+    is_far = is_far and choose("shuffles", (guess, not guess), move.cost, source, result)
     return _shuffles(
         work,
         move.x,

@@ -195,7 +195,7 @@ def elements(move: Move) -> Step:
     if size >= _WIDE and across and down:  # a few streams on one side, and one long one on the other
         few, many = sorted((across, down), key=lambda axes: math.prod(axis.length for axis in axes))
         options = [(4, 512), (4, 0), (1, 0), (16, 0)]  # how many, and the bytes ahead of each to prefetch
-        options = options if move.streams else options[::-1]
+        options = options if move.streams else [(2, 0), (4, 0), (1, 0), (4, 512)]
         streams, ahead = choose("elements", options, move.cost, int(size.bit_length()), few is down)
         rows, columns = MatrixSide.of(few, streams), MatrixSide.of(many, places)
     batch, lanes = grid_of(rest), fitting_lanes(move.run, CACHE_LINE // move.widest.itemsize)
