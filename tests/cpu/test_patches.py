@@ -52,7 +52,7 @@ def kernel_of(case, dtype="f4"):
         ("lines", "u1", "HWC", (7, 9, 301), 3, dict(padding=2, dilation=2, edge="wrap")),
         ("lines", "f4", "CHW", (2, 5, 75), 3, dict(padding=1, order="ChwHW")),
         *[  # each place in the window is one shifted copy of a plane
-            ("lines", dtype, "CHW", (2, height, 21), size, dict(padding=size // 2, edge=edge, order="ChwHW"))
+            ("lines", dtype, "CHW", (2, height, 37), size, dict(padding=size // 2, edge=edge, order="ChwHW"))
             for dtype, height, size, edge in [
                 ("f4", 9, 3, "constant"),
                 ("f4", 120, 7, "constant"),
