@@ -119,13 +119,13 @@ def _scatter(
 
 
 def _repacked(problem: Scatter, *operands: Operand, by_distance: bool = False) -> list[Step]:
-    """Tiny planes slow only `spread` and the decoding of places, so the others stay as they lie."""
+    """Tiny planes slow only the decoding of places, and `spread` where a row has few windows."""
     geometry, encoding = _geometry(problem, *operands), problem.encoding
-    stays = (
-        _searcher(problem, geometry, by_distance) != spread
-        if _searches(problem, geometry)
-        else encoding.steps
-    )
+    stays = bool(encoding.steps)
+    if _searches(problem, geometry):
+        row = geometry.row.windows
+        fills_rows = geometry.interleaved > 0 and row.stride == 1 < row.size and 4 < row.outputs <= row.length
+        stays = fills_rows or _searcher(problem, geometry, by_distance) != spread
     repack = None if stays else for_unpooling(problem.pooling, encoding, operands)
     return with_repack(repack, functools.partial(_scatter, by_distance=by_distance), problem, operands)
 

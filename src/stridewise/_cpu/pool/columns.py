@@ -92,8 +92,8 @@ def suits(geometry: Geometry, by_position: bool) -> bool:
     if len(geometry.batch) != 1 or len(geometry.spatial) != 2:
         return False
     (side, row), size = geometry.spatial, geometry.arrays.sizes[0]
-    area = side.results * row.results
-    if area > _LARGEST_PLANE or row.windows.stride > 1 or row.windows.outputs >= 2 * row.windows.size:
+    area, most = side.results * row.results, 7 if row.windows.size > 2 else 4
+    if area > _LARGEST_PLANE or row.windows.stride > 1 or row.windows.outputs > most:
         return False
     if (side.index_step, row.index_step) != (row.results if by_position else row.windows.size, 1):
         return False

@@ -277,6 +277,11 @@ def pool_stencil(
                     _write(arrays, formula, reducer, cell, strip, {})
 
 
+def _collide(pitch: int) -> bool:
+    """Whether lines that lie so far apart evict each other from the first cache."""
+    return abs(pitch) > PAGE // 4 and (pitch + 16) % (PAGE // 2) <= 32
+
+
 def suits(geometry: Geometry, formula: Maximum | Average) -> bool:
     windows, row = [axis.windows for axis in geometry.spatial], geometry.row
     if not all(isinstance(each, Sliding) and each.gap == 1 and each.size <= _LONGEST for each in windows):
@@ -293,11 +298,7 @@ def suits(geometry: Geometry, formula: Maximum | Average) -> bool:
         or places > (_MOST_SUMMED if is_sum else _MOST_ROLLED)
     ):
         return False
-    # Rows that lie about half a page apart, or a multiple of that, evict each other from the first cache.
-    pitch = abs(geometry.sides[-1].image) if geometry.sides else 0
-    if row.windows.length * row.image > _ROW_BYTES or (
-        pitch > PAGE // 4 and (pitch + 16) % (PAGE // 2) <= 32
-    ):
+    if row.windows.length * row.image > _ROW_BYTES or any(_collide(a.image) for a in geometry.sides[-1:]):
         return False
     is_short = (
         row.windows.stride <= minimum(row.windows.size, 2)
@@ -328,8 +329,10 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
         wide = min(2 * register, max(CACHE_LINE // size, register))  # only whole cache lines can stream
         vector = Extent(wide if along.results % wide == 0 else fitting_lanes(along.results, register))
         tile, band = SLAB_BYTES // size, _MOST_PIXELS
-        arrays = arrays.tuned(backward=False, streams=True)
-        if len(axes) > 1 and axes[-2].windows.most_readers > 1 and axes[-2].results > 1:
+        # Values and indices for two whole rows are too many streams at once.
+        arrays = arrays.tuned(backward=False, streams=not formula.has_pairs or last.windows.stride > 1)
+        may_share = len(axes) > 1 and axes[-2].windows.most_readers > 1 and axes[-2].results > 1
+        if may_share and not _collide(last.image):
             extents[-2] = extents[-2]._replace(outputs=2)
     if isinstance(formula, Average) and not target().has_masks and geometry.taps % 2:
         formula = formula._replace(factor=formula.factor or 1)  # the divider is idle, so it divides
