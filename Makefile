@@ -32,6 +32,7 @@ test-targets: $(VENV)/has-dev
 	for cpu in x86-64-v2 x86-64-v3; do \
 		STRIDEWISE_CPU=$$cpu $(PYTEST) --ignore tests/gpu || exit; \
 	done
+	STRIDEWISE_TUNE=0 PYTHONPATH=tools $(PYTEST) -p emulate_avx512 tests/cpu tests/ops tests/differential
 
 test-arm: $(VENV)/has-dev
 	PATH="$(abspath $(BIN)):$$PATH" tools/test-arm.sh

@@ -18,7 +18,6 @@ SSE, AVX2, AVX512, NEON = TARGETS
 @pytest.mark.parametrize("name", [name for name in MAKERS if name not in ("remap", "warp_backward")])
 def test_no_kernel_calls_an_unlisted_symbol(name, target):
     trial = make_trial(name, Dice(TARGETS.index(target)))
-    sw.contiguous([0])  # the launcher is always the host's
     with using(target):
         steps = sw.plan(trial.op, *trial.arrays, *trial.args, **trial.options)._steps()
     for step in steps:
@@ -33,14 +32,12 @@ def test_no_kernel_calls_an_unlisted_symbol(name, target):
     list(zip(TARGETS, [r"movntps\t%xmm|movntdq\t%xmm", r"vmovnt\w+\t%ymm", r"vmovnt\w+\t%zmm", "zip1"])),
 )
 def test_a_large_transpose_uses_the_widest_vectors(target, instruction):
-    sw.contiguous([0])
     with using(target):
         (step,) = sw.plan(sw.transpose, sw.Spec((4096, 4096), "f4"))._steps()
     assert re.search(instruction, step.code.assembly())
 
 
 def test_spilled_vectors_are_aligned():
-    sw.contiguous([0])
     with using(x86_level("x86-64-v3")):
         (step,) = sw.plan(sw.lrn, sw.Spec((8, 64, 56, 56), "f4"), 5, beta=0.6, layout="NCHW")._steps()
     assert set(re.findall(r"(vmov\w+)\t%ymm\d+, -?\d*\(%r[sb]p\)", step.code.assembly())) <= {

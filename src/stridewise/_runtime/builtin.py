@@ -10,6 +10,7 @@ from stridewise._jit import Pointer, Value, when
 from stridewise._jit.compiler import compile_function
 from stridewise._jit.control import finish
 from stridewise._jit.system import call
+from stridewise._jit.targets import compile_lock, host, using
 from stridewise._jit.values import Int
 
 # In every CPython object, and in a bytes object.
@@ -34,7 +35,8 @@ def builtin(function: Callable[[Pointer, Pointer, Value], None], own: bytes) -> 
         function(Pointer.at(self) + BYTES_FIELD, Pointer.at(arguments), count)
 
     label = function.__name__.strip("_")
-    name, address = ctypes.create_string_buffer(label.encode()), compile_function(label, entry).address
+    with compile_lock, using(host()):  # it runs here, whichever target is being planned for
+        name, address = ctypes.create_string_buffer(label.encode()), compile_function(label, entry).address
     method = (ctypes.c_int64 * 4)(ctypes.addressof(name), address, _METH_FASTCALL, 0)  # a PyMethodDef
     python_api("Py_IncRef", None, ctypes.py_object)((name, method))  # the builtin points into them
     new = python_api(
