@@ -216,6 +216,17 @@ def test_kernels_for_dense_gradients_add_in_the_order_of_the_others(
     assert_same_bits(plan(dy, indices), gapped)
 
 
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("like", ["torch", "xnnpack"])
+def test_the_indices_of_dense_rgb_rows_are_those_of_any_other_copy(like, size):
+    x = awkward_values(np.random.default_rng(size), (1, 6, 66, 3), "float32")
+    dense, gapped = (
+        sw.argmax_pool(laid_out(x, form), size, layout="NHWC", like=like) for form in ("page end", "gapped")
+    )
+    assert_same_bits(dense.values, gapped.values)
+    np.testing.assert_array_equal(dense.indices, gapped.indices)
+
+
 @pytest.mark.parametrize("error", [3, -(2**16), 2**16, 2**31, 2**32, 2**48, -(2**63)])
 def test_no_bit_of_a_position_escapes_the_check(error):
     options = dict(stride=2, padding=1, layout="CHW", index="plane")

@@ -32,7 +32,7 @@ that window.
 
 All of them take their arithmetic from `formulas` and `reducers`, and their geometry from `axes` and
 `windows`. `tiling` plans for `separable`, and `walker` for `indexed` and `checks`, which decode
-indices by `walks`.
+indices by `walks`. Large results pass through `staging`.
 """
 
 from __future__ import annotations

@@ -26,6 +26,7 @@ from stridewise._problems.pool import AvgPoolBackward, Gather, Scatter
 
 _MOST_SEARCHED = 16  # windows that an element looks through for its index; past that, scattering is faster
 _SPARSE = 8  # elements for each window; from there too
+_MOST_DISTANCES = 2**23  # the allocator would map a larger temporary anew for each call
 _MOST_WOVEN = 4  # but so few may be searched along a row in the order of a scatter, which keeps its bits
 
 
@@ -134,7 +135,12 @@ def _gains_by_distances(problem: Scatter, geometry: Geometry) -> bool:
     """A search reads each position several times. So the check may leave it 16 bits in place of each: the
     *distance* from the index of its window's first tap, padding included."""
     is_long = problem.encoding.steps and geometry.arrays.sizes[2] == 8
-    if not is_long or problem.pooling.blocks or problem.crop or geometry.arrays.is_large:
+    fits = (
+        geometry.arrays.pooled.start.size <= _MOST_DISTANCES
+        if geometry.has_channels
+        else not geometry.arrays.is_large
+    )
+    if not (is_long and fits) or problem.pooling.blocks or problem.crop:
         return False
     greatest = sum((axis.windows.span - 1) * axis.index_step for axis in geometry.spatial)
     if geometry.readers == 1 or greatest >= 2**16:

@@ -13,14 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise._cpu.pool.arrays import Arrays
-from stridewise._cpu.pool.axes import NO_AXIS, Axis, each_place, image_offset, unrolled
+from stridewise._cpu.pool.arrays import Array, Arrays
+from stridewise._cpu.pool.axes import NO_AXIS, Axis, dot, each_place, image_offset, unrolled
 from stridewise._cpu.pool.formulas import Average, Maximum
 from stridewise._cpu.pool.geometry import Geometry, even_part
 from stridewise._cpu.pool.reducers import Reducer, State, choose
+from stridewise._cpu.pool.staging import Stage
 from stridewise._cpu.pool.vectors import Row, first_taps, sweep
 from stridewise._cpu.pool.windows import Sliding
 from stridewise._jit import (
+    CACHE_LINE,
     Int,
     Step,
     Tasks,
@@ -36,7 +38,7 @@ from stridewise._jit import (
     target,
     u32,
 )
-from stridewise._runtime.machine import SECOND_CACHE_BYTES
+from stridewise._runtime.machine import SECOND_CACHE_BYTES, STREAMING_BYTES
 
 AHEAD = 8192  # bytes: several rows are read at once
 UNROLLED_ROWS = 9
@@ -52,6 +54,24 @@ class Shuffles(NamedTuple):
     least: int  # no tile has fewer pixels; if that is less than `outputs`, the stores are masked
 
 
+def _blended(
+    image: Array, reducer: Reducer, nest: Sequence[tuple[Axis, Int]], row_depth: int, firsts: Any
+) -> State:
+    """The windows of a vector of outputs. Each pixel is loaded from where it lands in its own lanes."""
+    axes, reads = [axis for axis, _ in nest], [axis.reads(output) for axis, output in nest]
+    lanes, size = len(firsts), image.dtype.itemsize
+    shifts, which = np.unique(firsts - np.arange(lanes), return_inverse=True)
+
+    def read(*taps: Int) -> State:
+        offsets = [image_offset(axes, reads, taps) + shift * size for shift in shifts.tolist()]
+        if isinstance(taps[row_depth], int) and not taps[row_depth]:
+            image.prefetch(offsets[0], lanes)
+        loads = [(image.start + offset).load(image.dtype, lanes) for offset in offsets]
+        return reducer.moved(reducer.of(pick(loads, (which * lanes + np.arange(lanes)).tolist())), axes, taps)
+
+    return reducer.checked(reducer.fold(lanes, [run.count for run in reads], read))
+
+
 @kernel
 def pool_rows(
     tasks: Tasks,
@@ -61,11 +81,16 @@ def pool_rows(
     along_row: Row,
     band: tuple[Int, Int],
     tile: tuple[Int, Int],
+    stage: Stage,
     *,
     shuffles: Shuffles,
     is_tall: bool,
+    row_depth: int | None,
 ) -> None:
-    """A task is a band of the last of `outer` in a tile of the row. Each comes as a length and a count."""
+    """A task is a band of the last of `outer` in a tile of the row. Each comes as a length and a count.
+
+    With a `row_depth`, the place of the row among a window's loops, taps are `_blended` and not shuffled.
+    """
     (row, channel), (lanes, group, least) = along_row, shuffles
     channels, windows, image = channel.results, row.windows, arrays.image
     width = ((group - 1) * windows.stride + windows.span) * channels
@@ -97,24 +122,36 @@ def pool_rows(
         picks = (wanted + back * (wanted >= (len(starts) - 1) * lanes)).tolist()
         return reducer.moved(tuple(pick(parts, picks) for parts in zip(*states)), [row], [number])
 
+    def write(
+        reducer: Reducer, written: Arrays, axes: Sequence[Axis], outputs: Sequence[Int], left: Int
+    ) -> None:
+        states = [columns(reducer, axes, outputs, left, at) for at in starts if row_depth is None]
+        for vector in along_row.parts(left, group, lanes, fits=not target().has_masks):
+            firsts, count = first_taps(vector.element, lanes, windows.stride, channels), None
+            if row_depth is None:
+                taps = [tap(reducer.plain, states, firsts, number) for number in range(windows.size)]
+                state = functools.reduce(reducer.plain.merge, taps)
+            else:
+                nest = list(zip(axes, outputs))
+                nest.insert(row_depth, (row, left))
+                state = _blended(image, reducer, nest, row_depth, firsts)
+            if vector.element + lanes > least * channels:
+                count = maximum(minimum(tile[0], group) * channels - vector.element, 0)
+            results = formula.results(state, [*axes, row.unclipped, channel], [*outputs, *vector.lanes])
+            written.store_pooled(results, [*axes, *vector.axes], [*outputs, *vector.place], count)
+
     counts = [*(axis.results for axis in outer[:-1]), band[1], tile[1]]
+    stage.begin()
     for *places, which_band, which_tile in each_place(counts, tasks):
         rows = which_band * band[0], minimum((which_band + 1) * band[0], outer[-1].results)
         corner = minimum(which_tile * tile[0], row.results - tile[0])
         along = functools.partial(cover, corner + maximum(tile[0], group), group, corner)
-        for reducer in formula.attempts(lanes):
-            for axes, outputs, left in sweep(outer, places, rows, along, is_tall, splits=not reducer.is_rare):
-                states = [columns(reducer, axes, outputs, left, at) for at in starts]
-                for vector in along_row.parts(left, group, lanes, fits=not target().has_masks):
-                    firsts = first_taps(vector.element, lanes, windows.stride, channels)
-                    taps = [tap(reducer.plain, states, firsts, number) for number in range(windows.size)]
-                    state = functools.reduce(reducer.plain.merge, taps)
-                    count = None
-                    if vector.element + lanes > least * channels:
-                        count = maximum(minimum(tile[0], group) * channels - vector.element, 0)
-                    each_lane = [*outputs, *vector.lanes]
-                    results = formula.results(state, [*axes, row.unclipped, channel], each_lane)
-                    arrays.store_pooled(results, [*axes, *vector.axes], [*outputs, *vector.place], count)
+        first = dot([*places, rows[0]], [axis.pooled for axis in outer])
+        with stage.holding(arrays.pooled, first, (rows[1] - rows[0]) * outer[-1].pooled) as pooled:
+            for reducer in formula.attempts(lanes):
+                for at in sweep(outer, places, rows, along, is_tall, splits=not reducer.is_rare):
+                    write(reducer, arrays._replace(pooled=pooled), *at)
+    stage.finish()
 
 
 def suits(geometry: Geometry, formula: Maximum | Average) -> bool:
@@ -159,6 +196,12 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
     shuffles = _shuffles(row.windows, tile, channels, formula.register)
     is_tall = tile <= shuffles.outputs * (1 if arrays.is_large else 4)
     bands, tiles = -(-outer[-1].results // band), -(-row.results // tile)
+    pitch, row_depth = outer[-1].pooled, None
+    streams = not arrays.indices and arrays.nbytes > STREAMING_BYTES and tiles == 1
+    streams = streams and CACHE_LINE <= pitch == tile * channels * arrays.sizes[1]
+    # Without AVX-512, the values and the codes of such pixels take too many shuffles.
+    if arrays.indices and channels > 2 and arrays.sizes[0] == 4 and not target().has_masks:
+        row_depth = len(outer) if row is geometry.spatial[-1] else 0
     return pool_rows(
         Work(math.prod(axis.results for axis in outer[:-1]) * bands * tiles, geometry.cost(geometry.taps)),
         arrays.tuned(backward=False, ahead=AHEAD, reads=arrays.image.start.nbytes > SECOND_CACHE_BYTES),
@@ -167,6 +210,8 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
         Row(row, channel).compiled("size", "stride", "gap", sizes=arrays.sizes),
         (band, bands),
         (tile, known_if(tiles, 1)),
+        Stage.of(band * pitch) if streams else Stage(),
         shuffles=shuffles,
         is_tall=is_tall,
+        row_depth=row_depth,
     )

@@ -7,6 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +29,12 @@ from stridewise._cpu.pool.channels import SLAB_BYTES
 from stridewise._cpu.pool.formulas import Numbering, finished
 from stridewise._cpu.pool.geometry import FEW_CHANNELS, STRIDED_LANES, Geometry, even_part
 from stridewise._cpu.pool.reducers import State, Sum
+from stridewise._cpu.pool.staging import Stage
 from stridewise._cpu.pool.vectors import Row, Vector
 from stridewise._cpu.pool.windows import Binned, Readers, Run, narrowed
 from stridewise._geometry.spec import Shape
 from stridewise._jit import (
+    CACHE_LINE,
     Int,
     Pointer,
     Scratch,
@@ -95,6 +98,7 @@ def spread_channels(
     channel: Axis,
     counts: Sequence[Int],
     slab: Int,
+    stages: Sequence[Stage],
     *,
     periods: Shape,
     lanes: int,
@@ -102,6 +106,8 @@ def spread_channels(
 ) -> None:
     """A task is one cell of a slab of channels. With `edge_lanes`, one that lacks windows is searched."""
     row, zero = Row(NO_AXIS, channel), constant(0, shares.dtype, lanes)
+    for stage in stages:
+        stage.begin()
     for part, *numbers in each_place(counts, tasks):
         corner = [period_of(axis, 0) + number * n for axis, number, n in zip(axes, numbers, periods)]
         cell = Cell(axes, periods, corner)
@@ -114,13 +120,21 @@ def spread_channels(
                     total = _search(arrays, shares, [*axes, channel], place, edge_lanes)
                     arrays.store_image(finished(total, shares.overlaps), [*axes, channel], place)
                 continue
-            for at in cover(stop, lanes, start):
-                vector = Vector(0, at, (NO_AXIS, channel), (0, channel.lanes_from(at, range(lanes))))
-                sums = cell.sums(arrays, shares, row, vector, [0], is_interior)
-                for spot in itertools.product(*cell.spots):
-                    total = finished(sums.get((*spot, 0), zero), shares.overlaps)
-                    with when(is_interior or cell.has(spot)):
-                        arrays.store_image(total, [*axes, channel], [*cell.place(spot), at])
+            with ExitStack() as stack:
+                written = dict.fromkeys(itertools.product(*cell.spots), arrays)
+                for spot, stage in zip(list(written)[::-1], stages if is_interior else ()):
+                    first = dot(cell.place(spot), [axis.image for axis in axes])
+                    staged = stage.holding(arrays.image, first, channel.results * channel.image)
+                    written[spot] = arrays._replace(image=stack.enter_context(staged))
+                for at in cover(stop, lanes, start):
+                    vector = Vector(0, at, (NO_AXIS, channel), (0, channel.lanes_from(at, range(lanes))))
+                    sums = cell.sums(arrays, shares, row, vector, [0], is_interior)
+                    for spot, target in written.items():
+                        total = finished(sums.get((*spot, 0), zero), shares.overlaps)
+                        with when(is_interior or cell.has(spot)):
+                            target.store_image(total, [*axes, channel], [*cell.place(spot), at])
+    for stage in stages:
+        stage.finish()
 
 
 class _Band(NamedTuple):
@@ -265,14 +279,23 @@ def _plan_channels(geometry: Geometry, shares: Shares) -> Step:
     counts = [-(-channel.results // slab), *(-(-count_periods(axis) // n) for axis, n in zip(axes, periods))]
     edge_lanes = fitting_lanes(channel.results, lanes * (4 if is_dense else 1))
     idle = -(-register // lanes) if is_dense else register
+    tuned, spots = (
+        arrays.tuned(backward=True, streams=True),
+        math.prod(n * a.windows.stride for n, a in zip(periods, axes)),
+    )
+    stages = tuned.image.streams and geometry.row.is_pooled and not shares.overlaps
+    stages = stages and is_dense and 2 * CACHE_LINE <= channel.results * size <= SLAB_BYTES
+    if shares.overlaps and arrays.sizes[2] < 8:  # a prefetch for each of so many loads would not pay
+        tuned = arrays._replace(image=tuned.image)
     return spread_channels(
         Work(math.prod(counts), geometry.cost(geometry.taps) * idle),
-        arrays.tuned(backward=True, streams=True),
+        tuned,
         shares,
         [compiled_pattern(axis, shares) for axis in axes],
         channel.compiled(sizes=arrays.sizes),
         [known_if(count, 1) for count in counts],
         slab,
+        [Stage.of(channel.results * size)] * int(spots if stages else 0),
         periods=periods,
         lanes=lanes,
         edge_lanes=edge_lanes if shares.overlaps and isinstance(shares.rule, Numbering) else None,

@@ -15,14 +15,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from stridewise._cpu.pool.arrays import Arrays
-from stridewise._cpu.pool.axes import NO_AXIS, Axis, each_place
+from stridewise._cpu.pool.axes import NO_AXIS, Axis, dot, each_place
 from stridewise._cpu.pool.cells import Cell, Shares, compiled_pattern, count_periods, period_of, reach_of
 from stridewise._cpu.pool.formulas import finished
 from stridewise._cpu.pool.geometry import Geometry
+from stridewise._cpu.pool.staging import Stage
 from stridewise._cpu.pool.strips import LEAST_ROOM, Extent, Strip, padding_of, room_of, strips
 from stridewise._cpu.pool.vectors import Row
 from stridewise._cpu.pool.windows import Sliding
 from stridewise._jit import (
+    CACHE_LINE,
     Int,
     Step,
     Tasks,
@@ -36,6 +38,7 @@ from stridewise._jit import (
     pick,
     when,
 )
+from stridewise._runtime.machine import STREAMING_BYTES
 
 _MOST_PLACES = 27
 _LONGEST_ROW = 1 << 14  # of results, since a task is a whole row
@@ -50,6 +53,7 @@ def spread_woven(
     row: Row,
     readers: Axis,
     counts: Sequence[Int],
+    stage: Stage,
     *,
     extent: Extent,
     phase: int,
@@ -64,7 +68,7 @@ def spread_woven(
     reach = list(reach_of(windows, range(phase, phase + windows.stride)).values())
     order = np.arange(lanes * windows.stride).reshape(-1, lanes).T.ravel()
 
-    def write(cell: Cell, strip: Strip, is_interior: bool) -> None:
+    def write(arrays: Arrays, cell: Cell, strip: Strip, is_interior: bool) -> None:
         found, first = {}, strip.axis.windows.start(strip.first)
         for at in strip.loads:
             (vector,) = row.parts(first + at, lanes, lanes)
@@ -90,11 +94,16 @@ def spread_woven(
                     values = pick(totals, order[vector.element : vector.element + lanes].tolist())
                     arrays.store_image(values, [*outer, *vector.axes], [*cell.place(spot), *vector.place])
 
+    stage.begin()
     for numbers in each_place(counts, tasks):
         cell = Cell(outer, (1,) * len(outer), [period_of(axis, 0) + n for axis, n in zip(outer, numbers)])
         for is_interior in branch(cell.is_interior):
-            for strip in strips(readers, extent, 0, readers.results):
-                write(cell, strip, is_interior)
+            first = dot(cell.place([0] * len(outer)), [axis.image for axis in outer])
+            size = outer[-1].windows.stride * outer[-1].image
+            with (stage if is_interior else Stage()).holding(arrays.image, first, size) as image:
+                for strip in strips(readers, extent, 0, readers.results):
+                    write(arrays._replace(image=image), cell, strip, is_interior)
+    stage.finish()
 
 
 def _readers(row: Axis) -> tuple[Sliding, int, int]:
@@ -123,6 +132,9 @@ def plan(geometry: Geometry, shares: Shares, in_sequence: bool = False) -> Step:
     arrays, row, outer = geometry.arrays, geometry.row, [*geometry.batch, *geometry.sides] or [NO_AXIS]
     readers, phase, missing = _readers(row)
     counts = list(map(count_periods, outer))
+    *others, last = outer
+    streams = arrays.nbytes > STREAMING_BYTES and all(axis.windows.stride == 1 for axis in others)
+    streams = streams and CACHE_LINE <= last.image == row.results * row.image and not shares.overlaps
     return spread_woven(
         Work(math.prod(counts), geometry.cost(geometry.taps)),
         arrays.tuned(backward=True),
@@ -131,6 +143,7 @@ def plan(geometry: Geometry, shares: Shares, in_sequence: bool = False) -> Step:
         Row(row, NO_AXIS).compiled("size", "stride", "gap", sizes=arrays.sizes),
         Axis(readers, readers.outputs).compiled("size", "stride"),
         [known_if(count, 1) for count in counts],
+        Stage.of(last.windows.stride * last.image) if streams else Stage(),
         extent=Extent(fitting_lanes(room_of(readers), shares.register), *padding_of(readers)),
         phase=phase,
         missing=missing,
