@@ -15,7 +15,7 @@ from stridewise._runtime.program import Program
 def start_afresh():
     """As a new process would, but with its kernels."""
     tuning._winners.clear()
-    for op in (sw.transpose, sw.reorder, sw.patches, sw.fold, sw.resize, sw.lrn):
+    for op in (sw.transpose, sw.reorder, sw.patches, sw.fold, sw.resize, sw.lrn, sw.avg_pool):
         op._definition.recipes.clear()
         op._definition.shortcuts.clear()
 
@@ -167,6 +167,7 @@ OFFERING = {
     "resize": (sw.resize, (3, 90, 101), "f4", ((1100, 1001),), {"layout": "CHW"}),
     "long rows": (sw.transpose, (3, 3001, 400), "f4", ((1, 0, 2),), {}),
     "many channels": (sw.lrn, (50, 70_000), "f4", (5,), {"layout": "CW"}),
+    "pooling": (sw.avg_pool, (300, 300, 64), "f4", (2,), {"layout": "HWC"}),
     "wide cells": (sw.transpose, (101, 11, 40), "f4", ((1, 0, 2),), {}),
 }
 

@@ -29,6 +29,7 @@ from stridewise._jit import (
     target,
 )
 from stridewise._jit.barrier import anchored
+from stridewise._runtime.tuning import choose
 
 SLAB_BYTES = 4096  # of one pixel's channels, in a task
 _TASK_BYTES = 16 << 20  # under a window
@@ -108,9 +109,14 @@ def plan(geometry: Geometry, formula: Maximum | Average) -> Step:
     axes, slabs = [*batch, *geometry.spatial], -(-count // slab)
     nesting = (*range(len(batch)), *sorted(range(len(batch), len(axes)), key=lambda n: -abs(axes[n].image)))
     idle = register // min(lanes, register) if is_dense else register
+    cost, tuned = geometry.cost(geometry.taps * idle), arrays.tuned(backward=False, streams=True)
+    if tuned.pooled.streams and not choose(
+        "pool", (True, False), cost, lanes, formula.has_pairs, bool(count > 4 * lanes)
+    ):
+        tuned = tuned._replace(image=arrays.image)  # some processors do better with only their own prefetches
     return pool_channels(
-        Work(slabs * math.prod(axis.results for axis in axes), geometry.cost(geometry.taps * idle)),
-        arrays.tuned(backward=False, streams=True),
+        Work(slabs * math.prod(axis.results for axis in axes), cost),
+        tuned,
         formula,
         unrolled(axes, _UNROLLED_TAPS * is_dense),
         channel.compiled(sizes=arrays.sizes),
