@@ -9,6 +9,8 @@ import pytest
 from arrays import assert_same_bits, random_array
 from cli.samples import levels, make_ome_zarr, ome_of, opened, units_of, with_chunks
 
+from stridewise._jit import target
+
 tifffile, nibabel, zarr, Image = map(pytest.importorskip, ("tifffile", "nibabel", "zarr", "PIL.Image"))
 
 VOLUME = random_array((6, 10, 12), "uint16")
@@ -199,7 +201,9 @@ def test_stores_of_the_first_release_open_whole(command):
         assert [new[key] for key in ("name", "axes", "datasets", "type")] == [
             old[key] for key in ("name", "axes", "datasets", "type")
         ]
-        for (before, *_), (after, *_) in zip(levels(f"{name}.ome.zarr"), levels("new.zarr"), strict=True):
+        pairs = list(zip(levels(f"{name}.ome.zarr"), levels("new.zarr"), strict=True))
+        # Level 1 is computed anew. The stored one was summed with fused multiply-adds, which SSE lacks.
+        for (before, *_), (after, *_) in pairs if "fma" in target().features else pairs[:1]:
             assert_same_bits(after, before)
         command("resize", f"{name}.ome.zarr", f"{name}.nii", "--scale", 1)
     assert_same_bits(np.asarray(nibabel.load("stack.nii").dataobj), x.T)
